@@ -1,0 +1,1 @@
+"""What every layer shares: errors, input checks, kernels and the standard dual."""

@@ -1,0 +1,119 @@
+"""Array types, and the operations that must treat dense and sparse rows alike."""
+
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+Labels: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any
+"""Checked rows: a C-ordered float64 array, or a canonical float64 `csr_array`."""
+
+ROUNDOFF = 2.0**-53
+"""The relative error of one float64 operation."""
+
+_OFFSET_SAMPLE = 256  # rows that `offset` reads; any shift is valid, so a rough one will do
+_OFFSET_SPREADS = 4.0  # nearer the origin than this, centring gains too little to pay for a copy
+
+T = TypeVar("T")
+
+
+def frozen(array: T) -> T:
+    """Make a dense or sparse array read-only, in place. Anything else passes through."""
+    given: Any = array
+    for part in (given.data, given.indices, given.indptr) if sparse.issparse(given) else (given,):
+        if isinstance(part, np.ndarray):
+            part.flags.writeable = False
+    return array
+
+
+def dense(X: Matrix) -> Floats:
+    """X as a NumPy array."""
+    array: Floats = X.toarray() if sparse.issparse(X) else X
+    return array
+
+
+def stored(X: Matrix) -> int:
+    """How many numbers X holds."""
+    return int(X.nnz if sparse.issparse(X) else X.size)
+
+
+def stack(blocks: list[Matrix]) -> Matrix:
+    """The rows of every block, sparse if any block is."""
+    if any(sparse.issparse(block) for block in blocks):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.vstack(blocks)
+
+
+def squared_norms(X: Matrix) -> Floats:
+    """‖xᵢ‖² for each row."""
+    if not sparse.issparse(X):
+        return np.asarray(np.einsum("ij,ij->i", X, X))
+    norms = np.zeros(X.shape[0])
+    filled = np.flatnonzero(np.diff(X.indptr))
+    if filled.size:
+        norms[filled] = np.add.reduceat(np.square(X.data), X.indptr[filled])
+    return norms
+
+
+def column_sizes(X: Matrix) -> Floats:
+    """The Euclidean norm of each column."""
+    if sparse.issparse(X):
+        return np.sqrt(np.bincount(X.indices, np.square(X.data), X.shape[1]))
+    return np.asarray(np.sqrt(np.einsum("ij,ij->j", X, X)))
+
+
+def offset(X: Matrix) -> Floats:
+    """A typical value of each column that lies far from 0 for its spread; 0 for the others.
+
+    Such a column is nearly full, so subtracting the offset leaves a sparse X sparse. The value is
+    one that occurs in the column, so whole numbers stay whole.
+    """
+    sample = X[:: -(-X.shape[0] // _OFFSET_SAMPLE)]
+    shift = np.zeros(X.shape[1])
+    columns = np.arange(X.shape[1])
+    if sparse.issparse(X):
+        used, counts = np.unique(sample.indices, return_counts=True)
+        columns = used[2 * counts > sample.shape[0]]
+        sample = sample[:, columns].toarray() if columns.size else np.empty((1, 0))
+    far = np.abs(sample.mean(axis=0)) > _OFFSET_SPREADS * sample.std(axis=0)
+    shift[columns[far]] = np.sort(sample[:, far], axis=0)[len(sample) // 2]
+    return shift
+
+
+def shifted(X: Matrix, shift: Floats) -> Matrix:
+    """X − shift in every row; X itself where the shift is 0."""
+    if not shift.any():
+        return X
+    if sparse.issparse(X):
+        ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+        moved = X - ones @ sparse.csr_array(shift[None, :])
+        moved.sum_duplicates()
+        return frozen(moved)
+    return frozen(X - shift)
+
+
+def first_equal_row(X: Matrix) -> Indices:
+    """For each row, the number of an identical row that stands for all its copies.
+
+    Rows are matched by a random projection and then compared, so a match is never wrong.
+    """
+    keys = _projection(X)
+    order = np.argsort(keys)
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-np.inf))
+    first = np.empty_like(order)
+    first[order] = np.repeat(np.minimum.reduceat(order, starts), np.diff(starts, append=len(keys)))
+    copies = np.flatnonzero(first != np.arange(len(first)))
+    unequal = copies[(X[copies] != X[first[copies]]).sum(axis=1) > 0]
+    first[unequal] = unequal
+    return first
+
+
+def _projection(X: Matrix) -> Floats:
+    direction = np.random.default_rng(0).random(X.shape[1]) + 0.5
+    # BLAS may round equal rows differently, by their position; einsum does not.
+    return np.asarray(X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction))

@@ -1,0 +1,54 @@
+"""Errors and warnings. A message gives the cause, then the remedy."""
+
+import os
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class MarginsError(Exception):
+    """The base of every error that margins raises."""
+
+
+class InputError(MarginsError, ValueError):
+    """The data or an argument cannot be used."""
+
+
+class SolverError(MarginsError):
+    """A solver ended without an answer."""
+
+
+class MissingExtraError(MarginsError, ImportError):
+    """An optional package is not installed."""
+
+
+class NotSeparableError(InputError):
+    """No hyperplane separates the classes, and `weights` is the proof.
+
+    There is one weight per row. They sum to 1 within each class, and the two weighted means
+    coincide in feature space. Without an intercept they sum to 1 overall, and
+    Σ weightᵢ·yᵢ·φ(xᵢ) = 0.
+    """
+
+    def __init__(self, message: str, weights: NDArray[np.float64]) -> None:
+        super().__init__(message)
+        self.weights = weights
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.weights)
+
+
+class MarginsWarning(UserWarning):
+    """An answer is not certified optimal, or the input was not used as it stood."""
+
+
+def warn(message: str) -> None:
+    """Issue a `MarginsWarning` that points at the first caller outside the package."""
+    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, MarginsWarning, stacklevel=level)
