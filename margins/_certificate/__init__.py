@@ -1,0 +1,1 @@
+"""Optimality, recomputed in float64 from the data. Nothing else may call an answer optimal."""

@@ -1,0 +1,1 @@
+"""Predictors as plain data: what prediction needs, and no more."""

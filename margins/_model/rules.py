@@ -1,0 +1,76 @@
+"""Rules that turn decision values into predictions."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from margins._base.arrays import Floats, Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Sign:
+    """The larger of two labels where f(x) > 0, and the smaller one elsewhere."""
+
+    classes: Labels
+
+    def __call__(self, decision: Floats) -> Labels:
+        return np.asarray(self.classes[(decision > 0).astype(np.intp)])
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """f(x) itself, for regression."""
+
+    def __call__(self, decision: Floats) -> Labels:
+        return decision
+
+
+@dataclass(frozen=True, eq=False)
+class Inside:
+    """+1 inside the region or on its boundary, which is `tolerance` thick; −1 outside."""
+
+    tolerance: float
+
+    def __call__(self, decision: Floats) -> Labels:
+        return np.where(decision >= -self.tolerance, 1, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Vote:
+    """One against one: a column for each pair (0, 1), (0, 2), …, positive for the later class.
+
+    The class with the most votes wins. A tie goes to the largest summed decision value.
+    """
+
+    classes: Labels
+
+    def tally(self, decision: Floats) -> tuple[Floats, Floats]:
+        """The votes and the summed decision values of each class, a row per row."""
+        votes = np.zeros((len(self.classes), len(decision)))
+        sums = np.zeros_like(votes)
+        pairs = combinations(range(len(self.classes)), 2)
+        for values, (i, j) in zip(np.ascontiguousarray(decision.T), pairs, strict=True):
+            votes[j] += values > 0
+            votes[i] += values <= 0
+            sums[j] += values
+            sums[i] -= values
+        return votes.T, sums.T
+
+    def __call__(self, decision: Floats) -> Labels:
+        votes, sums = self.tally(decision)
+        leading = votes == votes.max(axis=1, keepdims=True)
+        return np.asarray(self.classes[np.where(leading, sums, -np.inf).argmax(axis=1)])
+
+
+@dataclass(frozen=True, eq=False)
+class Largest:
+    """One against the rest: a column for each class, and the largest value wins."""
+
+    classes: Labels
+
+    def __call__(self, decision: Floats) -> Labels:
+        return np.asarray(self.classes[decision.argmax(axis=1)])
+
+
+Rule = Sign | Value | Inside | Vote | Largest

@@ -1,0 +1,168 @@
+"""The frozen result of a solve."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import numpy as np
+
+from margins._base.arrays import Floats, Indices, Labels, Matrix, frozen
+from margins._base.errors import InputError
+from margins._base.kernels import Kernel
+from margins._certificate.certificate import Certificate
+from margins._model.model import Model
+
+Status = Literal["optimal", "inaccurate", "time_limit", "stationary"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One stage of a route."""
+
+    solver: str
+    iterations: int
+    seconds: float
+    objective: float
+    """The stage's own objective; NaN where it gave no answer."""
+    gap: float
+    """The relative gap that it reached. Only the solution's certificate is a proof."""
+    note: str = ""
+    """How the solver said that it ended, or why this stage was needed."""
+
+
+class Named(Mapping[str, Any]):
+    """Read-only values by name. Unlike a mapping proxy, it pickles."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = {name: frozen(value) for name, value in values.items()}
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return repr(self._values)
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What `compare` and `warm_start` need to know of the rows that a solution was fitted to."""
+
+    learner: str
+    side: str
+    """Which formulation: "primal" or "dual", or "" for `problem.solve()`."""
+    kernel: Kernel
+    scores: Floats
+    """w·φ(x) for each row, with φ measured from the same origin as in `radii`."""
+    radii: Floats
+    """‖φ(x)‖ for each row."""
+    norm: float
+    """‖w‖"""
+    curvature: float
+    """The primal exceeds its optimum by at least curvature·½‖w − w*‖²; 0 where none is known."""
+    beta: Floats | None
+    """The variables of the standard dual, where the problem has one."""
+    capacity: float
+    """The sum of the upper bounds on |β|."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """An answer and the proof of how good it is."""
+
+    status: Status
+    certificate: Certificate
+    model: Model
+    b: float
+    b_interval: tuple[float, float]
+    """Every b in it is optimal for this w. An open end is infinite."""
+    alpha: Floats
+    """One unsigned multiplier per training row; for regression, the size of α − α*."""
+    dual_coef: Floats
+    """The signed coefficient of each support vector in f."""
+    support: Indices
+    """The rows whose α is not exactly 0."""
+    free_support: Indices
+    bounded_support: Indices
+    """The support vectors whose α is at its upper bound."""
+    support_vectors: Matrix
+    slack: Floats
+    margin: float
+    """Half the width of the band, in feature space."""
+    route: str
+    steps: tuple[Step, ...]
+    multipliers: Mapping[str, Any]
+    """The dual value of each named constraint."""
+    values: Mapping[str, Any]
+    """The value of each named variable."""
+    _w: Floats | None
+    _training: Training
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            frozen(getattr(self, field.name))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()
+
+    @property
+    def objective(self) -> float:
+        """The primal objective at this model."""
+        return self.certificate.primal
+
+    @property
+    def w(self) -> Floats:
+        """The weight vector, for the linear kernel."""
+        if self._w is None:
+            raise AttributeError(
+                f"there is no explicit w with {self._training.kernel!r}: it lives in the kernel's "
+                "feature space. Use dual_coef and support_vectors, or decision_function."
+            )
+        return self._w
+
+    def predict(self, X: Any) -> Labels:
+        """The caller's own label for each row; the value, for regression; +1 inside, −1 not."""
+        return self.model.predict(X)
+
+    def decision_function(self, X: Any) -> Floats:
+        """f(x) for each row."""
+        return self.model.decision_function(X)
+
+    def distance(self, X: Any) -> Floats:
+        """f(x)/‖w‖: the signed distance of each row from the boundary, in feature space."""
+        if self._training.norm == 0:
+            raise InputError("w is 0, so there is no boundary to measure from. Use a larger C.")
+        return self.decision_function(X) / self._training.norm
+
+    def __repr__(self) -> str:
+        return (
+            f"<Solution {self.status}: objective {self.objective:.10g}, gap "
+            f"{self.certificate.gap:.1e}, {len(self.support)} of {len(self.alpha)} rows are "
+            f"support vectors, route {self.route!r}>"
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(f"{name:<16} {value}" for name, value in self._summary())
+
+    def _summary(self) -> list[tuple[str, str]]:
+        def brief(values: Any) -> str:
+            return np.array2string(values, precision=6, threshold=12, suppress_small=True)
+
+        counts = f"{len(self.free_support)} free, {len(self.bounded_support)} at the bound"
+        return [
+            ("status", self.status),
+            ("objective", f"{self.objective:.10g}"),
+            ("dual bound", f"{self.certificate.dual:.10g}"),
+            ("gap", f"{self.certificate.gap:.1e}"),
+            *([] if self._w is None else [("w", brief(self._w))]),
+            ("b", f"{self.b:.10g}"),
+            ("margin", f"{self.margin:.6g}"),
+            ("support vectors", f"{len(self.support)} of {len(self.alpha)} rows ({counts})"),
+            ("route", f"{self.route}: {', '.join(dict.fromkeys(s.solver for s in self.steps))}"),
+        ]
