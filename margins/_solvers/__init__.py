@@ -1,0 +1,1 @@
+"""Arrays in, a candidate out. No solver knows a learner by name."""

@@ -1,0 +1,160 @@
+"""Whether a hard margin exists. A quadratic solver cannot tell, so a linear program decides.
+
+    maximise δ  subject to  yᵢ(w·φ(xᵢ) + b) ≥ δ,  ‖w‖∞ ≤ 1
+
+If δ > 0 its solution separates the classes. If δ = 0 its multipliers are the proof that nothing
+does. Both outcomes are checked against the data, and rows enter the program as they are needed.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from margins._base.arrays import ROUNDOFF, Floats, Indices, Matrix, dense, offset, shifted
+from margins._base.gram import Gram, double_centred, pivoted_factor
+from margins._base.kernels import Polynomial
+from margins._solvers.run import Run
+
+_SECONDS = 20.0  # for all the linear programs together
+_FIRST_ROWS = 400
+_MOST_KERNEL_ROWS = 1200  # the program on a dense factor of more rows takes too long
+_FEW_FEATURES = 500  # with more, so many rows matter that one program on all of them is faster
+_MOST_ENTRIES = 5_000_000  # in one program
+_COINCIDE = 1e-12  # against a column's size, two means this close are equal
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """Separable, not separable (with the proof), or undecided (neither)."""
+
+    separable: bool = False
+    proof: Floats | None = None
+
+
+def decide(gram: Gram, y: Floats, run: Run) -> Verdict:
+    """Decide, as a stage of the run, for labels of ±1."""
+    proof = _conflicting_copies(gram, y)
+    if proof is not None or gram.kernel._strict:
+        return Verdict(proof=proof)  # a separable set may still be beyond float64: solve and see
+    verdict, rounds = _generate_rows(gram, y, run)
+    note = "separable" if verdict.separable else "undecided"
+    run.record("HiGHS", rounds, math.nan, math.nan, note)
+    return verdict
+
+
+def _conflicting_copies(gram: Gram, y: Floats) -> Floats | None:
+    first = gram.first_equal_row
+    conflicts = np.flatnonzero(y != y[first])
+    if not conflicts.size:
+        return None
+    proof = np.zeros(gram.n)
+    proof[[conflicts[0], first[conflicts[0]]]] = 1.0 if gram.balanced else 0.5
+    return proof
+
+
+def _generate_rows(gram: Gram, y: Floats, run: Run) -> tuple[Verdict, int]:
+    X, deadline = _explicit_features(gram), run.clock() + min(_SECONDS, run.seconds_left)
+    whole = X is not None and X.shape[1] > _FEW_FEATURES
+    shuffled = np.random.default_rng(0).permutation(gram.n)
+    count = gram.n if whole else _FIRST_ROWS // 2
+    rows = np.concatenate([shuffled[y[shuffled] == side][:count] for side in (-1, 1)])
+    rounds = 0
+    while not run.expired() and run.clock() < deadline:
+        rounds += 1
+        features, scores = _kernel_features(gram, rows) if X is None else (X[rows], X.__matmul__)
+        answer = _widest(features, y[rows], gram.balanced, deadline - run.clock())
+        if answer is None:
+            break
+        w, b, weights = answer
+        if (checked := _checked_proof(features, y[rows], weights, gram.balanced)) is not None:
+            proof = np.zeros(gram.n)
+            proof[rows] = checked
+            return Verdict(proof=proof), rounds
+        margins = y * (scores(w) + b)
+        if margins.min() > 0:
+            return Verdict(separable=True), rounds
+        wrong = np.setdiff1d(np.flatnonzero(margins <= 0), rows)
+        rows = np.concatenate([rows, wrong[np.argsort(margins[wrong])[: _FIRST_ROWS // 2]]])
+        if not wrong.size or (X is None and len(rows) > _MOST_KERNEL_ROWS):
+            break
+    return Verdict(), rounds
+
+
+def _explicit_features(gram: Gram) -> Matrix | None:
+    """φ(X) where it is small. It keeps digits that K, its square, has lost."""
+    kernel, (n, d) = gram.kernel, gram.X.shape
+    if gram.linear:
+        return gram.X
+    if isinstance(kernel, Polynomial) and kernel._psd:
+        width = kernel._dimension(d)
+        if width <= _FEW_FEATURES and n * width <= _MOST_ENTRIES and gram.diagonal.size:
+            features = kernel.feature_map(gram.X)
+            return shifted(features, offset(features)) if gram.balanced else features
+    return None
+
+
+def _kernel_features(gram: Gram, rows: Indices) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """Coordinates for φ of these rows, and the scores of all rows for a w in those coordinates."""
+    K = gram.block(rows, rows)
+    factor, pivots = pivoted_factor(double_centred(K) if gram.balanced else K)
+
+    def scores(w: Floats) -> Floats:
+        coefficients = np.zeros(gram.n)
+        coefficients[rows[pivots]] = np.linalg.solve(factor[pivots].T, w)
+        if gram.balanced:
+            coefficients[rows] -= coefficients.sum() / len(rows)
+        values = gram.times(coefficients)
+        return values - values[rows].mean() if gram.balanced else values
+
+    return factor, scores
+
+
+def _sizes(features: Matrix) -> Floats:
+    largest = dense(abs(features).max(axis=0)).ravel()
+    return np.where(largest > 0, largest, 1.0)
+
+
+def _widest(
+    features: Matrix, y: Floats, intercept: bool, seconds: float
+) -> tuple[Floats, float, Floats] | None:
+    """(w, b, multipliers) from the linear program, on columns scaled to size 1."""
+    from scipy.optimize import linprog
+
+    sizes, (n, d) = _sizes(features), features.shape
+    scaled = sparse.diags_array(y) @ sparse.csr_array(features) @ sparse.diags_array(1 / sizes)
+    if scaled.nnz > _MOST_ENTRIES:
+        return None
+    result = linprog(
+        np.append(np.zeros(d + 1), -1.0),
+        A_ub=sparse.hstack([-scaled, sparse.csr_array(np.column_stack([-y, np.ones(n)]))]),
+        b_ub=np.zeros(n),
+        bounds=[(-1, 1)] * d + [(None, None) if intercept else (0, 0), (None, None)],
+        options={"time_limit": max(seconds, 0.01)},
+    )
+    if result.status != 0:
+        return None
+    return result.x[:d] / sizes, float(result.x[d]), np.maximum(-result.ineqlin.marginals, 0.0)
+
+
+def _checked_proof(features: Matrix, y: Floats, weights: Floats, intercept: bool) -> Floats | None:
+    """The weights, corrected for the solver's tolerance, if their means then truly coincide."""
+    used = np.flatnonzero(weights > 1e-11)
+    signed = features[used].T * y[used] / _sizes(features)[:, None]
+    if np.abs(signed @ weights[used]).max(initial=0.0) > 1e-6:
+        return None
+    totals = np.array([y[used] > 0, y[used] < 0] if intercept else [used >= 0], dtype=float)
+    refined = weights[used] * (2 if intercept else 1)
+    if signed.shape[0] * len(used) <= _MOST_ENTRIES:
+        system = np.vstack([dense(signed), totals])
+        wanted = np.append(np.zeros(signed.shape[0]), np.ones(len(totals)))
+        refined = refined + np.linalg.lstsq(system, wanted - system @ refined)[0]
+        refined[refined < 8 * ROUNDOFF] = 0.0
+    errors = np.append(signed @ refined, totals @ refined - 1)
+    if np.abs(errors).max() > _COINCIDE:
+        return None
+    proof = np.zeros(len(y))
+    proof[used] = refined
+    return proof
