@@ -1,0 +1,1 @@
+"""A CVXPY problem with named parts: show it, edit it, solve it."""

@@ -1,0 +1,22 @@
+"""What a formulation needs from the problem that wrote it."""
+
+from typing import Protocol
+
+from margins._base.standard_dual import StandardDual
+from margins._solution import Solution
+from margins._solvers.run import Run
+
+
+class Learner(Protocol):
+    """Every problem is one. The protocol keeps this layer from importing them."""
+
+    @property
+    def _standard(self) -> StandardDual: ...
+
+    def _legend(self) -> str: ...
+
+    def _check_solvable(self, run: Run) -> None: ...
+
+    def _answer(self, run: Run, route: str, side: str) -> Solution: ...
+
+    def _announced(self, solution: Solution, run: Run) -> Solution: ...

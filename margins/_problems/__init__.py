@@ -1,0 +1,1 @@
+"""One file per learner: its primal, its dual and its standard form."""

@@ -1,0 +1,81 @@
+"""What the two-class learners share: labels, and weights for rows and classes."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Floats, Labels, frozen
+from margins._base.errors import InputError
+from margins._base.lazy import cp
+from margins._base.standard_dual import StandardDual
+from margins._formulation.program import Line
+from margins._model.model import Model
+from margins._model.rules import Sign
+from margins._problems.answers import Reading
+from margins._problems.problem import Problem
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Classification(Problem):
+    """A problem with two labels. The larger one is the positive class."""
+
+    y: Any
+
+    _classes: ClassVar[Labels]
+    _signs: ClassVar[Floats]
+    """y as −1 and +1."""
+
+    def _check_targets(self) -> None:
+        classes, codes = inputs.labels(self.y, self._n)
+        if len(classes) == 1:
+            raise InputError(
+                f"y has only one class, {classes.tolist()[0]!r}, so there is nothing to separate. "
+                "Give rows of two classes, or use OneClass."
+            )
+        if len(classes) > 2:
+            raise InputError(
+                f"y has {len(classes)} classes, but {type(self).__name__} separates two. Use "
+                "Multiclass, or Regression if y is a quantity."
+            )
+        self._set(y=frozen(classes[codes]), _classes=classes, _signs=frozen(2.0 * codes - 1))
+
+    def _check_class_weights(self) -> Floats:
+        """The weight of each row, from `sample_weight` and `class_weight`."""
+        weights, codes = self._check_weights(), (self._signs > 0).astype(np.intp)
+        given = self.__dict__["class_weight"]
+        if given is not None:
+            weights = weights * inputs.class_factors(given, self._classes, codes, weights)[codes]
+            self._set(class_weight=given if isinstance(given, str) else dict(given))
+        for label, total in zip(self._classes.tolist(), np.bincount(codes, weights), strict=True):
+            if total == 0:
+                raise InputError(
+                    f"every row of class {label!r} has weight zero, which leaves only one class. "
+                    "Give each class some positive weight."
+                )
+        return frozen(weights)
+
+    def _balance(self, alpha: Any) -> Line | None:
+        """The constraint that an intercept puts on the dual."""
+        return Line(self._signs @ alpha == 0, "Σᵢ αᵢ yᵢ = 0") if self._balanced else None
+
+    def _signed(self, values: Any) -> Any:
+        """y∘values, for a CVXPY expression."""
+        return cp.multiply(self._signs, values)
+
+    def _unit_margin_dual(self, cap: Floats, **rest: Any) -> StandardDual:
+        """The standard dual of the constraints yᵢf(xᵢ) ≥ 1 − ξᵢ, with β = y∘α."""
+        return StandardDual(
+            self._gram,
+            rows=np.arange(self._n),
+            p=-self._signs,
+            sign=self._signs,
+            cap=cap,
+            group=np.zeros(self._n, dtype=np.intp),
+            sums=(0.0,) if self._balanced else (),
+            **rest,
+        )
+
+    def _model(self, reading: Reading) -> Model:
+        return Model(reading.function, Sign(self._classes), self._columns)

@@ -1,0 +1,69 @@
+"""The smallest enclosing ball, also called the support vector data description."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from margins._base.errors import InputError
+from margins._base.kernels import Precomputed
+from margins._base.lazy import cp
+from margins._base.standard_dual import StandardDual
+from margins._formulation.features import DualSpace, PrimalSpace
+from margins._formulation.program import Line, Program, program
+from margins._model.functions import Ball, Lookup
+from margins._model.model import Model
+from margins._problems.answers import Reading
+from margins._problems.region import Region
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EnclosingBall(Region):
+    """The smallest ball in feature space that holds all but a share ν of the rows.
+
+        minimise    R² + Σ Cᵢ ξᵢ
+        subject to  ‖φ(xᵢ) − c‖² ≤ R² + ξᵢ,   ξᵢ ≥ 0
+
+    Cᵢ is the row's share of the total weight, over ν, and f(x) = R² − ‖φ(x) − c‖². The unknowns
+    are w = 2c and b = R² − ‖c‖², in which the constraints are linear.
+    """
+
+    def _check(self) -> None:
+        super()._check()
+        if isinstance(self.kernel, Precomputed):
+            raise InputError(
+                "EnclosingBall needs k(x, x) to place a new row, and precomputed values lack it. "
+                "Use Custom(function), or OneClass, which is the same where k(x, x) is constant."
+            )
+
+    def _primal(self, space: PrimalSpace) -> Program:
+        w, b, slack = space.w, space.b, cp.Variable(self._n, name="slack")
+        radius_squared = cp.sum_squares(w) / 4 + b
+        return program(
+            Line(cp.Minimize(radius_squared + self._costs @ slack), "¼‖w‖² + b + Σᵢ Cᵢ ξᵢ"),
+            {"w": w, "b": b, "slack": slack},
+            margin=Line(
+                space.f >= self._gram.diagonal - slack, f"{space.formula} ≥ k(xᵢ, xᵢ) − ξᵢ"
+            ),
+            nonnegative_slack=Line(slack >= 0, "ξᵢ ≥ 0"),
+        )
+
+    def _dual(self, space: DualSpace) -> Program:
+        alpha = cp.Variable(self._n, name="alpha")
+        value = self._gram.diagonal @ alpha - space.squared_norm(alpha)
+        objective = Line(cp.Maximize(value), f"Σᵢ αᵢ k(xᵢ, xᵢ) − {space.formula('αᵢ')}")
+        return program(objective, {"alpha": alpha}, **self._simplex(alpha))
+
+    def _standard_dual(self) -> StandardDual:
+        return self._simplex_dual(p=-self._gram.diagonal, scale=0.5)
+
+    def _model(self, reading: Reading) -> Model:
+        assert not isinstance(reading.function, Lookup)
+        return Model(Ball(self.kernel, reading.function), self._rule(reading), self._columns)
+
+    def _own_values(self, reading: Reading) -> dict[str, Any]:
+        return {
+            "radius_squared": max(reading.b + reading.certified.norm**2 / 4, 0.0),
+            "center": None if reading.w is None else reading.w / 2,
+        }
+
+    def _constants(self) -> list[str]:
+        return [*super()._constants(), "the centre is w/2, R² = b + ¼‖w‖²"]

@@ -1,0 +1,101 @@
+"""The ν classifier."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Floats
+from margins._base.errors import InputError
+from margins._base.lazy import cp
+from margins._base.standard_dual import StandardDual
+from margins._certificate.certificate import Certified
+from margins._formulation.features import DualSpace, PrimalSpace
+from margins._formulation.program import Line, Program, program
+from margins._problems.answers import Reading, vanishes
+from margins._problems.classification import Classification
+from margins._solvers.run import Run
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NuMargin(Classification):
+    """The classifier that leaves at most a share ν of the rows inside or beyond its margin.
+
+        minimise    ½‖w‖² − νρ + Σ Cᵢ ξᵢ
+        subject to  yᵢ (w·φ(xᵢ) + b) ≥ ρ − ξᵢ,   ξᵢ ≥ 0,   ρ ≥ 0
+
+    Cᵢ is the row's share of the total weight. At least a share ν are support vectors.
+    """
+
+    _: KW_ONLY
+    nu: float = 0.5
+    sample_weight: Any = None
+    class_weight: Any = None
+
+    _costs: ClassVar[Floats]
+
+    def _check(self) -> None:
+        weights = self._check_class_weights()
+        self._set(nu=inputs.number(self.nu, "nu", above=0), _costs=weights / weights.sum())
+        largest = 2 * min(weights[self._signs == side].sum() for side in (-1, 1)) / weights.sum()
+        if self.nu > largest * (1 + 1e-15):
+            raise InputError(
+                f"nu is {self.nu:g}, which is infeasible: the largest feasible nu is {largest}, "
+                "twice the smaller class's share of the weight. Lower nu, or use class_weight."
+            )
+
+    def _primal(self, space: PrimalSpace) -> Program:
+        w, rho, slack = space.w, cp.Variable(name="rho"), cp.Variable(self._n, name="slack")
+        value = cp.sum_squares(w) / 2 - self.nu * rho + self._costs @ slack
+        return program(
+            Line(cp.Minimize(value), "½‖w‖² − νρ + Σᵢ Cᵢ ξᵢ"),
+            {"w": w, "b": space.b, "rho": rho, "slack": slack},
+            margin=Line(self._signed(space.f) >= rho - slack, f"yᵢ ({space.formula}) ≥ ρ − ξᵢ"),
+            nonnegative_slack=Line(slack >= 0, "ξᵢ ≥ 0"),
+            nonnegative_rho=Line(rho >= 0, "ρ ≥ 0"),
+        )
+
+    def _dual(self, space: DualSpace) -> Program:
+        alpha = cp.Variable(self._n, name="alpha")
+        value = -space.squared_norm(self._signed(alpha)) / 2
+        return program(
+            Line(cp.Maximize(value), f"−½ {space.formula('αᵢ yᵢ')}"),
+            {"alpha": alpha},
+            balance=self._balance(alpha),
+            total=Line(cp.sum(alpha) >= self.nu, "Σᵢ αᵢ ≥ ν"),
+            nonnegative_alpha=Line(alpha >= 0, "αᵢ ≥ 0"),
+            cap=Line(alpha <= self._costs, "αᵢ ≤ Cᵢ"),
+        )
+
+    def _standard_dual(self) -> StandardDual:
+        # Each class holds ν/2 of α. The two multipliers are b + ρ and b − ρ.
+        return StandardDual(
+            self._gram,
+            rows=np.arange(self._n),
+            p=np.zeros(self._n),
+            sign=self._signs,
+            cap=self._costs,
+            group=(self._signs > 0).astype(np.intp),
+            sums=(-self.nu / 2, self.nu / 2),
+        )
+
+    def _band(self, reading: Reading) -> float:
+        return float(reading.levels[0] - reading.levels[1]) / 2
+
+    def _own_values(self, reading: Reading) -> dict[str, Any]:
+        return {"rho": self._band(reading)}
+
+    def _multipliers(self, reading: Reading, side: str) -> dict[str, Any]:
+        own = {"total": self._band(reading)} if side == "dual" else {"nonnegative_rho": 0.0}
+        return {**reading.multipliers(side), **own}
+
+    def _check_answer(self, certified: Certified, run: Run) -> None:
+        if vanishes(self._standard, certified, run):
+            raise InputError(
+                f"nu = {self.nu:g} is too small for classes that overlap this much: the optimum "
+                "has w = 0 and no margin, so any classifier would be noise. Raise nu."
+            )
+
+    def _constants(self) -> list[str]:
+        return [f"ν = {self.nu:g}", "Cᵢ = row i's share of the weight"]

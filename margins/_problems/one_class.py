@@ -1,0 +1,59 @@
+"""The one-class machine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from margins._base.errors import InputError
+from margins._base.lazy import cp
+from margins._base.standard_dual import StandardDual
+from margins._certificate.certificate import Certified
+from margins._formulation.features import DualSpace, PrimalSpace
+from margins._formulation.program import Line, Program, program
+from margins._model.model import Model
+from margins._problems.answers import Reading, vanishes
+from margins._problems.region import Region
+from margins._solvers.run import Run
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OneClass(Region):
+    """The hyperplane that parts all but a share ν of the rows from the origin, as widely as it can.
+
+        minimise    ½‖w‖² + b + Σ Cᵢ ξᵢ
+        subject to  w·φ(xᵢ) + b ≥ −ξᵢ,   ξᵢ ≥ 0
+
+    Cᵢ is the row's share of the total weight, over ν. The model predicts +1 inside and −1 outside.
+    """
+
+    def _primal(self, space: PrimalSpace) -> Program:
+        w, b, slack = space.w, space.b, cp.Variable(self._n, name="slack")
+        value = cp.sum_squares(w) / 2 + b + self._costs @ slack
+        return program(
+            Line(cp.Minimize(value), "½‖w‖² + b + Σᵢ Cᵢ ξᵢ"),
+            {"w": w, "b": b, "slack": slack},
+            margin=Line(space.f >= -slack, f"{space.formula} ≥ −ξᵢ"),
+            nonnegative_slack=Line(slack >= 0, "ξᵢ ≥ 0"),
+        )
+
+    def _dual(self, space: DualSpace) -> Program:
+        alpha = cp.Variable(self._n, name="alpha")
+        objective = Line(cp.Maximize(-space.squared_norm(alpha) / 2), f"−½ {space.formula('αᵢ')}")
+        return program(objective, {"alpha": alpha}, **self._simplex(alpha))
+
+    def _standard_dual(self) -> StandardDual:
+        return self._simplex_dual(p=np.zeros(self._n), scale=1.0)
+
+    def _model(self, reading: Reading) -> Model:
+        return Model(reading.function, self._rule(reading), self._columns)
+
+    def _own_values(self, reading: Reading) -> dict[str, float]:
+        return {"rho": -reading.b}
+
+    def _check_answer(self, certified: Certified, run: Run) -> None:
+        if vanishes(self._standard, certified, run):
+            raise InputError(
+                f"with nu = {self.nu:g} the rows surround the origin of the feature space, so the "
+                "optimum has w = 0 and any boundary would be noise. Use the RBF kernel or "
+                "EnclosingBall, or raise nu."
+            )

@@ -1,0 +1,260 @@
+"""What every learner shares: checked data, the two formulations, and `solve`."""
+
+import copy
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Floats, dense, frozen
+from margins._base.errors import InputError
+from margins._base.gram import Gram, require_symmetric
+from margins._base.kernels import Kernel, Linear, Precomputed, checked_kernel
+from margins._base.standard_dual import StandardDual
+from margins._certificate.certificate import Certified
+from margins._formulation.features import DualSpace, PrimalSpace
+from margins._formulation.formulation import Formulation
+from margins._formulation.program import Program
+from margins._model.model import Model
+from margins._problems import answers, solving
+from margins._solution import Solution
+from margins._solvers.run import Run, Settings
+
+_LINEAR = Linear()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem(ABC):
+    """A learner with its data: validated, and immutable.
+
+    A new learner checks its arguments in `_check`, writes `_primal` and `_dual` in CVXPY, and gives
+    the same dual in standard form as `_standard_dual`. No solver needs to hear of it.
+    """
+
+    X: Any
+    _: KW_ONLY
+    kernel: Kernel = _LINEAR
+
+    def __post_init__(self) -> None:
+        self._set(_originals={}, _columns=inputs.column_names(self.X))
+        self._keep_original("X")
+        self._set(X=inputs.matrix(self.X), kernel=checked_kernel(self.kernel))
+        if isinstance(self.kernel, Precomputed):
+            if self.X.shape[1] != self._n:
+                raise InputError(
+                    f"with Precomputed, X is the Gram matrix and must be square, but it has shape "
+                    f"{self.X.shape}. Pass kernel(X, X), or use another kernel."
+                )
+            self._set(X=frozen(dense(self.X)), _columns=None)
+            require_symmetric(self.X, np.arange(self._n))
+        self._check_targets()
+        self._check()
+
+    # The learner's part.
+
+    @property
+    def _balanced(self) -> bool:
+        """Whether the dual forces the coefficients of φ(xᵢ) to sum to 0."""
+        return True
+
+    def _check_targets(self) -> None:  # noqa: B027 (a learner may have no targets)
+        """Check y, if there is one."""
+
+    @abstractmethod
+    def _check(self) -> None:
+        """Check the learner's own arguments, and replace each by its checked value."""
+
+    @abstractmethod
+    def _primal(self, space: PrimalSpace) -> Program: ...
+
+    @abstractmethod
+    def _dual(self, space: DualSpace) -> Program: ...
+
+    @abstractmethod
+    def _standard_dual(self) -> StandardDual: ...
+
+    @abstractmethod
+    def _model(self, reading: answers.Reading) -> Model:
+        """The predictor, from f(x) = w·φ(x) + b and the rest of an answer."""
+
+    def _own_values(self, reading: answers.Reading) -> dict[str, Any]:
+        """The values of the variables other than w, b, slack and alpha."""
+        return {}
+
+    def _multipliers(self, reading: answers.Reading, side: str) -> dict[str, Any]:
+        """The dual value of each named constraint of the primal or of the dual."""
+        return reading.multipliers(side)
+
+    def _band(self, reading: answers.Reading) -> float:
+        """The value of f on the margin."""
+        return 1.0
+
+    def _check_solvable(self, run: Run) -> None:  # noqa: B027 (most problems always have an answer)
+        """Raise where the problem can be shown to have no answer."""
+
+    def _check_answer(self, certified: Certified, run: Run) -> None:  # noqa: B027
+        """Raise where the best answer found is no model at all."""
+
+    # The user's part.
+
+    def primal(self) -> Formulation:
+        """The primal, as a CVXPY problem to read, edit or solve."""
+        space = PrimalSpace(self._gram, intercept=bool(self._standard.sums))
+        return Formulation(self, self._primal(space), space)
+
+    def dual(self) -> Formulation:
+        """The dual, as a CVXPY problem to read or solve."""
+        return Formulation(self, self._dual(DualSpace(self._gram)), None)
+
+    def solve(
+        self,
+        *,
+        tol: float = 1e-6,
+        route: str = "auto",
+        time_limit: float | None = None,
+        warm_start: Solution | None = None,
+        threads: int | None = None,
+        memory: int | None = None,
+        progress: bool | None = None,
+        allow_indefinite: bool = False,
+    ) -> Solution:
+        """Solve to a certified relative gap of `tol`, on the route that suits the size.
+
+        route: "osqp" (CVXPY; up to 200 rows by default), "sparse" (linear kernel), "working_set"
+            (any kernel) or "highs" (L1 penalty with the hinge loss).
+        time_limit: seconds, after which the best answer so far is certified and returned.
+        warm_start: an earlier solution on the same rows.
+        threads: how many to use; all cores by default.
+        memory: bytes that the solve may add to twice the data; 1 GiB by default.
+        progress: whether to show a bar. By default one appears after two seconds, on a terminal or
+            in a notebook.
+        allow_indefinite: accept a kernel that is not PSD, and find a stationary point.
+        """
+        settings = Settings.checked(
+            tol=tol,
+            time_limit=time_limit,
+            threads=threads,
+            memory=memory,
+            progress=progress,
+            allow_indefinite=allow_indefinite,
+        )
+        run = Run(settings)
+        return self._announced(self._solve(run, route, warm_start), run)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed, as in `problem.replace(C=10)`."""
+        names = [field.name for field in dataclasses.fields(self)]
+        if unknown := sorted(changes.keys() - set(names)):
+            raise InputError(f"{type(self).__name__} has no {unknown[0]}. It takes {names}.")
+        originals = {k: v for k, v in self._originals.items() if k not in changes}
+        if changes.keys() & {"X", "kernel"}:
+            changed = dataclasses.replace(self, **{**originals, **changes})
+            if "X" not in changes and not isinstance(changed.kernel, Precomputed):
+                changed._set(_columns=self._columns)
+            return changed
+        # The rows are read-only, so the copy shares them and whatever is known of their kernel.
+        changed = copy.copy(self)
+        changed._set(**changes, _originals=originals)
+        if "y" in changes:
+            changed._check_targets()
+        changed._check()
+        if changed._balanced == self._balanced:
+            changed._set(_gram=self._gram)
+        return changed
+
+    def __repr__(self) -> str:
+        shown = [
+            f.name for f in dataclasses.fields(self) if f.name not in ("X", "y", "sample_weight")
+        ]
+        values = {name: getattr(self, name) for name in shown}
+        arguments = [f"{name}={value!r}" for name, value in values.items() if value is not None]
+        return f"{type(self).__name__}({self._n} × {self.X.shape[1]}, {', '.join(arguments)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in self.__dict__.items() if k not in ("_gram", "_standard")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**{name: frozen(value) for name, value in state.items()})
+
+    # The part for the other layers.
+
+    _originals: ClassVar[dict[str, Any]]
+    """Arrays as they were given, where they held fractions that float64 would round."""
+    _columns: ClassVar[tuple[str, ...] | None]
+
+    @property
+    def _n(self) -> int:
+        return int(self.X.shape[0])
+
+    @cached_property
+    def _gram(self) -> Gram:
+        return Gram(self.kernel, self.X, balanced=self._balanced)
+
+    @cached_property
+    def _standard(self) -> StandardDual:
+        return self._standard_dual()
+
+    def _solve(self, run: Run, route: str = "auto", warm_start: Solution | None = None) -> Solution:
+        """`solve` without its warning. `run.settings` holds the checked arguments."""
+        with run.active():
+            route = solving.choose_route(self._standard, route, warm_start, run.settings)
+            if route == "osqp":
+                return self.dual()._solve(run, side="")
+            start = solving.starting_point(self._standard, warm_start)
+            self._check_solvable(run)
+            solving.solve_on(route, self._standard, start, run)
+            return self._answer(run, route, "")
+
+    @property
+    def _large_route(self) -> str:
+        """The route that skips CVXPY."""
+        return solving.direct_route(self._standard)
+
+    def _answer(self, run: Run, route: str, side: str) -> Solution:
+        assert run.best is not None
+        self._check_answer(run.best, run)
+        reading = answers.Reading(self._standard, run.best, self.X, self._columns)
+        return reading.solution(
+            run,
+            route=route,
+            learner=type(self).__name__,
+            side=side,
+            model=self._model(reading),
+            band=self._band(reading),
+            values=self._own_values(reading),
+            multipliers=self._multipliers(reading, side or "primal"),
+        )
+
+    def _announced(self, solution: Solution, run: Run) -> Solution:
+        answers.warn_unless_optimal(solution, run.settings)
+        return solution
+
+    def _legend(self) -> str:
+        """What the symbols of the formulations stand for here."""
+        kernel = [] if self._gram.linear else [f"k = {self.kernel!r}"]
+        return ", ".join([f"i = 1 … {self._n}", *self._constants(), *kernel])
+
+    def _constants(self) -> list[str]:
+        return []
+
+    def _set(self, **values: Any) -> None:
+        self.__dict__.update(values)
+
+    def _keep_original(self, name: str) -> None:
+        given = getattr(self, name)
+        if isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object):
+            array = inputs.as_array(given, name)
+            if array.dtype.kind in "OU":
+                self._originals[name] = frozen(np.array(given, dtype=object))
+
+    def _check_weights(self) -> Floats:
+        """The weight of each row, from the learner's `sample_weight`."""
+        self._keep_original("sample_weight")
+        given = self.__dict__["sample_weight"]
+        weights = inputs.weights(given, self._n)
+        self._set(sample_weight=None if given is None else weights)
+        return weights

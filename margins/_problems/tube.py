@@ -1,0 +1,88 @@
+"""What the regression learners share: a tube of half-width ε around f."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Floats
+from margins._base.lazy import cp
+from margins._base.standard_dual import StandardDual
+from margins._formulation.features import DualSpace, PrimalSpace
+from margins._formulation.program import Line
+from margins._model.model import Model
+from margins._model.rules import Value
+from margins._problems.answers import Reading
+from margins._problems.problem import Problem
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tube(Problem):
+    """Each row has two multipliers: α for lying above the tube, and α* for lying below it."""
+
+    y: Any
+    _: KW_ONLY
+    C: float = 1.0
+    sample_weight: Any = None
+
+    _costs: ClassVar[Floats]
+
+    def _check_targets(self) -> None:
+        self._keep_original("y")
+        self._set(y=inputs.vector(self.y, "y", self._n))
+
+    def _check(self) -> None:
+        self._set(C=inputs.number(self.C, "C", above=0))
+        self._set(_costs=self.C * self._check_weights())
+
+    def _within_tube(self, space: PrimalSpace, epsilon: Any, slack: Any) -> dict[str, Line]:
+        """The primal's constraints. `margin` has a row for above and a row for below."""
+        error = self.y - space.f
+        return {
+            "margin": Line(
+                cp.vstack([error - slack, -error - slack]) <= epsilon,
+                f"|yᵢ − ({space.formula})| ≤ ε + ξᵢ",
+            ),
+            "nonnegative_slack": Line(slack >= 0, "ξᵢ ≥ 0"),
+        }
+
+    def _dual_parts(self, space: DualSpace) -> tuple[Line, dict[str, Any], dict[str, Line]]:
+        """The value, the variables and the constraints that both duals have."""
+        above, below = cp.Variable(self._n, name="alpha"), cp.Variable(self._n, name="alpha_star")
+        both = cp.vstack([above, below])
+        value = Line(
+            self.y @ (above - below) - space.squared_norm(above - below) / 2,
+            f"Σᵢ yᵢ (αᵢ − αᵢ*) − ½ {space.formula('(αᵢ − αᵢ*)')}",
+        )
+        constraints = {
+            "balance": Line(cp.sum(above - below) == 0, "Σᵢ (αᵢ − αᵢ*) = 0"),
+            "nonnegative_alpha": Line(both >= 0, "αᵢ, αᵢ* ≥ 0"),
+            "cap": Line(both <= np.tile(self._costs, (2, 1)), "αᵢ, αᵢ* ≤ Cᵢ"),
+        }
+        return value, {"alpha": above, "alpha_star": below}, constraints
+
+    def _two_sided_dual(self, epsilon: float, sums: tuple[float, ...]) -> StandardDual:
+        """The standard dual with β = (α, −α*), and one sum for all or one for each side."""
+        sign = np.repeat([1.0, -1.0], self._n)
+        return StandardDual(
+            self._gram,
+            rows=np.tile(np.arange(self._n), 2),
+            p=epsilon * sign - np.tile(self.y, 2),
+            sign=sign,
+            cap=np.tile(self._costs, 2),
+            group=np.repeat([0, len(sums) - 1], self._n),
+            sums=sums,
+        )
+
+    def _model(self, reading: Reading) -> Model:
+        return Model(reading.function, Value(), self._columns)
+
+    def _own_values(self, reading: Reading) -> dict[str, Any]:
+        above, below = np.abs(reading.by_row(reading.beta))
+        return {"alpha": above, "alpha_star": below}
+
+    def _constants(self) -> list[str]:
+        return [
+            f"Cᵢ = {self.C:g}" + ("" if self.sample_weight is None else " × the weight of row i")
+        ]
