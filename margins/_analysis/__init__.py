@@ -1,0 +1,1 @@
+"""Judging answers: compare two, check one by hand or exactly, and leave rows out."""
