@@ -1,0 +1,74 @@
+"""Reading and writing files, so that a failure names the file and spoils nothing."""
+
+import contextlib
+import lzma
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator
+from typing import IO, TypeAlias
+
+from margins._base.errors import InputError, MarginsError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+class FileError(MarginsError, OSError):
+    """The system could not read or write a file."""
+
+
+class NoSuchFileError(FileError, FileNotFoundError):
+    """A file or its folder does not exist."""
+
+
+def name_of(path: FilePath) -> str:
+    """The path as a string."""
+    if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path):
+        raise InputError(f"a path is needed here, but this is a {type(path).__name__}.")
+    return os.fsdecode(path)
+
+
+def _failure(action: str, name: str, error: Exception) -> FileError:
+    kind = NoSuchFileError if isinstance(error, FileNotFoundError) else FileError
+    return kind(f"cannot {action} {name}: {getattr(error, 'strerror', None) or error}.")
+
+
+@contextlib.contextmanager
+def reading(path: FilePath) -> Iterator[str]:
+    """Give the file's name, and turn a failure to read it into a `MarginsError`."""
+    name = name_of(path)
+    try:
+        yield name
+    except UnicodeDecodeError:
+        raise InputError(f"{name} is not UTF-8 text. Save it again as UTF-8.") from None
+    except MarginsError:
+        raise
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise _failure("read", name, error) from error
+
+
+@contextlib.contextmanager
+def replacing(path: FilePath) -> Iterator[IO[bytes]]:
+    """A stream whose content takes the file's place only once all of it is on the disk."""
+    name = name_of(path)
+    try:
+        if os.path.exists(name) and not os.path.isfile(name):  # a device or a pipe stays in place
+            with open(name, "wb") as stream:
+                yield stream
+            return
+        target = os.path.realpath(name)
+        draft = os.path.join(os.path.dirname(target), f".margins-{secrets.token_hex(8)}")
+        try:
+            with open(draft, "xb") as stream:
+                if os.path.exists(target):
+                    shutil.copymode(target, draft)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            os.replace(draft, target)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(draft)
+    except OSError as error:
+        raise _failure("write", name, error) from error

@@ -1,0 +1,49 @@
+"""LIBSVM's data files: a line for each row, such as `-1 3:0.5 7:2`."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from margins._base import inputs
+from margins._base.arrays import Floats, Matrix
+from margins._base.errors import InputError
+from margins._base.files import FilePath, name_of
+from margins._io import sparse_lines, text
+
+
+def read_libsvm(path: FilePath) -> tuple[Matrix, Floats]:
+    """The rows X, as a CSR array, and the labels y. The file may be .gz, .bz2 or .xz.
+
+    Indices count from 1, unless the file uses index 0. To read training and test rows alike, use
+    `read_libsvm_files`.
+    """
+    return read_libsvm_files([path])[0]
+
+
+def read_libsvm_files(paths: Iterable[FilePath]) -> list[tuple[Matrix, Floats]]:
+    """(X, y) for each file, all with the same first index and the same width."""
+    if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
+        raise InputError("read_libsvm_files takes a list of paths. For one, use read_libsvm.")
+    files = [read_lines(path) for path in paths]
+    first = min((file.first_index for file in files), default=1)
+    last = max((file.last_index for file in files), default=0)
+    return [(file.matrix(first, last), file.heads[:, 0]) for file in files]
+
+
+def read_lines(path: FilePath) -> sparse_lines.Lines:
+    """A data file, with its indices as they stand."""
+    with text.opened(path) as stream:
+        lines = sparse_lines.read(stream, name_of(path))
+    if not len(lines.heads):
+        raise InputError(f"{name_of(path)} has no rows. Give a file with at least one.")
+    return lines
+
+
+def write_libsvm(X: Any, y: Any, path: FilePath) -> None:
+    """Write rows and numeric labels so that `read_libsvm` returns exactly the same values.
+
+    A name that ends in .gz, .bz2 or .xz is compressed. A failure leaves an older file whole.
+    """
+    rows = inputs.matrix(X, copy=False)
+    labels = inputs.vector(y, "y", rows.shape[0])
+    text.write(path, sparse_lines.lines(labels[:, None], rows, first_index=1))
