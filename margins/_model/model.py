@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from margins._base import inputs
 from margins._base.arrays import Floats, Labels, Matrix
 from margins._base.errors import InputError
+from margins._model.calibration import Calibration, Classifier
 from margins._model.functions import Function
+from margins._model.preprocessing import Preprocessing, require_width
 from margins._model.rules import Rule
 
 
@@ -18,6 +22,13 @@ class Model:
     _rule: Rule
     columns: tuple[str, ...] | None = None
     """The names of the training columns. A data frame's columns are matched to them."""
+    _preprocessing: Preprocessing | None = None
+    _calibration: Calibration | None = None
+    _target: str | None = None
+    """The name of the column that `margins train` learned to predict."""
+    _first_index: int | None = None
+    """For a model made from LIBSVM's files, the index that they give to the first column. An
+    absent feature is 0 there, so such a model takes rows of any width."""
 
     @property
     def classes(self) -> Labels | None:
@@ -26,32 +37,58 @@ class Model:
 
     def decision_function(self, X: Any) -> Floats:
         """f(x) for each row; with several classes, a column for each subproblem."""
-        return self._function(checked_rows(X, self._function.width, self.columns))
+        if self._preprocessing is None:
+            return self._function(checked_rows(X, self._function.width, self.columns))
+        return self._function(self._preprocessing(_by_name(X, self.columns), self.columns))
 
     def predict(self, X: Any) -> Labels:
-        """The label, the regression value, or +1 (inside) and −1 (outside), for each row."""
-        return self._rule(self.decision_function(X))
+        """The label, the regression value, or +1 (inside) and −1 (outside), for each row.
+
+        A model that has probabilities predicts the most probable class.
+        """
+        return self._predictions(self.decision_function(X))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each of `classes`, a row per row."""
+        return self._probabilities(self.decision_function(X))
 
     def __repr__(self) -> str:
         classes = "" if self.classes is None else f", classes {self.classes.tolist()}"
-        return f"<Model of {self._function.width} features{classes}>"
+        return f"<Model of {self._width} features{classes}>"
+
+    @property
+    def _width(self) -> int:
+        """The number of columns that X must have."""
+        return (self._preprocessing or self._function).width
+
+    def _predictions(self, decision: Floats) -> Labels:
+        if self._calibration is None or self.classes is None:
+            return self._rule(decision)
+        return np.asarray(self.classes[self._probabilities(decision).argmax(axis=1)])
+
+    def _probabilities(self, decision: Floats) -> Floats:
+        if self._calibration is None or not isinstance(self._rule, Classifier):
+            raise InputError(
+                "this model has no probabilities. Train a classifier with probability=True, as in "
+                "tune(X, y, probability=True), or use decision_function."
+            )
+        return self._calibration(decision, self._rule)
 
 
 def checked_rows(X: Any, width: int, columns: tuple[str, ...] | None) -> Matrix:
     """New rows, in the training data's order of columns."""
-    names = inputs.column_names(X)
-    if columns and names:
-        missing = [name for name in columns if name not in names]
-        if missing:
-            raise InputError(
-                f"X lacks the training columns {missing[:10]}. Columns match by name: add or "
-                "rename them."
-            )
-        X = X[list(columns)]
-    rows = inputs.matrix(X, copy=False)
-    if rows.shape[1] != width:
-        raise InputError(
-            f"X has {rows.shape[1]} columns, but the model was trained on {width}. Give it the "
-            "same features (read_libsvm_files reads several files at one width)."
-        )
+    rows = inputs.matrix(_by_name(X, columns), copy=False)
+    require_width(rows, width)
     return rows
+
+
+def _by_name(X: Any, columns: tuple[str, ...] | None) -> Any:
+    names = set(inputs.column_names(X) or ())
+    if not (columns and names):
+        return X
+    if missing := [name for name in columns if name not in names]:
+        raise InputError(
+            f"X lacks the training columns {missing[:10]}. Columns match by name: add or rename "
+            "them."
+        )
+    return X[list(columns)]

@@ -1,0 +1,108 @@
+"""Probabilities from decision values, by Platt's sigmoid."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from margins._base.arrays import Floats, Indices
+from margins._base.errors import InputError
+from margins._base.threads import spans
+from margins._model.rules import Largest, Sign, Vote
+
+Classifier = Sign | Vote | Largest
+
+_LEAST_SLOPE = 1e-3  # for standardised scores: a larger f never makes its class less probable
+_SUREST_PAIR = 1e-7  # pairwise probabilities stay this far from 0 and 1, so coupling is unique
+_NEWTON_STEPS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """P(positive) = 1/(1 + exp(−slope·f − offset)), for each decision function."""
+
+    slope: Floats
+    offset: Floats
+
+    def __post_init__(self) -> None:
+        if self.slope.shape != self.offset.shape:
+            raise InputError("the parts of the calibration do not fit together. Train again.")
+
+    def __call__(self, decision: Floats, rule: Classifier) -> Floats:
+        """The probability of each class, a row per row."""
+        logits, k = self.slope * decision + self.offset, len(rule.classes)
+        if isinstance(rule, Sign):
+            return _sigmoid(np.column_stack([-logits, logits]))
+        if isinstance(rule, Largest):
+            logs = -np.logaddexp(0, -logits)
+            shares = np.exp(logs - logs.max(axis=1, keepdims=True))
+            return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+        later = np.clip(_sigmoid(logits), _SUREST_PAIR, 1 - _SUREST_PAIR)
+        return np.vstack([_coupled(later[s], k) for s in spans(len(later), 2**20 // k**2)])
+
+
+def _sigmoid(logits: Floats) -> Floats:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
+
+def _coupled(later: Floats, k: int) -> Floats:
+    """The p that minimises Σᵢⱼ (rⱼᵢ pᵢ − rᵢⱼ pⱼ)² with Σp = 1, for rᵢⱼ = P(i | i or j).
+
+    This is the second method of Wu, Lin and Weng (2004). The sum is pᵀQp, so Qp is a constant
+    vector, and so is (Q + 11ᵀ)p, whose matrix is invertible even where the r agree exactly.
+    """
+    i, j = np.triu_indices(k, 1)
+    r = np.zeros((len(later), k, k))
+    r[:, j, i], r[:, i, j] = later, 1 - later
+    Q = -r * r.transpose(0, 2, 1)
+    Q[:, np.arange(k), np.arange(k)] = np.square(r).sum(axis=1)
+    p = np.maximum(np.linalg.solve(Q + 1, np.ones(k)), 0)
+    return np.asarray(p / p.sum(axis=1, keepdims=True))
+
+
+def fit_calibration(
+    decision: Floats, codes: Indices, rule: Classifier, weights: Floats
+) -> Calibration:
+    """Fit a sigmoid to each column of out-of-fold decision values, for rows of classes `codes`."""
+    classes, columns = range(len(rule.classes)), decision.reshape(len(codes), -1).T
+    pairs = [(None, j) for j in classes] if isinstance(rule, Largest) else combinations(classes, 2)
+    fitted = []
+    for f, (i, j) in zip(columns, pairs, strict=True):
+        rows = (weights > 0) & (True if i is None else (codes == i) | (codes == j))
+        fitted.append(_platt(f[rows], codes[rows] == j, weights[rows]))
+    slope, offset = (
+        np.array(part).reshape(decision.shape[1:]) for part in zip(*fitted, strict=True)
+    )
+    return Calibration(slope, offset)
+
+
+def _platt(f: Floats, positive: Floats, weights: Floats) -> tuple[float, float]:
+    """The slope and offset of greatest likelihood, by Newton's method."""
+    # Platt's targets stop short of 0 and 1, which keeps the slope finite on separated scores.
+    ups, downs = np.count_nonzero(positive), np.count_nonzero(positive == 0)
+    targets = np.where(positive, (ups + 1) / (ups + 2), 1 / (downs + 2))
+    shares = weights / weights.sum()
+    mean = float(shares @ f)
+    spread = max(float(np.sqrt(shares @ np.square(f - mean))), 1e-6 * abs(mean)) or 1.0
+    A = np.column_stack([(f - mean) / spread, np.ones(len(f))])
+
+    def loss(x: Floats) -> float:
+        return float(shares @ (np.logaddexp(0, A @ x) - targets * (A @ x)))
+
+    def minimum(x: Floats, free: slice) -> Floats:
+        for _ in range(_NEWTON_STEPS):
+            p, step = _sigmoid(A @ x), np.zeros(2)
+            gradient = (shares * (p - targets)) @ A
+            hessian = A.T @ (A * (shares * p * (1 - p))[:, None]) + 1e-12 * np.eye(2)
+            step[free] = -np.linalg.solve(hessian[free, free], gradient[free])
+            if -gradient @ step < 1e-15:
+                break
+            while loss(x + step) > loss(x) + 1e-4 * gradient @ step and np.abs(step).max() > 1e-12:
+                step /= 2
+            x = x + step
+        return x
+
+    x = minimum(np.zeros(2), slice(0, 2))
+    if x[0] < _LEAST_SLOPE:  # the loss is convex, so the best slope allowed is the least
+        x = minimum(np.array([_LEAST_SLOPE, 0.0]), slice(1, 2))
+    return x[0] / spread, x[1] - x[0] * mean / spread

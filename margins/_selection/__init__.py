@@ -1,0 +1,1 @@
+"""Judging models on held-out rows, and choosing their settings that way."""
