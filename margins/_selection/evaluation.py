@@ -1,0 +1,106 @@
+"""How well a model predicts rows whose answers are known."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Floats, Indices, Labels, frozen
+from margins._base.errors import InputError
+from margins._selection.metrics import Misses, Tally
+from margins._selection.predictors import common_codes, predictions, task_of_predictor
+from margins._selection.targets import REGRESSION
+from margins._selection.text import aligned
+
+MOST_LABELS = 5000
+"""The confusion matrix then takes 200 MB."""
+_PRINTED_CLASSES = 30  # a wider confusion matrix cannot be read as text
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassFigures:
+    """A classifier's results. Each array follows the order of `classes`."""
+
+    accuracy: float
+    error: float
+    balanced_accuracy: float
+    """The mean recall of the classes that occur in y."""
+    baseline: float
+    """The accuracy of always answering the commonest class in y."""
+    classes: Labels
+    confusion: Indices
+    """How many rows of the class of row i were given the class of column j."""
+    precision: Floats
+    recall: Floats
+    f1: Floats
+
+    def __repr__(self) -> str:
+        counts, labels = self.confusion.sum(axis=1), self.classes.tolist()
+        figures = np.char.mod("%.4f", np.column_stack([self.precision, self.recall, self.f1]))
+        shown = len(labels) if len(labels) <= _PRINTED_CLASSES else 0
+        rows = [
+            ["class", "rows", "precision", "recall", "f1", *(f"as {c}" for c in labels[:shown])]
+        ]
+        for k, label in enumerate(labels):
+            rows.append([label, counts[k], *figures[k], *self.confusion[k, :shown]])
+        return (
+            f"accuracy {self.accuracy:.2%} ({self.confusion.trace()} of {counts.sum()} rows), "
+            f"error {self.error:.2%}\nalways answering {labels[counts.argmax()]} scores "
+            f"{self.baseline:.2%}\n{aligned(rows)}"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class RegressionFigures:
+    """A regression's errors, in the units of y."""
+
+    mae: float
+    rmse: float
+    r2: float
+    """1 − (rmse/baseline)², or NaN where y is constant."""
+    baseline: float
+    """The root mean squared error of always answering the mean of y."""
+
+    def __repr__(self) -> str:
+        return (
+            f"root mean squared error {self.rmse:.6g}, mean absolute error {self.mae:.6g}, "
+            f"R² {self.r2:.4f}\nalways answering the mean has a root mean squared error of "
+            f"{self.baseline:.6g}"
+        )
+
+
+def evaluate(model: Any, X: Any, y: Any) -> ClassFigures | RegressionFigures:
+    """The error, confusion matrix and per-class figures of a classifier, or a regression's errors.
+
+    `model` is a solution, a model, or anything else with `predict`.
+    """
+    predicted = predictions(model, X)
+    n = len(predicted)
+    labels, codes = inputs.labels(y, n)
+    if task_of_predictor(model, labels[codes], predicted) == REGRESSION:
+        misses = Misses.of(
+            inputs.vector(y, "y", n), inputs.floats(predicted, "the prediction"), np.ones(n)
+        )
+        return RegressionFigures(
+            misses.mae, math.sqrt(misses.mse), misses.r2, math.sqrt(misses.variance)
+        )
+    classes, actual, given = common_codes(labels[codes], predicted)
+    if (k := len(classes)) > MOST_LABELS:
+        raise InputError(
+            f"y and the predictions have {k:,} labels, and the limit is {MOST_LABELS:,}. Check "
+            "that y holds this classifier's labels."
+        )
+    tally = Tally.of(actual, given, np.ones(n), k)
+    return ClassFigures(
+        accuracy=tally.accuracy,
+        error=float(np.mean(actual != given)),
+        balanced_accuracy=tally.balanced_accuracy,
+        baseline=float(tally.actual.max() / n),
+        classes=frozen(classes),
+        confusion=frozen(np.bincount(actual * k + given, minlength=k * k).reshape(k, k)),
+        precision=frozen(tally.precision),
+        recall=frozen(tally.recall),
+        f1=frozen(tally.f1),
+    )

@@ -1,0 +1,85 @@
+"""Splitting rows into training and test folds."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Indices
+from margins._base.errors import InputError
+from margins._selection.targets import Targets
+
+MOST_REPEATS = 1000
+
+
+class Fold(NamedTuple):
+    train: Indices
+    test: Indices
+
+
+def split(
+    X: Any, targets: Targets, folds: Any, seed: Any, groups: Any, repeats: Any = 1
+) -> list[Fold]:
+    """Shuffled folds, stratified by class, or those of a splitter. Rows of weight 0 are in none.
+
+    `folds` is a number, a scikit-learn splitter, or (training rows, test rows) pairs.
+    """
+    n = len(targets.values)
+    seed = inputs.whole(seed, "seed", least=0, most=2**32 - 1)
+    repeats = inputs.whole(repeats, "repeats", most=MOST_REPEATS)
+    groups = None if groups is None else _numbered(groups, n)
+    if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
+        return _shuffled(targets, inputs.whole(folds, "folds", least=2), seed, groups, repeats)
+    if repeats > 1:
+        raise InputError(
+            "repeats needs a number of folds. Use a splitter that repeats, or a number."
+        )
+    if not hasattr(folds, "split") and groups is not None:
+        raise InputError("groups cannot change folds that are listed row by row. Drop one of them.")
+    try:
+        pairs = folds.split(X, targets.y, groups) if hasattr(folds, "split") else folds
+        found = [Fold(*(_weighted(rows, targets) for rows in pair)) for pair in pairs]
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(
+            f"folds could not split the rows ({error}). Give a number, a scikit-learn splitter "
+            "that suits y and groups, or pairs of training rows and test rows."
+        ) from error
+    if not found or not all(len(rows) for fold in found for rows in fold):
+        raise InputError("folds leaves no rows to train on or to test on. Give other folds.")
+    return found
+
+
+def _numbered(groups: Any, n: int) -> Indices:
+    given = inputs.per_row(groups, "groups", n)
+    try:
+        return inputs.labels(given, n)[1]
+    except InputError:
+        raise InputError("groups has a gap, or mixes types. Give every row a group.") from None
+
+
+def _weighted(rows: Any, targets: Targets) -> Indices:
+    chosen = np.unique(np.arange(len(targets.weights))[np.asarray(rows)])
+    return np.asarray(chosen[targets.weights[chosen] > 0])
+
+
+def _shuffled(targets: Targets, count: int, seed: int, groups: Any, repeats: int) -> list[Fold]:
+    from sklearn import model_selection
+
+    used = targets.used
+    values, groups = targets.values[used], None if groups is None else groups[used]
+    units, name = (len(used), "rows") if groups is None else (len(np.unique(groups)), "groups")
+    if count > units:
+        raise InputError(f"folds is {count}, but there are only {units} {name}. Use fewer folds.")
+    stratified = targets.classes is not None and np.bincount(values).max() >= count
+    kind = f"{'Stratified' * bool(stratified)}{'Group' * (groups is not None)}KFold"
+    random = np.random.RandomState(seed)
+    splitter = getattr(model_selection, kind)(count, shuffle=True, random_state=random)
+    with warnings.catch_warnings():
+        # A class with fewer rows than folds is simply absent from some test folds.
+        warnings.filterwarnings("ignore", "The least populated class")
+        pairs = [pair for _ in range(repeats) for pair in splitter.split(used, values, groups)]
+    if not all(len(test) for _, test in pairs):
+        raise InputError(f"the groups are too uneven to fill {count} folds. Use fewer folds.")
+    return [Fold(used[train], used[test]) for train, test in pairs]

@@ -1,0 +1,57 @@
+"""Asking any predictor, ours or another library's, for its answers."""
+
+from typing import Any
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Indices, Labels
+from margins._base.errors import InputError
+from margins._model.model import Model
+from margins._model.rules import Value
+from margins._selection.targets import CLASSIFICATION, REGRESSION, guessed_task
+
+
+def predictions(predictor: Any, X: Any, method: str = "predict") -> Labels:
+    """What the predictor's method gives for each row of X."""
+    source = predictor if hasattr(predictor, method) else getattr(predictor, "model", None)
+    if not hasattr(source, method):
+        raise InputError(
+            f"{predictor!r} has no {method} method. Give a solution (call solve() on a problem), "
+            "a model, or a fitted estimator."
+        )
+    return inputs.per_row(getattr(source, method)(X), f"the result of {method}", row_count(X))
+
+
+def row_count(X: Any) -> int:
+    """The number of rows, whatever they hold."""
+    if not (shape := X.shape if hasattr(X, "shape") else inputs.as_array(X, "X").shape):
+        raise InputError(f"X is {X!r}, which has no rows. Give an array, a list or a data frame.")
+    return int(shape[0])
+
+
+def task_of_predictor(predictor: Any, y: Labels, predicted: Labels) -> str:
+    """What the predictor says that it is, or else what its answers and y look like."""
+    model = getattr(predictor, "model", predictor)
+    if isinstance(model, Model):
+        return REGRESSION if isinstance(model._rule, Value) else CLASSIFICATION
+    if hasattr(predictor, "classes_") or (np.isin(predicted, y).all() and y.dtype.kind != "f"):
+        return CLASSIFICATION
+    return guessed_task(*inputs.labels(np.concatenate([y, predicted]), len(y) + len(predicted)))[0]
+
+
+def common_codes(actual: Labels, predicted: Labels) -> tuple[Labels, Indices, Indices]:
+    """The labels that occur in either, and the position among them of each entry of both."""
+    parts = [inputs.labels(part, len(part)) for part in (actual, predicted)]
+    (known, known_codes), (given, given_codes) = parts
+    if (known.dtype.kind in "biuf") != (given.dtype.kind in "biuf"):
+        raise InputError(
+            f"y has labels such as {known.tolist()[0]!r}, but the model predicts labels such as "
+            f"{given.tolist()[0]!r}. Give y in the type that the model was trained on."
+        )
+    classes = np.union1d(known, given)
+    return (
+        classes,
+        classes.searchsorted(known)[known_codes],
+        classes.searchsorted(given)[given_codes],
+    )
