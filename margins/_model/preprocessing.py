@@ -84,8 +84,7 @@ class Preprocessing:
 
     def report(self, columns: Columns) -> None:
         """Warn of every value that is not used as it stands."""
-        if gaps := columns.gaps():
-            warn(f"missing numbers were filled with their column's training mean: {_brief(gaps)}.")
+        report_gaps(columns)
         unseen = []
         for k, places in enumerate(self._places(columns)):
             if codes := columns.codes[k][places < 0].tolist():
@@ -106,6 +105,12 @@ class Preprocessing:
             position = {category: k for k, category in enumerate(known)}
             places.append(np.array([position.get(category, -1) for category in met])[codes])
         return places
+
+
+def report_gaps(columns: Columns) -> None:
+    """Warn of the numbers that are missing."""
+    if gaps := columns.gaps():
+        warn(f"missing numbers were filled with their column's training mean: {_brief(gaps)}.")
 
 
 def require_width(rows: Matrix, width: int) -> None:

@@ -1,0 +1,183 @@
+"""Fitting one setting: from raw rows to a model that carries its preprocessing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Floats, Indices, Matrix
+from margins._base.errors import InputError
+from margins._base.kernels import Kernel, Precomputed
+from margins._model.calibration import Classifier, fit_calibration
+from margins._model.columns import Columns
+from margins._model.model import Model
+from margins._model.preprocessing import Preprocessing, report_gaps
+from margins._multiclass import Multiclass
+from margins._problems.classification import Classification
+from margins._problems.regression import Regression
+from margins._problems.soft_margin import SoftMargin
+from margins._selection.folds import Fold, split
+from margins._selection.preparation import Range, checked_scale, fitted, read_columns
+from margins._selection.targets import CLASSIFICATION, REGRESSION, Targets
+from margins._solvers.run import Run, Settings
+
+FOLD_GAP = 1e-3
+"""The certified gap at which a fold stops: its score has far more noise than that."""
+
+_DEFAULTS = Settings()
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Raw rows with their targets, and the range that their numbers are to be scaled to."""
+
+    columns: Columns
+    targets: Targets
+    scale: Range
+
+    @staticmethod
+    def read(X: Any, y: Any, *, scale: Any, categorical: Any, **about_y: Any) -> "Data":
+        scale, columns = checked_scale(scale), read_columns(X, categorical)
+        targets = Targets.read(y, len(columns), **about_y)
+        report_gaps(columns)
+        return Data(columns, targets, scale)
+
+    def preprocessing(self, rows: Indices) -> Preprocessing:
+        """The preprocessing that these training rows give."""
+        return fitted(self.columns[rows], self.targets.weights[rows], self.scale)
+
+    def features(self, rows: Indices) -> Matrix:
+        """Every row, preprocessed as for a model that was trained on these."""
+        return self.preprocessing(rows).apply(self.columns)
+
+    def problem(self, X: Matrix, learner: Any, arguments: dict[str, Any]) -> Any:
+        """The learner's problem on the preprocessed rows X."""
+        targets = self.targets
+        if isinstance(arguments.get("kernel"), Precomputed) and self.scale is not None:
+            raise InputError("precomputed kernel values cannot be scaled. Pass scale=None.")
+        if targets.class_weight is not None or (targets.weights != 1).any():
+            arguments = {**arguments, "sample_weight": targets.training_weights(targets.used)}
+        learner = learner or (Regression if targets.classes is None else SoftMargin)
+        if unknown := sorted(arguments.keys() - learner.__dataclass_fields__.keys()):
+            raise InputError(f"{learner.__name__} takes no {unknown[0]}. Drop it.")
+        if targets.classes is not None and len(targets.classes) > 2:
+            return Multiclass(X, targets.y, learner=learner, **arguments)
+        return learner(X, targets.y, **arguments)
+
+    def fit(
+        self, learner: Any, arguments: dict[str, Any], folds: list[Fold] | None, settings: Settings
+    ) -> "Trained":
+        """Fit to all rows. With `folds`, also calibrate on their held-out decision values."""
+        preprocessing = self.preprocessing(self.targets.used)
+        problem = self.problem(preprocessing.apply(self.columns), learner, arguments)
+        solution = _solved(problem, settings)
+        model = replace(solution.model, columns=self.columns.names, _preprocessing=preprocessing)
+        if folds is not None:
+            model = _calibrated(model, problem, self.targets, folds, self.features, settings)
+        return Trained(model, solution, self.targets.notes)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A model for raw rows, and the solution on preprocessed rows that it came from."""
+
+    model: Model
+    solution: Any
+    notes: tuple[str, ...]
+
+
+def train(
+    X: Any,
+    y: Any,
+    *,
+    learner: Any = None,
+    task: str = "auto",
+    scale: Any = (-1, 1),
+    categorical: Any = None,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    probability: bool = False,
+    folds: Any = 5,
+    seed: int = 0,
+    groups: Any = None,
+    settings: Settings = _DEFAULTS,
+    **arguments: Any,
+) -> Trained:
+    """Fit `learner(**arguments)`, which is `SoftMargin` or `Regression` by default."""
+    implied = {
+        "probability=True": CLASSIFICATION if inputs.flag(probability, "probability") else None
+    }
+    if learner is not None:
+        implied[learner.__name__] = (
+            CLASSIFICATION if issubclass(learner, Classification) else REGRESSION
+        )
+    data = Data.read(
+        X,
+        y,
+        scale=scale,
+        categorical=categorical,
+        task=task,
+        implied=implied,
+        sample_weight=sample_weight,
+        class_weight=class_weight,
+    )
+    parts = _calibration_folds(X, data.targets, folds, seed, groups) if probability else None
+    return data.fit(learner, arguments, parts, settings)
+
+
+def calibrated(
+    model: Model, problem: Any, *, folds: Any = 5, seed: int = 0, settings: Settings = _DEFAULTS
+) -> Model:
+    """The model of a classification problem, with probabilities from refits of that problem."""
+    weights = {name: getattr(problem, name, None) for name in ("sample_weight", "class_weight")}
+    targets = Targets.read(problem.y, len(problem.y), task=CLASSIFICATION, **weights)
+    parts = _calibration_folds(problem.X, targets, folds, seed, None)
+    return _calibrated(model, problem, targets, parts, lambda _: problem.X, settings)
+
+
+def taken(X: Matrix, rows: Indices, training: Indices, kernel: Kernel) -> Matrix:
+    """These rows of X, as a model that is fitted to the `training` rows alone takes them."""
+    return X[np.ix_(rows, training)] if isinstance(kernel, Precomputed) else X[rows]
+
+
+def _solved(problem: Any, settings: Settings) -> Any:
+    run = Run(settings)
+    return problem._announced(problem._solve(run, problem._large_route), run)
+
+
+def _calibration_folds(X: Any, targets: Targets, folds: Any, seed: int, groups: Any) -> list[Fold]:
+    """No more folds than the commonest class has rows, so that they can be stratified."""
+    if isinstance(folds, int):
+        folds = min(folds, max(int(np.bincount(targets.values[targets.used]).max()), 2))
+    return split(X, targets, folds, seed, groups)
+
+
+def _calibrated(
+    model: Model,
+    problem: Any,
+    targets: Targets,
+    folds: list[Fold],
+    features: Callable[[Indices], Matrix],
+    settings: Settings,
+) -> Model:
+    assert isinstance(model._rule, Classifier)
+    y, used, weights = targets.y, targets.used, targets.training_weights(targets.used)
+    settings = replace(settings, tol=max(settings.tol, FOLD_GAP), polish=False, progress=False)
+    unweighted = {"class_weight": None} if getattr(problem, "class_weight", None) else {}
+
+    def held_out(train: Indices, test: Indices) -> Floats:
+        # Every refit needs every class, so one that lies wholly in the test fold is trained on too.
+        train = np.union1d(train, used[~np.isin(targets.values[used], targets.values[train])])
+        X, changes = features(train), {"y": y[train], **unweighted}
+        if (weights != 1).any():
+            changes["sample_weight"] = weights[train]
+        refit = problem.replace(X=taken(X, train, train, problem.kernel), **changes)
+        decision = _solved(refit, settings).decision_function(taken(X, test, train, problem.kernel))
+        return np.asarray(decision).reshape(len(test), *model._function.b.shape)
+
+    decision = np.concatenate([held_out(*fold) for fold in folds])
+    rows = np.concatenate([fold.test for fold in folds])
+    codes = model._rule.classes.searchsorted(y[rows])
+    return replace(model, _calibration=fit_calibration(decision, codes, model._rule, weights[rows]))
