@@ -10,6 +10,7 @@ from margins._base.errors import InputError
 from margins._base.standard_dual import Candidate, StandardDual
 from margins._solution import Solution
 from margins._solvers import routes
+from margins._solvers.l1 import solve_l1
 from margins._solvers.run import Run, Settings
 
 _ROUTES = ("auto", "osqp", "sparse", "working_set", "highs")
@@ -36,6 +37,11 @@ def choose_route(dual: StandardDual, route: Any, warm_start: Any, settings: Sett
         else "stay within memory" if _OSQP_BYTES_PER_ENTRY * entries > settings.memory
         else None
     )  # fmt: skip
+    if direct == "highs" and warm_start is not None:
+        raise InputError(
+            "the L1 penalty with the hinge loss cannot take a warm_start, as an interior-point "
+            "method solves it. Leave warm_start out, or use loss='squared_hinge'."
+        )
     if route == "auto":
         small = gram.n <= _OSQP_ROWS and entries <= _OSQP_ENTRIES and not dual.l1
         return "osqp" if small and obstacle is None else direct
@@ -74,4 +80,7 @@ def starting_point(dual: StandardDual, warm_start: Any) -> Candidate:
 
 def solve_on(route: str, dual: StandardDual, start: Candidate, run: Run) -> None:
     """Run a route that does not go through CVXPY."""
-    routes.solve_large(dual, route, start, run)
+    if dual.l1:
+        solve_l1(dual, start, run)
+    else:
+        routes.solve_large(dual, route, start, run)

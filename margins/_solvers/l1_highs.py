@@ -1,0 +1,132 @@
+"""Route "highs": the dual of the L1 hinge, which is the linear program
+
+    minimise    pᵀβ
+    subject to  −1 ≤ Xᵀβ ≤ 1,   Σβ = s,   lo ≤ β ≤ hi
+
+The multipliers of its first rows are −w. An interior-point method and a crossover end on a vertex,
+where the zeros of w and of β are exact.
+"""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from margins._base.arrays import stored
+from margins._base.errors import InputError
+from margins._base.standard_dual import Candidate, StandardDual
+from margins._solvers.merging import Merged
+from margins._solvers.run import Run
+
+_BYTES_PER_ENTRY = 100  # HiGHS's copies of the matrix,
+_BYTES_PER_VARIABLE = 800  # and its vectors
+_POLL_SECONDS = 0.05
+_ON_BOUND = 1e-13  # in the scaled program; a degenerate vertex has rounding in place of zeros
+_OPTIONS = {
+    "output_flag": False,
+    "threads": 1,
+    "presolve": "off",  # it finds little here, and cannot be interrupted
+    "small_matrix_value": 1e-12,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "ipm_iteration_limit": 300,
+}
+
+
+def solve_hinge(dual: StandardDual, start: Candidate, run: Run) -> None:
+    """Interior point first. Where its vertex is not certified, the simplex method goes on."""
+    merged = Merged(dual)
+    program = _Program(merged.dual, run.settings.memory)
+    for solver, name in (("ipx", "HiGHS interior point"), ("simplex", "HiGHS simplex")):
+        iterations, status = program.solve(solver, run)
+        note = f"its own status: {status}"
+        if (candidate := program.answer()) is None:
+            run.record(name, iterations, np.nan, np.nan, note)
+        else:
+            run.certify(dual, merged.expand(candidate), name, iterations, note)
+        if run.proven or run.expired():
+            break
+    if not run.proven:
+        w = np.zeros(dual.gram.X.shape[1]) if start.w is None else start.w
+        run.certify(dual, Candidate(start.beta, w), "start", 0, "in case it is better")
+
+
+class _Program:
+    """The program in u = β/unit, scaled so that no entry exceeds 1 and few bounds are below 1."""
+
+    def __init__(self, dual: StandardDual, memory: int) -> None:
+        X = dual.gram.X
+        needed = _BYTES_PER_ENTRY * stored(X) * dual.size // dual.gram.n
+        needed += _BYTES_PER_VARIABLE * dual.size
+        if needed > memory + 16 * stored(X):
+            raise InputError(
+                f"route 'highs' needs about {needed:.1e} bytes for this linear program, but "
+                f"memory is {memory:.1e}. Raise memory, or use loss='squared_hinge'."
+            )
+        self.dual = dual
+        rows = sparse.csr_array(X)[dual.rows]
+        # A feature that cannot reach its bound anywhere in the box has weight 0.
+        self.features = np.flatnonzero(dual.cap @ abs(rows) > 1)
+        rows = rows[:, self.features]
+        self.sizes = np.zeros(len(self.features))
+        np.maximum.at(self.sizes, rows.indices, np.abs(rows.data))
+        rows.data /= self.sizes[rows.indices]
+        self.unit = 1 / self.sizes.max(initial=1 / np.median(dual.cap[dual.cap > 0]))
+        groups = sparse.csr_array(dual.group[:, None] == np.arange(len(dual.sums)), dtype=float)
+        columns = sparse.hstack([rows, groups], format="csr")
+
+        lp = highspy.HighsLp()
+        lp.num_col_, lp.num_row_ = columns.shape
+        lp.col_cost_ = dual.p
+        lp.col_lower_, lp.col_upper_ = dual.lo / self.unit, dual.hi / self.unit
+        lp.row_lower_ = np.append(-1 / self.sizes, dual.sums) / self.unit
+        lp.row_upper_ = np.append(1 / self.sizes, dual.sums) / self.unit
+        matrix = lp.a_matrix_
+        matrix.start_, matrix.index_, matrix.value_ = columns.indptr, columns.indices, columns.data
+        self.highs = highspy.Highs()
+        self._set(**_OPTIONS, simplex_iteration_limit=10 * sum(columns.shape) + 1000)
+        self.highs.passModel(lp)
+        self.stop = stop = threading.Event()
+        for callback in (self.highs.cbIpmInterrupt, self.highs.cbSimplexInterrupt):
+            callback.subscribe(lambda event: event.interrupt(stop.is_set()))
+
+    def _set(self, **options: Any) -> None:
+        for name, value in options.items():
+            status = self.highs.setOptionValue(name, value)
+            assert status == highspy.HighsStatus.kOk, name
+
+    def solve(self, solver: str, run: Run) -> tuple[int, str]:
+        """Run HiGHS on another thread, so that this one can hear Ctrl-C and watch the clock."""
+        self._set(solver=solver)
+        pool = ThreadPoolExecutor(1)
+        try:
+            running = pool.submit(self.highs.run)
+            while not wait([running], _POLL_SECONDS).done:
+                run.show(np.inf, 0)
+                if run.expired():
+                    self.stop.set()
+            running.result()
+        except BaseException:
+            self.stop.set()
+            raise
+        finally:
+            pool.shutdown(wait=False)
+        info = self.highs.getInfo()
+        iterations = max(info.ipm_iteration_count, 0) + max(info.simplex_iteration_count, 0)
+        return iterations, self.highs.modelStatusToString(self.highs.getModelStatus()).lower()
+
+    def answer(self) -> Candidate | None:
+        """β and w as HiGHS left them, if it left any."""
+        dual, solution = self.dual, self.highs.getSolution()
+        u, multipliers = np.array(solution.col_value), np.array(solution.row_dual)
+        if len(u) != dual.size or not np.abs(np.append(u, multipliers)).max() < 1e100:
+            return None
+        w = np.zeros(dual.gram.X.shape[1])
+        multipliers = multipliers[: len(self.features)]
+        w[self.features] = np.where(np.abs(multipliers) > _ON_BOUND, -multipliers / self.sizes, 0)
+        size = np.where(dual.sign * u > _ON_BOUND, np.abs(u) * self.unit, 0.0)
+        size = np.where(size >= (1 - _ON_BOUND) * dual.cap, dual.cap, size)
+        return Candidate(dual.sign * size + 0.0, w)
