@@ -1,7 +1,6 @@
 """Rules that turn decision values into predictions."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -47,14 +46,15 @@ class Vote:
 
     def tally(self, decision: Floats) -> tuple[Floats, Floats]:
         """The votes and the summed decision values of each class, a row per row."""
-        votes = np.zeros((len(self.classes), len(decision)))
-        sums = np.zeros_like(votes)
-        pairs = combinations(range(len(self.classes)), 2)
-        for values, (i, j) in zip(np.ascontiguousarray(decision.T), pairs, strict=True):
-            votes[j] += values > 0
-            votes[i] += values <= 0
-            sums[j] += values
-            sums[i] -= values
+        k = len(self.classes)
+        votes, sums = np.zeros((2, k, len(decision)))
+        ends = np.cumsum(np.arange(k - 1, 1, -1))
+        for i, later in enumerate(np.split(np.ascontiguousarray(decision.T), ends)):
+            lost = later > 0  # class i against each later class
+            votes[i + 1 :] += lost
+            votes[i] += len(later) - lost.sum(axis=0)
+            sums[i + 1 :] += later
+            sums[i] -= later.sum(axis=0)
         return votes.T, sums.T
 
     def __call__(self, decision: Floats) -> Labels:
