@@ -9,6 +9,7 @@ import numpy as np
 from margins._base.arrays import Floats, Indices, Labels, Matrix, frozen
 from margins._base.errors import InputError
 from margins._base.kernels import Kernel
+from margins._base.tables import html_table
 from margins._certificate.certificate import Certificate
 from margins._model.model import Model
 
@@ -69,6 +70,8 @@ class Training:
     """The variables of the standard dual, where the problem has one."""
     capacity: float
     """The sum of the upper bounds on |β|."""
+    history: tuple[tuple[float, float], ...]
+    """(seconds, the solver's estimate of the gap), along the way."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,6 +152,9 @@ class Solution:
 
     def __str__(self) -> str:
         return "\n".join(f"{name:<16} {value}" for name, value in self._summary())
+
+    def _repr_html_(self) -> str:
+        return html_table(None, self._summary())
 
     def _summary(self) -> list[tuple[str, str]]:
         def brief(values: Any) -> str:

@@ -61,3 +61,33 @@ def blobs(n, d, *, seed=0, gap=1.0):
     random = np.random.default_rng(seed)
     y = np.where(np.arange(n) % 2, 1, -1)
     return random.standard_normal((n, d)) + gap * y[:, None] / np.sqrt(d), y
+
+
+def _learners():
+    X, y = blobs(41, 3)
+    t, rbf = np.sin(X[:, 0]) + X[:, 1] / 2, mg.RBF(gamma=0.5)
+    return {
+        "hard": mg.HardMargin(X + 2 * y[:, None], y),
+        "hard, rbf": mg.HardMargin(X, y, kernel=rbf),
+        "soft": mg.SoftMargin(X + 20, y, sample_weight=np.arange(41) % 3),
+        "soft, polynomial": mg.SoftMargin(X, y, kernel=mg.Polynomial(2, coef0=1), C=0.3),
+        "no intercept": mg.SoftMargin(X, y, fit_intercept=False),
+        "squared hinge": mg.SoftMargin(X, y, loss="squared_hinge", class_weight={1: 2}),
+        "squared hinge, rbf": mg.SoftMargin(X, y, loss="squared_hinge", kernel=rbf),
+        "l1": mg.SoftMargin(X, y, penalty="l1"),
+        "l1, squared hinge": mg.SoftMargin(X, y, penalty="l1", loss="squared_hinge"),
+        "nu": mg.NuMargin(X, y, nu=0.7),
+        "nu, rbf": mg.NuMargin(X, y, kernel=rbf),
+        "regression": mg.Regression(X, t),
+        "regression, rbf": mg.Regression(X, t, kernel=rbf, sample_weight=np.arange(41) % 3),
+        "nu regression": mg.NuRegression(X, t),
+        "nu regression, rbf": mg.NuRegression(X, t, kernel=rbf, nu=0.3),
+        "one class": mg.OneClass(X + 3, nu=0.3),
+        "one class, rbf": mg.OneClass(X, kernel=rbf),
+        "ball": mg.EnclosingBall(X, nu=0.2),
+        "ball, polynomial": mg.EnclosingBall(X, kernel=mg.Polynomial(2)),
+    }
+
+
+LEARNERS = _learners()
+"""Every learner, on small data that gives each a unique answer."""

@@ -10,6 +10,7 @@ import numpy as np
 from margins._base.arrays import ROUNDOFF, Floats, squared_norms
 from margins._base.errors import InputError
 from margins._base.kernels import Precomputed
+from margins._base.tables import aligned, html_table
 from margins._solution import Solution
 
 _ROUNDING = 1000 * ROUNDOFF  # of a long sum, against its size
@@ -27,22 +28,12 @@ class Comparison:
     """The headings, then a quantity on each line."""
 
     def __str__(self) -> str:
-        first, second = (max(len(line[k]) for line in self._table) for k in (0, 1))
-        lines = [f"{name:<{first}}   {a:<{second}}   {b}".rstrip() for name, a, b in self._table]
-        return "\n".join([*lines, "", textwrap.fill(self.verdict, 88)])
+        return f"{aligned(self._table, flush_left=True)}\n\n{textwrap.fill(self.verdict, 88)}"
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        def line(cells: tuple[str, ...], tag: str) -> str:
-            tagged = zip(("th", tag, tag), map(html.escape, cells), strict=True)
-            return "".join(f'<{t} style="text-align:left">{text}</{t}>' for t, text in tagged)
-
-        body = "".join(f"<tr>{line(cells, 'td')}</tr>" for cells in self._table[1:])
-        return (
-            f"<table><thead><tr>{line(self._table[0], 'th')}</tr></thead><tbody>{body}</tbody>"
-            f"</table><p>{html.escape(self.verdict)}</p>"
-        )
+        return f"{html_table(self._table[0], self._table[1:])}<p>{html.escape(self.verdict)}</p>"
 
 
 def compare(a: Solution, b: Solution) -> Comparison:

@@ -35,6 +35,8 @@ class Rational(float):
 
 
 def _real(value: Any) -> float:
+    if isinstance(value, Rational):
+        return value
     if isinstance(value, str) and "/" in value:
         return Rational(value.replace("−", "-").replace(" ", ""))
     return Rational(value) if isinstance(value, Fraction) else float(value)

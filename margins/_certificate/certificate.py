@@ -47,6 +47,14 @@ class Certificate:
     def _proves(self, tol: float) -> bool:
         return self.gap + self.resolution <= tol
 
+    @property
+    def _rank(self) -> tuple[float, float]:
+        """Smaller is better."""
+        doubt = self.gap + self.resolution
+        if math.isnan(doubt):  # an edited problem whose residuals allow no bound
+            return math.inf, self.primal_feasibility + self.stationarity
+        return doubt, -self.dual
+
 
 @dataclass(frozen=True, eq=False)
 class Certified:
@@ -210,7 +218,8 @@ def _dual_value(
         assert candidate.scores is not None
         scores = candidate.scores if np.array_equal(beta, candidate.beta) else dual.scores(beta)
         quadratic = float(beta @ scores) / 2
-        error = -gram.definiteness.smallest * float(beta @ beta)
+        # An indefinite kernel claims no bound, so its negative eigenvalue hides nothing.
+        error = -gram.definiteness.smallest * float(beta @ beta) * gram.definiteness.psd
         stationarity = abs(model.stretch - 1) * math.sqrt(max(2 * quadratic, 0.0))
     else:
         noise = ROUNDOFF * np.linalg.norm(beta) * gram.column_sizes  # the rounding in Xᵀβ

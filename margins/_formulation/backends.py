@@ -1,21 +1,38 @@
-"""One call of a solver through CVXPY, with its traps closed."""
+"""One call of a solver, with its traps closed."""
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from scipy import sparse
 
 from margins._base.errors import InputError
 from margins._base.lazy import cp
+from margins._base.threads import stop_if_abandoned, thread_count
+from margins._certificate.conic import Conic, Point
+
+T = TypeVar("T")
 
 LOCK = threading.RLock()
 """Hold it from a solve until its values are read. CVXPY keeps answers in the variables, which
 formulations share, and OSQP swaps the process's Ctrl-C handler while it runs."""
 
+_SHORT_WORK = 2e8  # matrix entries that the iterations of a short run may visit
 _OSQP_INTERRUPTED = 10
 _TIME_OPTION = {"OSQP": "time_limit", "CLARABEL": "time_limit", "HIGHS": "time_limit",
                 "SCS": "time_limit_secs"}  # fmt: skip
+
+
+class Choice(NamedTuple):
+    """The caller's arguments to `Formulation.solve`."""
+
+    solver: str | None = None
+    finish: bool = True
+    options: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,31 +61,169 @@ def call(
     `trusted` is False where the caller chose the solver or its options, so that a refusal is
     reported as bad input.
     """
-    options = dict(options)
-    verbose = bool(options.pop("verbose", False))
-    if seconds < math.inf:
-        if solver not in _TIME_OPTION:
-            raise InputError(f"time_limit cannot be passed to {solver}. Use its solver_options.")
-        options[_TIME_OPTION[solver]] = max(seconds, 1e-3)
     try:
         data, chain, inverse = problem.get_problem_data(
-            solver, ignore_dpp=True, solver_opts=options
+            solver, ignore_dpp=True, solver_opts=dict(options)
         )
-        raw = chain.solve_via_data(problem, data, False, verbose, options)
-    except (cp.SolverError, TypeError, ValueError) as error:
-        if trusted:
-            return Report(f"refused the problem: {error}", answered=False)
-        raise InputError(
-            f"{solver} refused the problem or its options: {error}. Check solver_options, or "
-            "leave the solver to margins."
-        ) from error
-    finally:
-        problem._solver_cache.clear()  # it holds the solver's factorization
-    if solver == "OSQP" and raw.info.status_val == _OSQP_INTERRUPTED:
-        raise KeyboardInterrupt  # OSQP has swallowed the signal, and CVXPY would call it a failure
+        raw = _solve_data(chain.solver, data, options, seconds)
+    except refusals() as error:
+        return Report(refusal(solver, error, trusted), answered=False)
     answer = chain.invert(raw, inverse)
     iterations = int(answer.attr.get("num_iters") or 0)
     if answer.status not in cp.settings.SOLUTION_PRESENT or not math.isfinite(answer.opt_val):
         return Report(answer.status, answered=False, iterations=iterations)
     problem.unpack(answer)
     return Report(answer.status, True, iterations, float(problem.value))
+
+
+def refusals() -> tuple[type[Exception], ...]:
+    """What CVXPY and the solvers raise on a problem or an option that they cannot take."""
+    return cp.SolverError, TypeError, ValueError, OverflowError
+
+
+def refusal(solver: str, error: Exception, trusted: bool) -> str:
+    """The note for a step, or an error where the caller chose the solver or its options."""
+    if trusted:
+        return f"refused the problem: {error}"
+    raise InputError(
+        f"{solver} refused the problem or its options: {str(error).rstrip('.')}. Check "
+        "solver_options, or leave the solver to margins."
+    ) from error
+
+
+def label(solver: str) -> str:
+    """The solver's name in `steps`."""
+    return "Clarabel" if solver == "CLARABEL" else solver
+
+
+def osqp_options(finish: bool, tol: float, entries: int) -> dict[str, Any]:
+    """A short, rough run where the finish will follow, and otherwise a long and tight one."""
+    iterations = int(np.clip(_SHORT_WORK / max(entries, 1), 50, 1000))
+    accuracy = 1e-4 if finish else min(tol, 1e-6) / 1000
+    return {
+        "eps_abs": accuracy,
+        "eps_rel": accuracy,
+        "max_iter": iterations if finish else 100 * iterations,
+        "polishing": False,
+        # Each change of OSQP's step size is a new factorization, which a short run cannot repay.
+        "adaptive_rho": not finish or iterations == 1000,
+    }
+
+
+def call_conic(
+    conic: Conic, dims: Any, solver: str, options: Mapping[str, Any], seconds: float, trusted: bool
+) -> tuple[Report, Point | None]:
+    """Solve a conic form. Where the solver finds no optimum, the point holds its rays."""
+    from cvxpy.reductions.solvers import defines
+
+    P, A, b, zero = conic.P, conic.A, conic.b, conic.cones.zero
+    if solver == "OSQP":
+        interface = defines.SOLVER_MAP_QP[solver]
+        data = {"P": P, "q": conic.q, "A": A[:zero], "b": b[:zero], "F": A[zero:], "G": b[zero:]}
+    else:
+        interface = defines.SOLVER_MAP_CONIC[solver]
+        data = {"P": P, "c": conic.q, "A": A, "b": b, "dims": dims}
+    try:
+        raw = _solve_data(interface, data, options, seconds)
+    except refusals() as error:
+        return Report(refusal(solver, error, trusted), answered=False), None
+    if solver == "OSQP":
+        status, iterations, x, z = raw.info.status, raw.info.iter, raw.x, raw.y
+        if "infeasible" in status:
+            x, z = raw.dual_inf_cert, raw.prim_inf_cert
+    elif solver == "SCS":
+        status, iterations, x, z = raw["info"]["status"], raw["info"]["iter"], raw["x"], raw["y"]
+    else:
+        status, iterations, x, z = str(raw.status), raw.iterations, raw.x, raw.z
+    answered = not any(word in status.lower() for word in ("infeasible", "unbounded"))
+    x, z = np.array(x, dtype=float), np.array(z, dtype=float)
+    if answered and not np.abs(np.append(x, z)).max() < 1e100:
+        return Report(status, False, iterations), None
+    x, z = (np.where(np.abs(part) < 1e100, part, 0.0) for part in (x, z))
+    return Report(status, answered, iterations), Point(x, z)
+
+
+def _solve_data(
+    interface: Any, data: dict[str, Any], options: Mapping[str, Any], seconds: float
+) -> Any:
+    """The solver's raw result, from CVXPY's interface to it and data in that interface's form."""
+    solver, options = interface.name(), dict(options)
+    verbose = bool(options.pop("verbose", False))
+    if seconds < math.inf:
+        if solver not in _TIME_OPTION:
+            raise ValueError("margins cannot pass time_limit to it")
+        key = _TIME_OPTION[solver]
+        options[key] = min(max(seconds, 1e-3), options.get(key, math.inf))
+    if solver == "CLARABEL":
+        options.setdefault("max_threads", thread_count())
+        settings = interface.parse_solver_opts(verbose, options)
+        return interruptibly(lambda stop: _clarabel(data, settings, stop))
+    if solver == "OSQP":
+        return _osqp(data, {"verbose": verbose, **options})
+    return interface.solve_via_data(data, False, verbose, options)
+
+
+def _osqp(data: dict[str, Any], options: dict[str, Any]) -> Any:
+    """OSQP hears Ctrl-C while it iterates, but not while it factors: another thread does that."""
+    import osqp
+
+    def int32(matrix: Any) -> Any:
+        matrix = sparse.csc_array(matrix)
+        parts = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+        return sparse.csc_matrix(parts, shape=matrix.shape)
+
+    def set_up(stop: threading.Event) -> Any:
+        upper = np.concatenate([data["b"], data["G"]])
+        lower = np.concatenate([data["b"], np.full(len(data["G"]), -np.inf)])
+        P, A = int32(sparse.triu(data["P"])), int32(sparse.vstack([data["A"], data["F"]]))
+        solver = osqp.OSQP()
+        try:
+            solver.setup(P, data["q"], A, lower, upper, **options)
+        except osqp.OSQPException as error:
+            raise ValueError(f"its set-up failed with code {error}") from error
+        return solver
+
+    solver = interruptibly(set_up)
+    with LOCK:
+        raw = solver.solve(raise_error=False)
+    if raw.info.status_val == _OSQP_INTERRUPTED:
+        raise KeyboardInterrupt  # OSQP has swallowed the signal, and CVXPY would call it a failure
+    return raw
+
+
+def _clarabel(data: dict[str, Any], settings: Any, stop: threading.Event) -> Any:
+    """CVXPY's own call has no place for the callback that stops Clarabel."""
+    import clarabel
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+
+    q, cones = data["c"], dims_to_solver_cones(data["dims"])
+    P = sparse.triu(data.get("P", sparse.csc_array((len(q), len(q)))), format="csc")
+    try:
+        solver = clarabel.DefaultSolver(P, q, data["A"], data["b"], cones, settings)
+    except Exception as error:  # it raises the base class, on bad data and bad settings alike
+        raise ValueError(str(error)) from error
+    solver.set_termination_callback(lambda _: stop.is_set())
+    return solver.solve()
+
+
+def interruptibly(work: Callable[[threading.Event], T]) -> T:
+    """Run compiled code that is deaf to Ctrl-C in another thread, while this one listens.
+
+    `work` receives an event that is set once nobody waits for it.
+    """
+    future: Future[T] = Future()
+    stop = threading.Event()
+
+    def run() -> None:
+        try:
+            future.set_result(work(stop))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        while not wait([future], timeout=0.1).done:
+            stop_if_abandoned()
+        return future.result()
+    finally:
+        stop.set()

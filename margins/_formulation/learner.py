@@ -1,8 +1,9 @@
 """What a formulation needs from the problem that wrote it."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from margins._base.standard_dual import StandardDual
+from margins._formulation.features import PrimalSpace
 from margins._solution import Solution
 from margins._solvers.run import Run
 
@@ -14,6 +15,8 @@ class Learner(Protocol):
     def _standard(self) -> StandardDual: ...
 
     def _legend(self) -> str: ...
+
+    def _decision(self, space: PrimalSpace, X: Any) -> Any: ...
 
     def _check_solvable(self, run: Run) -> None: ...
 

@@ -14,33 +14,31 @@ from margins._base.arrays import stored
 from margins._base.errors import SolverError
 from margins._base.standard_dual import Candidate, StandardDual
 from margins._formulation import backends
+from margins._formulation.backends import Choice
 from margins._formulation.program import Program
 from margins._solvers import active_set
+from margins._solvers.l1 import solve_l1
 from margins._solvers.routes import LONG_FINISH, cold_start, large_route, solve_large
 from margins._solvers.run import Run
 
-_SHORT_WORK = 2e8  # matrix entries that the iterations of a short run may visit
 _CLARABEL_ENTRIES = 1_000_000  # beyond this the last resort takes too long to be worth trying
 
 
 def solve_program(
-    problem: Any,
-    program: Program,
-    dual: StandardDual,
-    run: Run,
-    solver: str | None,
-    finish: bool,
-    options: Mapping[str, Any] | None,
+    problem: Any, program: Program, dual: StandardDual, choice: Choice, run: Run
 ) -> str:
     """Solve an unedited program, leave the answer in `run`, and return the name of the route."""
-    name = "OSQP" if solver is None else backends.solver_name(solver)
-    finish = finish and not dual.l1  # the L1 penalty has no quadratic dual to finish on
+    name = choice.solver or "OSQP"
     entries = stored(dual.gram.X) if dual.gram.linear else dual.gram.n**2
-    settings = {**_defaults(name, finish, run.settings.tol, entries), **(options or {})}
-    chosen = solver is not None or bool(options)
-    candidate = _stage(problem, program, dual, run, name, settings, trusted=not chosen)
-    if finish:
+    osqp = backends.osqp_options(choice.finish, run.settings.tol, entries) if name == "OSQP" else {}
+    options, trusted = {**osqp, **(choice.options or {})}, not (choice.solver or choice.options)
+    candidate = _stage(problem, program, dual, run, name, options, trusted)
+    if choice.finish:
         run.best = None  # a raw answer has no exact zeros, so it must not be the one that stands
+    if choice.finish and dual.l1:  # it has no quadratic dual to finish on
+        w = None if candidate is None else candidate.w
+        solve_l1(dual, Candidate(cold_start(dual).beta, w), run)
+    elif choice.finish:
         _finish(dual, candidate, run)
         if not run.proven and not run.expired():
             assert run.best is not None
@@ -61,21 +59,6 @@ def solve_program(
     return name.lower()
 
 
-def _defaults(solver: str, finish: bool, tol: float, entries: int) -> dict[str, Any]:
-    if solver != "OSQP":
-        return {}
-    iterations = int(np.clip(_SHORT_WORK / max(entries, 1), 50, 1000))
-    accuracy = 1e-4 if finish else min(tol, 1e-6) / 1000
-    return {
-        "eps_abs": accuracy,
-        "eps_rel": accuracy,
-        "max_iter": iterations if finish else 100 * iterations,
-        "polishing": False,
-        # Each change of OSQP's step size is a new factorization, which a short run cannot repay.
-        "adaptive_rho": not finish or iterations == 1000,
-    }
-
-
 def _stage(
     problem: Any,
     program: Program,
@@ -89,7 +72,7 @@ def _stage(
     with backends.LOCK:
         report = backends.call(problem, solver, options, run.seconds_left, trusted)
         candidate = _read(program, dual) if report.answered else None
-    label = "Clarabel" if solver == "CLARABEL" else solver
+    label = backends.label(solver)
     note = f"its own status: {report.status}"
     if candidate is None:
         run.record(label, report.iterations, math.nan, math.nan, note)
@@ -110,7 +93,10 @@ def _read(program: Program, dual: StandardDual) -> Candidate | None:
         alpha = np.concatenate([variable.value for variable in variables.values()])
     if not np.abs(alpha).max() < 1e100:
         return None
-    return Candidate(dual.sign * alpha / dual.scale, w, b)
+    beta = dual.sign * alpha / dual.scale
+    if dual.l1 and w is None:  # the multipliers of |Xᵀβ| ≤ 1 are |w|
+        w = program.constraints["correlation"].cvxpy.dual_value * np.sign(dual.weights(beta))
+    return Candidate(beta, w, b)
 
 
 def _finish(dual: StandardDual, candidate: Candidate | None, run: Run) -> None:

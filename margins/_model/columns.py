@@ -16,9 +16,10 @@ from margins._base.errors import InputError
 MISSING = ""
 """The category of a missing value."""
 
-_WORDS = {"true": 1, "false": 0} | dict.fromkeys(
-    ("", "?", "na", "n/a", "nan", "null", "none", "<na>", "nat"), math.nan
-)
+GAPS = ("", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "nat")
+"""How files spell a missing value, in lower case."""
+
+_WORDS = {"true": 1, "false": 0} | dict.fromkeys((*GAPS, "none"), math.nan)
 
 
 def _parsed(value: Any) -> float | str:

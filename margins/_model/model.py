@@ -1,6 +1,6 @@
 """The model: decision functions, and a rule that reads them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,13 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Floats, Labels, Matrix
 from margins._base.errors import InputError
+from margins._base.files import FilePath
+from margins._model import storage
 from margins._model.calibration import Calibration, Classifier
 from margins._model.functions import Function
 from margins._model.preprocessing import Preprocessing, require_width
 from margins._model.rules import Rule
+from margins._model.widths import matched, resized
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,9 +40,16 @@ class Model:
 
     def decision_function(self, X: Any) -> Floats:
         """f(x) for each row; with several classes, a column for each subproblem."""
-        if self._preprocessing is None:
-            return self._function(checked_rows(X, self._function.width, self.columns))
-        return self._function(self._preprocessing(_by_name(X, self.columns), self.columns))
+        function, preprocessing = self._function, self._preprocessing
+        if self._first_index is not None:
+            X = inputs.matrix(X, copy=False)
+            if preprocessing is None or preprocessing.plain:
+                function, X = matched(function, X)
+                return function(X)
+            X = resized(X, preprocessing.width)  # scaling maps a column that was constant to 0
+        if preprocessing is None:
+            return function(checked_rows(X, function.width, self.columns))
+        return function(preprocessing(_by_name(X, self.columns), self.columns))
 
     def predict(self, X: Any) -> Labels:
         """The label, the regression value, or +1 (inside) and −1 (outside), for each row.
@@ -51,6 +61,10 @@ class Model:
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `classes`, a row per row."""
         return self._probabilities(self.decision_function(X))
+
+    def save(self, path: FilePath) -> None:
+        """Write a file that `load` reads, in this and every later release. It holds no code."""
+        storage.write(path, {field.name: getattr(self, field.name) for field in fields(self)})
 
     def __repr__(self) -> str:
         classes = "" if self.classes is None else f", classes {self.classes.tolist()}"
@@ -73,6 +87,11 @@ class Model:
                 "tune(X, y, probability=True), or use decision_function."
             )
         return self._calibration(decision, self._rule)
+
+
+def load(path: FilePath) -> Model:
+    """The model that `Model.save` wrote."""
+    return Model(**storage.read(path))
 
 
 def checked_rows(X: Any, width: int, columns: tuple[str, ...] | None) -> Matrix:

@@ -9,10 +9,10 @@ from scipy import sparse
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Matrix, shifted
 from margins._base.errors import InputError, warn
+from margins._base.tables import listed
 from margins._model.columns import MISSING, Columns, cells, entries
 
 _SPARSE_FEATURES = 8  # with more features than this for each raw column, most are zeros
-_LISTED = 8  # columns or values that a warning names
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +89,11 @@ class Preprocessing:
         for k, places in enumerate(self._places(columns)):
             if codes := columns.codes[k][places < 0].tolist():
                 texts = [columns.categories[k][code] for code in sorted(set(codes))]
-                shown = _brief(["missing" if text == MISSING else repr(text) for text in texts])
+                shown = listed(["missing" if text == MISSING else repr(text) for text in texts])
                 unseen.append(f"{len(codes)} in {columns.title(self.categorical[k])} ({shown})")
         if unseen:
             warn(
-                f"categories unseen in training count as none of the known ones: {_brief(unseen)}."
+                f"categories unseen in training count as none of the known ones: {listed(unseen)}."
             )
 
     def _places(self, columns: Columns) -> list[Indices]:
@@ -102,15 +102,17 @@ class Preprocessing:
         for known, met, codes in zip(
             self.categories, columns.categories, columns.codes, strict=True
         ):
-            position = {category: k for k, category in enumerate(known)}
-            places.append(np.array([position.get(category, -1) for category in met])[codes])
+            exact = {category: k for k, category in enumerate(known)}
+            any_case = {category.casefold(): k for category, k in exact.items()}
+            found = [exact.get(category, any_case.get(category.casefold(), -1)) for category in met]
+            places.append(np.array(found)[codes])
         return places
 
 
 def report_gaps(columns: Columns) -> None:
     """Warn of the numbers that are missing."""
     if gaps := columns.gaps():
-        warn(f"missing numbers were filled with their column's training mean: {_brief(gaps)}.")
+        warn(f"missing numbers were filled with their column's training mean: {listed(gaps)}.")
 
 
 def require_width(rows: Matrix, width: int) -> None:
@@ -120,8 +122,3 @@ def require_width(rows: Matrix, width: int) -> None:
             f"X has {rows.shape[1]} columns, but the model was trained on {width}. Give it the "
             "same features (read_libsvm_files reads several files at one width)."
         )
-
-
-def _brief(items: list[str]) -> str:
-    rest = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
-    return ", ".join(items[:_LISTED]) + rest

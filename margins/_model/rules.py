@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from margins._base.arrays import Floats, Labels
+from margins._base.arrays import Floats, Indices, Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,18 @@ class Vote:
         votes, sums = self.tally(decision)
         leading = votes == votes.max(axis=1, keepdims=True)
         return np.asarray(self.classes[np.where(leading, sums, -np.inf).argmax(axis=1)])
+
+
+@dataclass(frozen=True, eq=False)
+class RankedVote(Vote):
+    """LIBSVM's vote, in which a tie goes to the class that comes first in `order`."""
+
+    order: Indices
+    """Positions in `classes`."""
+
+    def __call__(self, decision: Floats) -> Labels:
+        votes, _ = self.tally(decision)
+        return np.asarray(self.classes[self.order[votes[:, self.order].argmax(axis=1)]])
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from margins._base import tables
 from margins._base.arrays import Floats, Indices, Labels, Matrix, frozen
 from margins._model.functions import Expansion, Hyperplane, Lookup
 from margins._model.model import Model
@@ -114,9 +115,8 @@ def scattered(values: Floats, rows: Indices, n: int) -> Floats:
 
 
 def listed(keys: list[Any]) -> str:
-    """The first few keys, and how many more there are."""
-    more = f" and {len(keys) - 5} more" if len(keys) > 5 else ""
-    return ", ".join(map(repr, keys[:5])) + more
+    """The first few keys of subproblems."""
+    return tables.listed(list(map(repr, keys)), most=5)
 
 
 def shared_support(parts: list[Part]) -> Indices:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.arrays import Floats, Matrix, frozen
+from margins._base.arrays import Floats, Mask, Matrix, frozen
 from margins._base.errors import warn
 from margins._base.kernels import Precomputed
 from margins._base.standard_dual import StandardDual
 from margins._certificate.certificate import Certified
+from margins._formulation.edited import Edited
 from margins._model.functions import Expansion, Hyperplane, Lookup
 from margins._solution import Named, Solution, Training
 from margins._solvers.run import Run, Settings
@@ -77,6 +78,10 @@ class Reading:
         """The upper bound on each row's α."""
         return self.dual.scale * self.dual.cap[: self.dual.gram.n]
 
+    @property
+    def at_cap(self) -> Mask:
+        return self.alpha >= self.caps
+
     def solution(
         self,
         run: Run,
@@ -95,9 +100,10 @@ class Reading:
             certificate = replace(certificate, dual=math.nan, gap=math.nan)
             steps = tuple(replace(step, gap=math.nan) for step in steps)
             status = "stationary" if status == "optimal" else status
-        bounded = self.alpha[self.support] >= self.caps[self.support]
+        bounded = self.at_cap[self.support]
         shared = {"w": self.w, "b": self.b, "slack": self.slack, "alpha": self.alpha}
         assert certified.candidate.scores is not None
+        edited = isinstance(certified, Edited)
         training = Training(
             learner=learner,
             side=side,
@@ -105,9 +111,10 @@ class Reading:
             scores=certified.stretch * certified.candidate.scores[: gram.n],
             radii=gram.radii,
             norm=certified.norm,
-            curvature=0.0 if dual.l1 else dual.scale,
-            beta=self.beta,
+            curvature=0.0 if dual.l1 or edited else dual.scale,
+            beta=None if edited else self.beta,
             capacity=float(dual.cap.sum()),
+            history=tuple(run.history),
         )
         return Solution(
             status=status,
@@ -131,10 +138,39 @@ class Reading:
         )
 
 
+class EditedReading(Reading):
+    """The same for an edited primal, which predicts from its own w and has its own slack."""
+
+    def __init__(
+        self, dual: StandardDual, edited: Edited, X: Matrix, columns: tuple[str, ...] | None
+    ) -> None:
+        super().__init__(dual, edited, X, columns)
+        self.edited = edited
+        self.b = float(edited.values.get("b", 0.0))
+        self.b_interval = self.b, self.b
+        self.slack = edited.values.get("slack", np.zeros(dual.gram.n))
+
+    @cached_property
+    def function(self) -> Hyperplane | Expansion | Lookup:
+        if self.edited.basis is None:
+            return super().function
+        gram, (rows, points, coefficients) = self.dual.gram, map(frozen, self.edited.basis)
+        if isinstance(gram.kernel, Precomputed):
+            return Lookup(gram.n, rows, coefficients, np.array(self.b))
+        return Expansion(gram.kernel, points, coefficients, np.array(self.b))
+
+    @property
+    def at_cap(self) -> Mask:
+        room = np.asarray(self.edited.prices.get("nonnegative_slack", ()))
+        return np.asarray(room == 0 if room.shape == self.alpha.shape else self.alpha < 0)
+
+
 def warn_unless_optimal(solution: Solution, settings: Settings) -> None:
     """Say why an answer is not "optimal", and what to do."""
     certificate, tol = solution.certificate, settings.tol
     gap = f"the certified gap is {certificate.gap:.1e}, against tol={tol:g}"
+    if math.isnan(certificate.gap):
+        gap = "there is no certified gap, as the optimality conditions are not met closely enough"
     if solution.status == "stationary":
         warn(
             "the kernel is not positive semidefinite, so this answer is a stationary point, which "

@@ -59,6 +59,9 @@ class EnclosingBall(Region):
         assert not isinstance(reading.function, Lookup)
         return Model(Ball(self.kernel, reading.function), self._rule(reading), self._columns)
 
+    def _decision(self, space: PrimalSpace, X: Any) -> Any:
+        return super()._decision(space, X) - self.kernel._diagonal(self._new_rows(X))
+
     def _own_values(self, reading: Reading) -> dict[str, Any]:
         return {
             "radius_squared": max(reading.b + reading.certified.norm**2 / 4, 0.0),

@@ -10,6 +10,7 @@ from margins._base.arrays import Floats, dense
 from margins._base.errors import NotSeparableError, SolverError
 from margins._base.lazy import cp
 from margins._base.standard_dual import StandardDual
+from margins._base.tables import named_rows
 from margins._certificate.certificate import Certified
 from margins._formulation.features import DualSpace, PrimalSpace
 from margins._formulation.program import Line, Program, program
@@ -103,6 +104,4 @@ class HardMargin(Classification):
 
 
 def _rows(chosen: np.ndarray) -> str:
-    rows = np.flatnonzero(chosen).tolist()
-    listed = ", ".join(map(str, rows[:8])) + (", …" if len(rows) > 8 else "")
-    return f"row {listed}" if len(rows) == 1 else f"rows {listed}"
+    return named_rows(np.flatnonzero(chosen).tolist())

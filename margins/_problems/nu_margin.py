@@ -1,5 +1,6 @@
 """The ν classifier."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
@@ -80,14 +81,15 @@ class NuMargin(Classification):
             sums=(-self.nu / 2, self.nu / 2),
         )
 
-    def _band(self, reading: Reading) -> float:
-        return float(reading.levels[0] - reading.levels[1]) / 2
+    def _band(self, values: Mapping[str, Any]) -> float:
+        return float(values["rho"])
 
     def _own_values(self, reading: Reading) -> dict[str, Any]:
-        return {"rho": self._band(reading)}
+        return {"rho": float(reading.levels[0] - reading.levels[1]) / 2}
 
     def _multipliers(self, reading: Reading, side: str) -> dict[str, Any]:
-        own = {"total": self._band(reading)} if side == "dual" else {"nonnegative_rho": 0.0}
+        rho = self._own_values(reading)["rho"]
+        own = {"total": rho} if side == "dual" else {"nonnegative_rho": 0.0}
         return {**reading.multipliers(side), **own}
 
     def _check_answer(self, certified: Certified, run: Run) -> None:

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -10,16 +11,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from margins._base import inputs
-from margins._base.arrays import Floats, dense, frozen
+from margins._base.arrays import Floats, Matrix, dense, frozen
 from margins._base.errors import InputError
 from margins._base.gram import Gram, require_symmetric
 from margins._base.kernels import Kernel, Linear, Precomputed, checked_kernel
 from margins._base.standard_dual import StandardDual
 from margins._certificate.certificate import Certified
+from margins._formulation.edited import Edited
 from margins._formulation.features import DualSpace, PrimalSpace
 from margins._formulation.formulation import Formulation
 from margins._formulation.program import Program
-from margins._model.model import Model
+from margins._model.model import Model, checked_rows
 from margins._problems import answers, solving
 from margins._solution import Solution
 from margins._solvers.run import Run, Settings
@@ -89,9 +91,13 @@ class Problem(ABC):
         """The dual value of each named constraint of the primal or of the dual."""
         return reading.multipliers(side)
 
-    def _band(self, reading: answers.Reading) -> float:
-        """The value of f on the margin."""
+    def _band(self, values: Mapping[str, Any]) -> float:
+        """The value of f on the margin, from the values of the variables."""
         return 1.0
+
+    def _decision(self, space: PrimalSpace, X: Any) -> Any:
+        """f at new rows, as a CVXPY expression."""
+        return space.at(self._new_rows(X))
 
     def _check_solvable(self, run: Run) -> None:  # noqa: B027 (most problems always have an answer)
         """Raise where the problem can be shown to have no answer."""
@@ -101,9 +107,18 @@ class Problem(ABC):
 
     # The user's part.
 
-    def primal(self) -> Formulation:
-        """The primal, as a CVXPY problem to read, edit or solve."""
-        space = PrimalSpace(self._gram, intercept=bool(self._standard.sums))
+    def primal(self, *, extra_points: Any = None) -> Formulation:
+        """The primal, as a CVXPY problem to read, edit or solve.
+
+        With a kernel, `extra_points` are the new rows that an edit will speak of.
+        """
+        if extra_points is not None and isinstance(self.kernel, Precomputed):
+            raise InputError(
+                "extra points need their kernel values against one another, which precomputed "
+                "values lack. Use Custom(function)."
+            )
+        extra = None if extra_points is None else self._new_rows(extra_points)
+        space = PrimalSpace(self._gram, bool(self._standard.sums), extra)
         return Formulation(self, self._primal(space), space)
 
     def dual(self) -> Formulation:
@@ -216,22 +231,38 @@ class Problem(ABC):
 
     def _answer(self, run: Run, route: str, side: str) -> Solution:
         assert run.best is not None
-        self._check_answer(run.best, run)
-        reading = answers.Reading(self._standard, run.best, self.X, self._columns)
+        if isinstance(edited := run.best, Edited):
+            reading: answers.Reading = answers.EditedReading(
+                self._standard, edited, self.X, self._columns
+            )
+            values, multipliers = self._own_values(reading) | edited.values, edited.prices
+        else:
+            self._check_answer(run.best, run)
+            reading = answers.Reading(self._standard, run.best, self.X, self._columns)
+            values = self._own_values(reading)
+            multipliers = self._multipliers(reading, side or "primal")
         return reading.solution(
             run,
             route=route,
             learner=type(self).__name__,
             side=side,
             model=self._model(reading),
-            band=self._band(reading),
-            values=self._own_values(reading),
-            multipliers=self._multipliers(reading, side or "primal"),
+            band=self._band(values),
+            values=values,
+            multipliers=multipliers,
         )
 
     def _announced(self, solution: Solution, run: Run) -> Solution:
         answers.warn_unless_optimal(solution, run.settings)
         return solution
+
+    def _new_rows(self, X: Any) -> Matrix:
+        return checked_rows(X, self.X.shape[1], self._columns)
+
+    def _statements(self) -> tuple[Program, Program]:
+        """The primal and the dual for their formulas alone, at no cost whatever the size."""
+        primal = PrimalSpace(self._gram, bool(self._standard.sums), sketch=True)
+        return self._primal(primal), self._dual(DualSpace(self._gram, sketch=True))
 
     def _legend(self) -> str:
         """What the symbols of the formulations stand for here."""
@@ -258,3 +289,14 @@ class Problem(ABC):
         weights = inputs.weights(given, self._n)
         self._set(sample_weight=None if given is None else weights)
         return weights
+
+
+def checked_problem(problem: Any) -> Problem:
+    """The problem itself, or an error that says what to pass."""
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"the first argument must be a problem with one decision function, such as "
+            f"SoftMargin(X, y), but is a {type(problem).__name__}. Pass the problem, then its "
+            "solution; of a Multiclass, pose two classes at a time."
+        )
+    return problem

@@ -58,7 +58,7 @@ class Region(Problem):
 
     def _rule(self, reading: Reading) -> Inside:
         """A boundary just thick enough that only rows with α at its cap can fall outside."""
-        slack = reading.slack[reading.alpha < reading.caps].max(initial=0.0)
+        slack = reading.slack[~reading.at_cap].max(initial=0.0)
         size = abs(reading.b) + float(np.abs(reading.dual.p[reading.support]).max())
         return Inside(float(slack) + _PREDICTION_ROUNDINGS * ROUNDOFF * size)
 

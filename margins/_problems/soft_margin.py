@@ -70,6 +70,7 @@ class SoftMargin(Classification):
         return program(
             Line(cp.Minimize(penalty.cvxpy + loss.cvxpy), f"{penalty.formula} + {loss.formula}"),
             {"w": w, "b": space.b, "slack": slack},
+            penalty.cvxpy if hinge else None,
             margin=Line(self._signed(space.f) >= 1 - slack, f"yᵢ ({space.formula}) ≥ 1 − ξᵢ"),
             nonnegative_slack=Line(slack >= 0, "ξᵢ ≥ 0") if hinge else None,
         )

@@ -9,10 +9,10 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, frozen
 from margins._base.errors import InputError
+from margins._base.tables import aligned
 from margins._selection.metrics import Misses, Tally
 from margins._selection.predictors import common_codes, predictions, task_of_predictor
 from margins._selection.targets import REGRESSION
-from margins._selection.text import aligned
 
 MOST_LABELS = 5000
 """The confusion matrix then takes 200 MB."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -91,9 +92,10 @@ class Grid:
 
 def _values(given: Any, name: str, standard: Any) -> tuple[float, ...]:
     given = standard if given is None else given
-    listed = [given] if isinstance(given, str) or not np.iterable(given) else given
-    if not 0 < len(listed := listed if hasattr(listed, "__len__") else list(listed)) <= MOST_VALUES:
-        raise InputError(f"{name} has {len(listed):,} values. Give 1 to {MOST_VALUES:,}.")
+    single = isinstance(given, str) or not np.iterable(given)
+    listed = [given] if single else list(islice(given, MOST_VALUES + 1))
+    if not 0 < len(listed) <= MOST_VALUES:
+        raise InputError(f"{name} has no values, or too many. Give 1 to {MOST_VALUES:,}.")
     return tuple(sorted({float(inputs.number(value, name, above=0)) for value in listed}))
 
 

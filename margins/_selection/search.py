@@ -24,7 +24,8 @@ class Search:
     def __init__(self, study: Study, client: Any, settings: Settings) -> None:
         if client is not None and not isinstance(client, require("distributed", "dask").Client):
             raise InputError(f"client is {client!r}. Give a dask.distributed.Client, or None.")
-        self._study, self._client, self._settings = study, client, settings
+        self._study, self._settings = study, settings
+        self._client: Any = client
         self._alike = _folds_alike(study)
         self.scores: dict[Cell, Floats] = {}
 

@@ -167,6 +167,8 @@ def _calibrated(
     settings = replace(settings, tol=max(settings.tol, FOLD_GAP), polish=False, progress=False)
     unweighted = {"class_weight": None} if getattr(problem, "class_weight", None) else {}
 
+    outputs = () if len(model._rule.classes) == 2 else (-1,)
+
     def held_out(train: Indices, test: Indices) -> Floats:
         # Every refit needs every class, so one that lies wholly in the test fold is trained on too.
         train = np.union1d(train, used[~np.isin(targets.values[used], targets.values[train])])
@@ -175,7 +177,7 @@ def _calibrated(
             changes["sample_weight"] = weights[train]
         refit = problem.replace(X=taken(X, train, train, problem.kernel), **changes)
         decision = _solved(refit, settings).decision_function(taken(X, test, train, problem.kernel))
-        return np.asarray(decision).reshape(len(test), *model._function.b.shape)
+        return np.asarray(decision).reshape(len(test), *outputs)
 
     decision = np.concatenate([held_out(*fold) for fold in folds])
     rows = np.concatenate([fold.test for fold in folds])

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from margins._base.tables import aligned
 from margins._model.model import Model
-from margins._selection.text import aligned
 
 
 class Table(tuple[dict[str, Any], ...]):

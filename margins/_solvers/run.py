@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from margins._base import inputs
 from margins._base.standard_dual import Candidate, StandardDual
 from margins._base.threads import limit_threads, stop_if_abandoned
@@ -17,6 +19,7 @@ from margins._solution import Status, Step
 DEFAULT_MEMORY = 2**30
 LEAST_MEMORY = 2**20
 _QUIET_SECONDS = 2.0
+_HISTORY = 500  # estimates of the gap that a solution keeps, for its picture
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class Run:
         self.settings = settings
         self.steps: list[Step] = []
         self.best: Certified | None = None
+        self.history: list[tuple[float, float]] = []
         self._started = self._stage_started = time.monotonic()
         self._bar: Any = None
 
@@ -123,10 +127,10 @@ class Run:
         """Certify a stage's answer, close the stage, and keep the answer if it is the best yet."""
         certified = certify(dual, candidate)
         certificate = certified.certificate
-        if self.best is None or _rank(certified) <= _rank(self.best):
+        if self.best is None or certificate._rank <= self.best.certificate._rank:
             self.best = certified
         self.record(solver, iterations, certificate.dual, certificate.gap, note)
-        self.show(certificate.gap, int((candidate.beta != 0).sum()))
+        self.show(certificate.gap, int(np.count_nonzero(certified.candidate.beta)))
         return certified
 
     def amend(self, **changes: Any) -> None:
@@ -134,8 +138,11 @@ class Run:
         self.steps[-1] = replace(self.steps[-1], **changes)
 
     def show(self, gap: float, support: int) -> None:
-        """Move the bar, which fills as the gap's digits approach those of `tol`."""
+        """Note a solver's estimate, and move the bar, which fills as it gains `tol`'s digits."""
         progress, elapsed = self.settings.progress, time.monotonic() - self._started
+        self.history.append((elapsed, gap))
+        if len(self.history) > _HISTORY:
+            del self.history[1:-1:2]
         if progress is False or (progress is None and elapsed < _QUIET_SECONDS):
             return
         if self._bar is None:
@@ -143,9 +150,3 @@ class Run:
         tol = min(self.settings.tol, 0.5)
         self._bar.n = math.log(min(max(gap, tol), 1.0)) / math.log(tol) if gap < 1 else 0.0
         self._bar.set_description_str(f"gap {gap:.1e}, {support} support vectors, {elapsed:.0f} s")
-
-
-def _rank(certified: Certified) -> tuple[float, float]:
-    certificate = certified.certificate
-    doubt = certificate.gap + certificate.resolution
-    return (math.inf if math.isnan(doubt) else doubt), -certificate.dual

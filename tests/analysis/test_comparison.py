@@ -15,6 +15,8 @@ LEARNERS = {
     "hard": mg.HardMargin(X, Y, kernel=RBF),
     "soft, far from the origin": mg.SoftMargin(X + 1000, Y),
     "squared hinge": mg.SoftMargin(X, Y, loss="squared_hinge"),
+    "l1": mg.SoftMargin(X, Y, penalty="l1"),
+    "l1, squared hinge": mg.SoftMargin(X, Y, penalty="l1", loss="squared_hinge"),
     "nu": mg.NuMargin(X, Y, nu=0.6),
     "regression": mg.Regression(X, TARGET, kernel=RBF),
     "nu regression": mg.NuRegression(X, TARGET),
@@ -33,7 +35,8 @@ def test_primal_and_dual_agree_even_where_alpha_is_not_unique(example):
 def test_every_learner_agrees_with_itself_across_routes(name):
     problem = LEARNERS[name]
     primal = problem.primal().solve()
-    raw = problem.dual().solve(finish=False, tol=1e-2)
+    solver = "CLARABEL" if name == "l1" else "OSQP"  # OSQP crawls on a linear program
+    raw = problem.dual().solve(finish=False, tol=1e-2, solver=solver)
     for other in (problem.dual().solve(), problem.solve(route=problem._large_route), raw):
         comparison = mg.compare(primal, other)
         assert comparison.agree, comparison.verdict
@@ -54,6 +57,7 @@ def test_one_problem_agrees_however_it_is_written():
         (mg.SoftMargin(X, Y), mg.SoftMargin(X, Y, fit_intercept=False), "objectives differ"),
         # From here on the two objectives are equal.
         (mg.SoftMargin(X, Y), mg.SoftMargin(X, -Y), "other labels"),
+        (mg.SoftMargin(X, Y, penalty="l1"), mg.SoftMargin(X, -Y, penalty="l1"), "other labels"),
         (mg.SoftMargin(X, Y), mg.SoftMargin(X[:, ::-1], Y), "other rows"),
         (mg.SoftMargin(X + 1000, Y), mg.SoftMargin(X + 2000, Y), "other rows"),
         (mg.Regression(X, TARGET), mg.Regression(X, -TARGET), "f − b differs"),

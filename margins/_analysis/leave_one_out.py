@@ -1,0 +1,86 @@
+"""The leave-one-out error of a classifier."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from margins._base.arrays import Indices, frozen
+from margins._base.errors import InputError, warn
+from margins._base.standard_dual import Candidate
+from margins._base.tables import named_rows
+from margins._base.threads import limit_threads, parallel_map
+from margins._problems import solving
+from margins._problems.hard_margin import HardMargin
+from margins._problems.soft_margin import SoftMargin
+from margins._solvers.run import Run, Settings, progress_bar
+
+_SETTINGS = Settings(tol=1e-9, progress=False)
+_CERTAIN = 1e-6
+_TIE = 1e-9  # a score of 0 is negative, and rounding must not decide otherwise
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeaveOneOut:
+    """How often a row is misclassified by the model that was trained on all the others."""
+
+    error: float
+    """The share of the rows, not counting those of weight 0."""
+    bound: float
+    """The share of support vectors, which the error cannot exceed."""
+    rows: Indices
+    """The rows that are misclassified."""
+
+    def __repr__(self) -> str:
+        wrong = f" ({named_rows(self.rows.tolist())})" if len(self.rows) else ""
+        return f"leave-one-out error {self.error:.2%}{wrong}, support-vector bound {self.bound:.2%}"
+
+
+def leave_one_out(problem: Any) -> LeaveOneOut:
+    """The leave-one-out error of a `HardMargin` or a `SoftMargin`, and its support-vector bound.
+
+    Without a row whose α is 0 the model stays optimal, so only the support vectors need a refit.
+    The other rows keep their weights. A row that is the last of its class counts as an error.
+    """
+    if not isinstance(problem, HardMargin | SoftMargin):
+        raise InputError(
+            f"leave_one_out needs a HardMargin or a SoftMargin, not {problem!r}: for other "
+            "learners every row matters. Use cross_validate."
+        )
+    solution, dual = problem.solve(), problem._standard
+    # Where b is not unique, its interval may end at a row whose α is 0.
+    room = dual.sign * solution.decision_function(problem.X) - 1
+    reach = (solution.b_interval[1] - solution.b_interval[0]) / 2
+    ends = np.flatnonzero((room <= reach + _TIE) & (dual.cap > 0)) if reach > _TIE else []
+    doubtful: list[int] = []
+
+    def is_wrong(row: int) -> bool:
+        kept = np.delete(np.arange(dual.size), row)
+        if not dual.cap[kept][dual.sign[kept] == dual.sign[row]].any() and dual.sums:
+            return True
+        rest, run = dual.subset(kept), Run(_SETTINGS)
+        assert solution._training.beta is not None
+        start = Candidate(rest.feasible(solution._training.beta[kept]), solution._w)
+        solving.solve_on(problem._large_route, rest, start, run)
+        best = run.best
+        assert best is not None
+        if not best.certificate._proves(_CERTAIN):
+            doubtful.append(row)
+        if best.candidate.w is None:
+            score = dual.gram.times(rest.coefficients(best.candidate.beta), np.array([row]))
+        else:
+            score = dual.gram.X[[row]] @ best.candidate.w
+        with bar.get_lock():
+            bar.update()
+        return bool((best.stretch * score[0] + best.multipliers.sum() > _TIE) != (dual.sign[row] > 0))
+
+    refits = np.union1d(solution.support, ends).astype(np.intp)
+    with limit_threads(None), progress_bar(None, total=len(refits), unit=" refits") as bar:
+        wrong = refits[parallel_map(is_wrong, refits.tolist())] if len(refits) else refits
+    if doubtful:
+        warn(
+            f"the refits without {named_rows(sorted(doubtful))} could not be certified, so the "
+            "error may be off by those. Scale the features, or lower C."
+        )
+    n = np.count_nonzero(dual.cap)
+    return LeaveOneOut(float(len(wrong) / n), float(len(solution.support) / n), frozen(wrong))

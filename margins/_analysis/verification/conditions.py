@@ -1,0 +1,303 @@
+"""The KKT conditions of the standard dual, with each failure put in a student's words."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from margins._analysis.verification.fitting import best_multipliers
+from margins._analysis.verification.given import Given, explicit_features
+from margins._base.arrays import Floats, Mask
+from margins._base.tables import named_rows
+from margins._certificate.multipliers import midpoints, multiplier_intervals
+from margins._problems.classification import Classification
+from margins._problems.problem import Problem
+from margins._problems.tube import Tube
+from margins._solution import Solution
+
+_SPELLED_OUT = 3  # rows of one failure that get a sentence each
+
+
+@dataclass(frozen=True, repr=False)
+class Failure:
+    """One way in which an answer is wrong."""
+
+    condition: str
+    """"primal_feasibility", "dual_feasibility", "balance", "stationarity" or
+    "complementary_slackness"."""
+    rows: tuple[int, ...]
+    amount: float
+    """The size of the largest violation."""
+    message: str
+
+    def __repr__(self) -> str:
+        return f"{self.condition.replace('_', ' ')}: {self.message}"
+
+
+def shown(values: Floats) -> str:
+    """A short vector."""
+    entries = [f"{value + 0.0:.6g}" for value in values[:8].tolist()]
+    return f"({', '.join(entries)}{', …' * (len(values) > 8)})"
+
+
+class Conditions:
+    """Arrays here have an entry for each variable of the standard dual, in the user's own origin."""
+
+    def __init__(self, problem: Problem, optimum: Solution) -> None:
+        self.problem, self.dual, self.optimum = problem, problem._standard, optimum
+        assert optimum._training.beta is not None
+        self.best_beta = optimum._training.beta
+        self.tube = isinstance(problem, Tube)
+        self.term = "αᵢyᵢ" if isinstance(problem, Classification) else "αᵢ"
+
+    def beta(self, alpha: Floats) -> Floats:
+        """The standard variables of the user's α, which is signed for regression alone."""
+        if self.tube:
+            return np.concatenate([np.maximum(alpha, 0.0), np.minimum(alpha, 0.0)])
+        return np.asarray(self.dual.sign * alpha / self.dual.scale)
+
+    def scores(self, w: Floats | None, beta: Floats | None) -> Floats:
+        """w·φ(x): from w if it is given, else from a whole β, else the optimum's."""
+        problem, dual = self.problem, self.dual
+        if w is None and (beta is None or dual.l1):
+            return np.asarray(self._optimal_scores()[dual.rows])
+        if w is None and not dual.gram.linear:
+            assert beta is not None
+            return dual.scores(beta)
+        features = explicit_features(problem)
+        if w is None:
+            assert beta is not None
+            w = dual.coefficients(beta) @ features
+        return np.asarray((features @ w)[dual.rows])
+
+    def _optimal_scores(self) -> Floats:
+        w, training = self.optimum._w, self.optimum._training
+        return training.scores if w is None else np.asarray(self.problem.X @ w)
+
+    def levels(self, scores: Floats, b: float | None) -> Floats:
+        """The multiplier of each group's sum: the best ones, or the best whose mean is b."""
+        dual = self.dual
+        intervals = multiplier_intervals(dual, dual.feasible(self.best_beta), scores)
+        levels = midpoints(intervals)
+        if b is None or not dual.sums:
+            return levels
+        for g, (low, high) in enumerate(intervals):
+            levels[g] = np.clip(levels[g] + len(levels) * (b - levels.mean()), low, high)
+        return levels + (b - levels.mean())
+
+    def check(self, given: Given, tol: float) -> tuple[list[Failure], float]:
+        """The failures, and the primal objective."""
+        dual, w = self.dual, given.w
+        beta = np.full(dual.size, np.nan) if given.alpha is None else self.beta(given.alpha)
+        known = ~np.isnan(beta)
+        whole = beta if known.all() else None
+        scores = self.scores(w, whole)
+        levels = self.levels(scores, given.b)
+        outward = dual.sign * (-dual.p - scores - dual.per_variable(levels))
+        room = tol * self.unit(scores, levels)
+        size = tol * np.abs(beta[known] if known.all() else self.best_beta).max()
+
+        failures = self.negative_alpha(given, size * dual.scale)
+        if given.b is not None and not dual.sums and abs(given.b) > room:
+            failures.append(Failure("primal_feasibility", (), abs(given.b), _NO_INTERCEPT))
+        failures += self._by_row(dual.sign * beta, outward, scores + self._b(levels), room, size)
+        if whole is not None:
+            failures += self._balance(whole, size) + self._stationarity(w, whole, tol)
+        elif not failures:
+            failures += self._derived(w, beta, outward, room, tol)
+        return failures, self._objective(w, whole, scores, levels, outward, room)
+
+    def unit(self, scores: Floats, levels: Floats) -> float:
+        """The size that f is measured against."""
+        if self.dual.unit_margin:
+            return 1.0
+        return float(np.ptp(self.dual.p) or np.abs(levels).max() or np.abs(scores).max())
+
+    def negative_alpha(self, given: Given, allowed: float) -> list[Failure]:
+        """The failure of α ≥ 0."""
+        if given.alpha is None or self.tube:
+            return []
+        alpha = given.alpha
+        return self._failure(
+            "dual_feasibility",
+            alpha < -allowed,
+            -alpha,
+            lambda i: f"has α = {alpha[i]:.6g}, but no α may be negative",
+        )
+
+    def _b(self, levels: Floats) -> float:
+        return float(levels.mean()) if len(levels) else 0.0
+
+    def _by_row(
+        self, sizes: Floats, outward: Floats, f: Floats, room: float, allowed: float
+    ) -> list[Failure]:
+        """`sizes` is |β|, or NaN where that is open; `outward` is the slack that a row needs."""
+        dual = self.dual
+        alpha, cap = dual.scale * sizes, dual.scale * dual.cap
+        safe, unsafe = _SIDES[self.tube, isinstance(self.problem, Classification)]
+
+        def value(i: int) -> str:
+            if isinstance(problem := self.problem, Tube):
+                return f"y − f = {problem.y[dual.rows[i]] - f[i]:.6g}"
+            if isinstance(problem, Classification):
+                return f"y·f = {dual.sign[i] * f[i] + 0.0:.6g}"
+            return f"f = {-outward[i]:.6g}"
+
+        failures = self._failure(
+            "dual_feasibility",
+            sizes > dual.cap + allowed,
+            alpha - cap,
+            lambda i: f"has α = {alpha[i]:.6g}, above its bound {cap[i]:.6g}",
+        )
+        short = (outward > room) & (dual.cap > 0)
+        if dual.hard:
+            failures += self._failure(
+                "primal_feasibility", short, outward, lambda i: f"has {value(i)}, which is below 1"
+            )
+        elif dual.diagonal is None:
+            failures += self._failure(
+                "complementary_slackness",
+                short & (sizes < dual.cap - allowed),
+                outward,
+                lambda i: f"lies {unsafe} ({value(i)}), so α must be {cap[i]:.6g}, not {alpha[i]:.6g}",
+            )
+        else:
+            due = outward / dual.diagonal
+            failures += self._failure(
+                "stationarity",
+                (outward >= -room) & (dual.cap > 0) & (np.abs(dual.d * sizes - outward) > 2 * room),
+                np.abs(alpha - due),
+                lambda i: f"has {value(i)}, so α must be 2Cξ = {due[i]:.6g}, not {alpha[i]:.6g}",
+            )
+        return failures + self._failure(
+            "complementary_slackness",
+            (sizes > allowed) & (outward < -room),
+            -outward,
+            lambda i: f"has α {'≠' if self.tube else '>'} 0, but lies {safe}: {value(i)}",
+        )
+
+    def _failure(
+        self, condition: str, wrong: Mask, amounts: Floats, sentence: Callable[[int], str]
+    ) -> list[Failure]:
+        if not (variables := np.flatnonzero(wrong)).size:
+            return []
+        worst = np.sort(variables[np.argsort(-amounts[variables], kind="stable")[:_SPELLED_OUT]])
+        text = "; ".join(f"row {self.dual.rows[i]} {sentence(i)}" for i in worst)
+        rows = np.unique(self.dual.rows[variables])
+        if len(rest := np.setdiff1d(rows, self.dual.rows[worst])):
+            text += f"; likewise {named_rows(rest.tolist())}"
+        return [Failure(condition, tuple(rows.tolist()), float(amounts[variables].max()), text)]
+
+    def _support(self, beta: Floats) -> tuple[int, ...]:
+        return tuple(np.unique(self.dual.rows[beta != 0]).tolist())
+
+    def _balance(self, beta: Floats, allowed: float) -> list[Failure]:
+        dual = self.dual
+        sums = [(f"Σ {self.term}", beta.sum(), sum(dual.sums))] if dual.sums else []
+        if len(dual.sums) == 2:  # with ε = 0, a tube need not use all of its multipliers
+            total, wanted = np.abs(beta).sum(), np.abs(dual.sums).sum()
+            if not (self.tube and total < wanted and self.optimum.values["epsilon"] < 1e-12):
+                sums.append(("Σ |αᵢ|", total, wanted))
+        return [
+            Failure(
+                "balance",
+                self._support(beta),
+                dual.scale * abs(found - wanted),
+                f"{name} is {dual.scale * found:.6g}, but must be {dual.scale * wanted:.6g}",
+            )
+            for name, found, wanted in sums
+            if abs(found - wanted) > allowed * max(math.sqrt(np.count_nonzero(beta)), 2)
+        ]
+
+    def _stationarity(self, w: Floats | None, beta: Floats, tol: float) -> list[Failure]:
+        dual = self.dual
+        if w is None and not dual.l1:
+            return []
+        w = self.optimum.w if w is None else w
+        features = explicit_features(self.problem)
+        implied, (low, high) = dual.coefficients(beta) @ features, self.wanted(w)
+        excess = np.maximum(low - implied, implied - high)
+        size = np.abs(high).max() or (np.abs(dual.coefficients(beta)) @ abs(features)).max()
+        if excess.max() <= 2 * tol * size:
+            return []
+        total = f"Σ {self.term}{'xᵢ' if dual.gram.linear else 'φ(xᵢ)'}"
+        rule = "the sign of w, or within ±1 where w is 0" if dual.l1 else f"w = {shown(w)}"
+        message = f"{total} is {shown(implied)}, but must be {rule}"
+        return [Failure("stationarity", self._support(beta), float(excess.max()), message)]
+
+    def wanted(self, w: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest that Σ βᵢφ(xᵢ) may be."""
+        if not self.dual.l1:
+            return w, w
+        used = np.abs(w) > 1e-9 * np.abs(w).max()
+        return np.where(used, np.sign(w), -1.0), np.where(used, np.sign(w), 1.0)
+
+    def box(self, outward: Floats, room: float) -> tuple[Floats, Floats]:
+        """The least and the greatest |β| that complementary slackness allows."""
+        dual = self.dual
+        if dual.diagonal is not None:
+            low, high = ((outward + end) / dual.diagonal for end in (-room, room))
+            return np.clip(low, 0.0, dual.cap), np.clip(high, 0.0, dual.cap)
+        return np.where(outward > room, dual.cap, 0.0), np.where(outward < -room, 0.0, dual.cap)
+
+    def shortfall(self, w: Floats | None, low: Floats, high: Floats) -> tuple[float, float]:
+        """How near any |β| within these bounds comes to the sums, and then to stationarity."""
+        w = self.optimum._w if w is None else w
+        features = None if w is None else explicit_features(self.problem)
+        wanted = None if w is None else self.wanted(w)
+        return best_multipliers(self.dual, features, wanted, self.best_beta, low, high)
+
+    def _derived(
+        self, w: Floats | None, beta: Floats, outward: Floats, room: float, tol: float
+    ) -> list[Failure]:
+        """Whether the open multipliers can be filled in."""
+        dual, known = self.dual, ~np.isnan(beta)
+        low, high = (np.where(known, dual.sign * beta, end) for end in self.box(outward, room))
+        imbalance, distance = self.shortfall(w, low, high)
+        if max(imbalance, distance) <= 4 * tol + 1e-9:
+            return []
+        able = np.unique(dual.rows[high > 0]).tolist()
+        who = f"only {named_rows(able)} may have α ≠ 0" if able else "no row is on the margin"
+        if known.any():
+            who = f"with the α given, {who}"
+        if imbalance > 4 * tol + 1e-9 and able:
+            message = f"{who}, and no such α makes Σ {self.term} what it must be"
+            return [Failure("balance", tuple(able), imbalance, message)]
+        message = f"{who}, so no multipliers give this w: a better one exists"
+        if known.any():
+            message = f"{who}, and no such α both balances and gives w"
+        return [Failure("stationarity", tuple(able), max(imbalance, distance), message)]
+
+    def _objective(
+        self,
+        w: Floats | None,
+        beta: Floats | None,
+        scores: Floats,
+        levels: Floats,
+        outward: Floats,
+        room: float,
+    ) -> float:
+        dual, slack = self.dual, np.maximum(outward, 0.0)
+        if dual.l1:
+            penalty = float(np.abs(self.optimum.w if w is None else w).sum())
+        elif w is None:
+            penalty = float(self.optimum._training.norm**2 if beta is None else beta @ scores) / 2
+        else:
+            penalty = float(w @ w) / 2
+        if dual.hard:
+            loss = 0.0 if slack.max() <= room else math.inf
+        elif dual.diagonal is None:
+            loss = float(dual.cap @ slack)
+        else:
+            loss = float((dual.cap > 0) @ (slack**2 / dual.diagonal)) / 2
+        return dual.scale * (penalty + float(levels @ dual.sums) + loss)
+
+
+_NO_INTERCEPT = "the problem has no intercept, so b must be 0"
+# For a tube, a classifier and a region: where a row needs no slack, and where it needs some.
+_SIDES = {
+    (True, False): ("inside the tube, or on its other side", "outside the tube"),
+    (False, True): ("outside the margin", "inside the margin or beyond it"),
+    (False, False): ("inside the region", "outside the region"),
+}

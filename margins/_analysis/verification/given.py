@@ -1,0 +1,107 @@
+"""The parts of an answer, as a user or a fitted estimator gives them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Floats, Matrix, dense
+from margins._base.errors import InputError
+from margins._base.kernels import Polynomial, Precomputed
+from margins._base.products import kernel_product
+from margins._problems.classification import Classification
+from margins._problems.problem import Problem
+from margins._problems.tube import Tube
+from margins._solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """None stands for a part that is left to be derived, and NaN for such an entry of α."""
+
+    w: Floats | None
+    b: float | None
+    alpha: Floats | None
+
+
+def explicit_features(problem: Problem) -> Matrix:
+    """The coordinates that w is given in."""
+    if problem._gram.linear:
+        return problem.X
+    if isinstance(problem.kernel, Polynomial):
+        return problem.kernel.feature_map(problem.X)
+    raise InputError(f"there is no explicit w with {problem.kernel!r}. Give alpha and b.")
+
+
+def read_parts(problem: Problem, w: Any, b: Any, alpha: Any) -> Given:
+    """Check each part's length and numbers."""
+    if w is not None:
+        w, width = inputs.floats(w, "w").ravel(), explicit_features(problem).shape[1]
+        if len(w) != width:
+            raise InputError(f"w has {len(w)} entries, but there are {width} features.")
+    if b is not None:
+        b = inputs.number(np.ravel(b)[0] if np.shape(b) == (1,) else b, "b")
+    if alpha is not None:
+        entries = inputs.per_row(alpha, "alpha", problem._n).astype(object)
+        left_open = np.array([entry is None for entry in entries])
+        alpha = inputs.floats(np.where(left_open, 0, entries), "alpha")
+        alpha[left_open] = np.nan
+    return Given(w, b, alpha)
+
+
+def read_estimator(problem: Problem, estimator: Any) -> tuple[Given, list[str]]:
+    """The parts that a fitted estimator holds, and notes on how its own problem differs."""
+    if isinstance(solution := getattr(estimator, "solution_", estimator), Solution):
+        signed = np.bincount(solution.support, solution.dual_coef, len(solution.alpha))
+        alpha = signed if isinstance(problem, Tube) else solution.alpha
+        return read_parts(problem, solution._w, solution.b, alpha), []
+    kind = type(estimator).__name__
+    if not hasattr(estimator, "intercept_") or np.size(estimator.intercept_) != 1:
+        raise InputError(
+            f"this {kind} is not a fitted SVM with one decision function. Fit an SVC or a LinearSVC "
+            "to two classes, or give the parts by name, as in verify(problem, w=…, b=…)."
+        )
+    if "nu" in estimator.get_params() and not isinstance(problem, Tube):
+        raise InputError(f"{kind} rescales its answer, so it cannot be checked. Give w, b or alpha.")
+    if isinstance(problem, Classification):
+        theirs, ours = np.asarray(getattr(estimator, "classes_", ())).tolist(), problem._classes
+        if theirs != ours.tolist():
+            raise InputError(f"the {kind} has the labels {theirs}, and the problem {ours.tolist()}.")
+    b = float(np.ravel(estimator.intercept_)[0])
+    if hasattr(estimator, "dual_coef_"):
+        given = Given(None, b, _multipliers(problem, estimator, b))
+    else:
+        given = read_parts(problem, dense(estimator.coef_), b, None)
+    return given, _differences(problem, estimator)
+
+
+def _multipliers(problem: Problem, estimator: Any, b: float) -> Floats:
+    support, coefficients = estimator.support_, dense(estimator.dual_coef_).ravel()
+    same = estimator.shape_fit_ == problem.X.shape
+    if same:
+        rows = dense(problem.X[:: -(-problem._n // 20)])
+        if isinstance(problem.kernel, Precomputed):
+            ours = rows[:, support] @ coefficients + b
+        else:
+            ours = kernel_product(problem.kernel, rows, problem.X[support], coefficients) + b
+        theirs = estimator._decision_function(rows)  # SVR has no public one
+        same = np.abs(ours - theirs).max() <= 1e-4 * (np.abs(ours).max() + abs(b))
+    if not same:
+        raise InputError(
+            f"the {type(estimator).__name__} was not fitted to this problem's rows with "
+            f"{problem.kernel!r}. Give both the same rows and kernel, and gamma as a number."
+        )
+    signed = np.bincount(support, coefficients, problem._n).astype(np.float64)
+    return signed * problem._signs if isinstance(problem, Classification) else signed
+
+
+def _differences(problem: Problem, estimator: Any) -> list[str]:
+    kind, notes = type(estimator).__name__, []
+    for name in ("C", "loss", "penalty", "epsilon", "fit_intercept"):
+        theirs, ours = estimator.get_params().get(name), getattr(problem, name, None)
+        if None not in (theirs, ours) and theirs != ours:
+            notes.append(f"The {kind} has {name} = {theirs!r}, but the problem has {ours!r}.")
+    if hasattr(estimator, "intercept_scaling") and estimator.fit_intercept:
+        notes.append(f"{kind} penalises b like a weight, so it solves a slightly different problem.")
+    return notes

@@ -1,0 +1,81 @@
+"""The mistakes that people usually make, recognised in a wrong answer."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from margins._analysis.verification.conditions import Conditions, shown
+from margins._analysis.verification.given import Given
+from margins._analysis.verification.rounding import optimal_w
+from margins._base.arrays import Floats
+from margins._problems.classification import Classification
+
+SIGNED = (
+    "These α have the signs of y, so they look like the products αᵢyᵢ. Each α is 0 or more. The "
+    "other conditions were checked on their sizes."
+)
+_ALIKE = 2e-3  # relative; numbers this close are taken to be meant as the same
+
+
+def unsigned(conditions: Conditions, given: Given) -> Given | None:
+    """The answer with |α|, if its α is negative in exactly the negative class."""
+    alpha, problem = given.alpha, conditions.problem
+    if alpha is None or not isinstance(problem, Classification):
+        return None
+    signed = (alpha < 0).any() and (alpha > 0).any() and not (alpha * problem._signs < 0).any()
+    return replace(given, alpha=np.abs(alpha)) if signed else None
+
+
+def recognised(conditions: Conditions, given: Given, half: float, objective: float) -> list[str]:
+    """A sentence for each slip that would explain the failures."""
+    optimum, dual, w, b = conditions.optimum, conditions.dual, given.w, given.b
+    whole = given.alpha is not None and not np.isnan(given.alpha).any()
+    beta = conditions.beta(given.alpha) if whole and given.alpha is not None else None
+    low, high = optimum.b_interval
+
+    def is_b(value: float) -> bool:
+        return low - half - _ALIKE * abs(value) <= value <= high + half + _ALIKE * abs(value)
+
+    if w is not None:
+        factor = _multiple(w, optimal_w(conditions), half)
+    elif beta is not None and not dual.l1:
+        factor = _multiple(conditions.scores(None, beta), conditions.scores(None, None), 0.0)
+    else:
+        factor = 1.0
+    # The rounding of α may hide from f that it is right.
+    right = abs(factor - 1) <= _ALIKE or (w is None and half > 0)
+    notes = []
+    if right and b is not None and not is_b(b) and is_b(-b):
+        notes.append("b has the opposite sign. Here f(x) = w·x + b, where some books have w·x − b.")
+    elif abs(factor + 1) <= _ALIKE and (b is None or is_b(-b)):
+        notes.append("The signs of w and b are reversed. The larger label is the positive class.")
+    elif factor > 0 and abs(factor - 1) > _ALIKE and (b is None or is_b(b / factor)):
+        notes.append(
+            f"This is the right hyperplane at the wrong scale: divide the answer by {factor:.6g}, so "
+            "that the support vectors lie on the margin."
+        )
+    elif w is not None and dual.hard and math.isfinite(objective) and not right:
+        closest = (dual.sign * (conditions.scores(w, None) + _intercept(conditions, w, b))).min()
+        notes.append(
+            f"This hyperplane is feasible, but not the widest: its margin is "
+            f"{closest / np.linalg.norm(w):.6g}, and w = {shown(optimal_w(conditions))} gives "
+            f"{optimum.margin:.6g}."
+        )
+    if beta is not None and b and dual.sums == (0.0,) and abs(beta.sum() - b) <= _ALIKE * abs(b):
+        notes.append(
+            "Σ αᵢyᵢ equals b, which is what comes of adding a constant feature: that penalises b "
+            "like a weight. With a free b the sum is 0."
+        )
+    return notes
+
+
+def _intercept(conditions: Conditions, w: Floats, b: float | None) -> float:
+    return float(conditions.levels(conditions.scores(w, None), b).sum())
+
+
+def _multiple(values: Floats, of: Floats, half: float) -> float:
+    """c where values = c·of, and NaN where there is none."""
+    factor = float(values @ of) / (float(of @ of) or math.nan)
+    alike = np.abs(values - factor * of).max() <= _ALIKE * np.abs(values).max() + half
+    return factor if alike else math.nan

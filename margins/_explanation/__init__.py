@@ -1,0 +1,1 @@
+"""Worked solutions: one document, written as text, LaTeX or notebook output."""

@@ -1,0 +1,154 @@
+"""An edited linear hinge problem with many rows, solved through the centroids of groups of rows.
+
+The hinge is convex, so a centroid's loss is at most the mean loss of its group, and the small
+problem bounds the whole one from below. Its (w, b) on all rows bounds it from above. The two meet
+once no group has rows on both sides of the margin, so each round splits the groups that do.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from margins._base.arrays import ROUNDOFF, Floats, Indices
+from margins._base.errors import SolverError
+from margins._base.lazy import cp
+from margins._base.standard_dual import StandardDual
+from margins._certificate.certificate import relative_gap
+from margins._formulation.backends import Choice
+from margins._formulation.conic_route import Answer, UnboundedError, solve_conic
+from margins._formulation.features import PrimalSpace
+from margins._formulation.program import Line, Program
+from margins._solvers.run import Run
+
+_LEAST_ROWS = 2000
+_ROWS_PER_FEATURE = 20  # with fewer, so many rows lie on the margin that the groups save nothing
+_SAMPLE = 800  # rows in a small problem; more cost time, but aim better
+_SAMPLE_PER_FEATURE = 10
+_NARROWING = 2.5  # of the band that the sample is drawn from, for each estimate
+_MOST_ROUNDS = 100
+_POLISH_ROUNDS = 6  # beyond `tol`, to leave only the rows on the margin with a free α
+_ON_THE_MARGIN = 1e-10
+
+
+def suits(program: Program, dual: StandardDual) -> bool:
+    """Whether the method applies, and pays."""
+    n, d = dual.gram.X.shape
+    many = n >= max(_LEAST_ROWS, _ROWS_PER_FEATURE * d)
+    return program.penalty is not None and dual.gram.linear and many
+
+
+def solve_by_groups(program: Program, space: PrimalSpace, dual: StandardDual, run: Run) -> Answer:
+    """The answer for all rows. Each round is a stage of the run."""
+    groups, best, polish = _first_groups(program, space, dual, run), None, _POLISH_ROUNDS
+    for _ in range(_MOST_ROUNDS):
+        costs = np.bincount(groups, dual.cap).astype(np.float64)
+        shares = dual.sign * dual.cap / costs[groups]
+        means = sparse.csc_array((shares, groups, np.arange(dual.size + 1)))
+        margins = (means @ dual.gram.X) @ space.w + np.sign(means.sum(axis=1)) * space.centred_b
+        small = _solve_small(program, margins, costs, 0.0, True, run)
+        answer, outward = _for_all_rows(small, dual, groups, costs)
+        certificate, note = answer.certificate, f"{len(costs)} groups of rows"
+        run.record("Clarabel on centroids", small.iterations, certificate.dual, certificate.gap, note)
+        run.show(certificate.gap, int(np.count_nonzero(answer.multipliers["margin"])))
+        if best is None or certificate._rank <= best.certificate._rank:
+            best = answer
+        polish -= best.certificate._proves(run.settings.tol)
+        sides = (outward > _ON_THE_MARGIN).astype(np.intp) + (outward >= -_ON_THE_MARGIN)
+        groups = _numbered(3 * groups + sides, dual)
+        if groups.max() + 1 == len(costs) or polish < 0 or run.expired():
+            break
+    assert best is not None
+    return best
+
+
+def _first_groups(program: Program, space: PrimalSpace, dual: StandardDual, run: Run) -> Indices:
+    """A group of its own for each row near an estimate of the margin, and four for the rest.
+
+    Each estimate comes from a sample of the rows in a narrowing band around the one before. A
+    linear term makes the sample's slope that of all rows. An estimate proves nothing.
+    """
+    X, sign, random = dual.gram.X, dual.sign, np.random.default_rng(0)
+    size = max(_SAMPLE, _SAMPLE_PER_FEATURE * X.shape[1])
+    band, outward = np.flatnonzero(dual.cap), np.zeros(dual.size)
+    while len(band) > size and not run.expired():
+        costs = np.zeros(dual.size)
+        for members in (band[sign[band] == side] for side in (-1, 1)):
+            if total := dual.cap[members].sum():
+                drawn = random.choice(members, size // 2, p=dual.cap[members] / total)
+                costs += np.bincount(drawn, minlength=dual.size) * (total / len(drawn))
+        rows, missed = np.flatnonzero(costs), sign * (dual.cap - costs) * (outward > 0)
+        margins = cp.multiply(sign[rows], X[rows] @ space.w + space.centred_b)
+        tilt = -(missed @ X) @ space.w - missed.sum() * space.centred_b
+        try:
+            estimate = _solve_small(program, margins, costs[rows], tilt, False, run)
+        except (UnboundedError, SolverError):
+            run.record("Clarabel on a sample", 0, math.nan, math.nan, "no estimate")
+            break
+        note = f"{len(rows)} of {len(band)} rows"
+        run.record("Clarabel on a sample", estimate.iterations, math.nan, math.nan, note)
+        outward, count = _outward(estimate, dual), max(int(len(band) / _NARROWING), size)
+        band = np.argpartition(np.where(dual.cap > 0, np.abs(outward), np.inf), count)[:count]
+    keys = 2 * (sign > 0) + (outward > 0)
+    if len(band) <= size:
+        keys[band] = 4 + np.arange(len(band))
+    return _numbered(keys, dual)
+
+
+def _numbered(keys: Indices, dual: StandardDual) -> Indices:
+    """A group for each key that has any weight. Rows of weight 0 count for nothing in any."""
+    used = np.bincount(keys, dual.cap) > 0
+    return np.asarray(np.maximum(np.cumsum(used) - 1, 0)[keys])
+
+
+def _solve_small(
+    program: Program, margins: Any, costs: Floats, tilt: Any, finish: bool, run: Run
+) -> Answer:
+    """Solve the same program with these values of y·f(x) and their costs for the rows."""
+    slack = cp.Variable(len(costs), name="slack")
+    hinge = {"margin": Line(margins >= 1 - slack, ""), "nonnegative_slack": Line(slack >= 0, "")}
+    small = Program(
+        Line(cp.Minimize(program.penalty + costs @ slack + tilt), ""),
+        {**program.constraints, **hinge},
+        {**program.variables, "slack": slack},
+    )
+    # Without an answer there is nothing to return, so this much may overrun the time limit.
+    inner = Run(replace(run.settings, time_limit=max(run.seconds_left, 1.0), progress=False))
+    answer = solve_conic(small, Choice("CLARABEL", finish), inner)
+    return replace(answer, iterations=sum(step.iterations for step in inner.steps))
+
+
+def _outward(small: Answer, dual: StandardDual) -> Floats:
+    """1 − y·f(x) for every row."""
+    w, b = small.values["w"], small.values.get("b", 0.0)
+    return np.asarray(1 - dual.sign * (dual.gram.X @ w + (b + dual.gram.shift @ w)))
+
+
+def _for_all_rows(
+    small: Answer, dual: StandardDual, groups: Indices, costs: Floats
+) -> tuple[Answer, Floats]:
+    """Each row takes its share of its group's α, which is feasible for the whole dual."""
+    w, b, old = small.values["w"], small.values.get("b", 0.0), small.certificate
+    outward = _outward(small, dual)
+    slack = np.maximum(outward, 0.0)
+    primal = old.primal + float(dual.cap @ slack - costs @ small.values["slack"])
+    rounding = dual.cap @ ((dual.score_error(slack, w) + ROUNDOFF * abs(b)) * (outward > -1e-9))
+    doubt = old.resolution * max(abs(old.primal), abs(old.dual)) + float(rounding)
+    size = max(abs(primal), abs(old.dual))
+    multipliers = dict(small.multipliers)
+    for name in ("margin", "nonnegative_slack"):
+        multipliers[name] = (multipliers[name] / costs)[groups] * dual.cap
+    products = np.maximum(
+        -multipliers["margin"] * outward, multipliers["nonnegative_slack"] * slack
+    )
+    certificate = replace(
+        old,
+        primal=primal,
+        gap=math.nan if math.isnan(old.dual) else relative_gap(primal, old.dual),
+        resolution=doubt / size if size else 0.0,
+        complementary_slackness=max(old.complementary_slackness, float(products.max())),
+    )
+    values = {**small.values, "slack": slack}
+    return replace(small, certificate=certificate, values=values, multipliers=multipliers), outward

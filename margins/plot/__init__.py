@@ -1,0 +1,11 @@
+"""Pictures of problems and their answers. Each function draws on matplotlib axes, and returns them.
+
+matplotlib comes with the extra `plot`, and loads when the first picture is drawn.
+"""
+
+from margins.plot._boundary import boundary
+from margins.plot._charts import convergence, heat_map, margins
+from margins.plot._grid import grid
+from margins.plot._hulls import hulls
+
+__all__ = ["boundary", "convergence", "grid", "heat_map", "hulls", "margins"]

@@ -1,0 +1,178 @@
+"""A model over the plane or the line that its rows lie in."""
+
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from margins._base.arrays import Floats, Indices
+from margins._base.kernels import RBF, Polynomial, Sigmoid
+from margins._explanation.fit import Fit
+from margins._problems.problem import checked_problem
+from margins._problems.classification import Classification
+from margins._problems.tube import Tube
+from margins.plot import _canvas as canvas
+from margins.plot._canvas import ALERT, GREY, INK
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PIXELS = 240  # along each side of the mesh on which f is evaluated
+_TINT = 0.13
+_SYMBOLS = {"C": "C", "nu": "ν", "epsilon": "ε", "gamma": "γ", "degree": "degree"}
+_BOUNDARY: dict[str, Any] = {"color": INK, "lw": 1.6}
+_MARGIN: dict[str, Any] = {"color": GREY, "lw": 1.0, "ls": "--"}
+
+
+def boundary(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the boundary, the margins, the slacks and the support vectors, sized by α.
+
+    The rows must have one or two features. Regression shows its tube, and a learner without labels
+    its region. The problem is solved unless its `solution` is given, which may be an edited one.
+    """
+    X = canvas.coordinates(checked_problem(problem))
+    fit = Fit.of(problem, solution)
+    ax, rows = canvas.axes_or_new(ax), canvas.drawn_rows(len(X))
+    points = (_on_a_line if X.shape[1] == 1 else _in_the_plane)(ax, fit, X, rows)
+    alpha = fit.solution.alpha[rows]
+    area = canvas.marker_area(ax, len(rows))
+    canvas.rings(ax, points[alpha > 0], alpha[alpha > 0], area, "support vector, sized by α")
+    canvas.name_axes(ax, problem)
+    canvas.title(ax, caption(problem, fit.solution.status, edited=fit.edited), len(X))
+    canvas.legend(ax)
+    return ax
+
+
+def caption(problem: Any, status: str, *, edited: bool = False) -> str:
+    """The learner, its kernel and their main arguments; and the status, unless that is optimal."""
+
+    def settings(of: Any) -> list[str]:
+        names = [field.name for field in fields(of) if field.name in _SYMBOLS]
+        return [f"{_SYMBOLS[name]} = {getattr(of, name):.4g}" for name in names]
+
+    kernel = problem.kernel
+    plain = isinstance(kernel, Polynomial | RBF | Sigmoid)
+    parts = [("edited " if edited else "") + type(problem).__name__, *settings(problem)]
+    parts += [f"{type(kernel).__name__} kernel", *(settings(kernel) if plain else [])]
+    return ", ".join(parts) + ("" if status == "optimal" else f" ({status})")
+
+
+def _classes(problem: Any) -> tuple[Indices, list[str]]:
+    if isinstance(problem, Classification):
+        return (problem._signs > 0).astype(np.intp), canvas.class_names(problem._classes)
+    return np.zeros(problem._n, dtype=np.intp), ["row"]
+
+
+def _slacks(ax: "Axes", starts: Floats, ends: Floats) -> None:
+    if len(starts):
+        path = np.stack([starts, ends, np.full_like(ends, np.nan)], axis=1).reshape(-1, 2)
+        width = float(np.clip(20 / len(starts), 0.3, 1.3))
+        ax.plot(*path.T, color=ALERT, lw=width, zorder=2, label="slack")
+
+
+def _on_a_line(ax: "Axes", fit: Fit, X: Floats, rows: Indices) -> Floats:
+    """f against x. Each row stands at the height that f should reach, so slack is vertical."""
+    problem, level = fit.problem, fit.level
+    x = np.linspace(*canvas.span(X), 4 * _PIXELS)
+    f = fit.solution.decision_function(x[:, None])
+    ax.plot(x, f, label="f(x)", **_BOUNDARY)
+    if isinstance(problem, Tube):
+        heights, reached = problem.y, fit.f + level * np.sign(fit.measure)
+        ax.fill_between(x, f - level, f + level, color=GREY, alpha=0.2, lw=0, label="tube, f ± ε")
+    else:
+        classifier = isinstance(problem, Classification)
+        heights, reached = level * getattr(problem, "_signs", np.ones(len(X))), fit.f
+        for k, region in enumerate([f <= 0, f > 0] if classifier else [f >= 0]):
+            tint: Any = {"color": canvas.colour(k), "alpha": _TINT, "lw": 0}
+            ax.fill_between(x, 0, 1, where=region, transform=ax.get_xaxis_transform(), **tint)
+        ax.axhline(0, color=GREY, lw=0.6)
+        if classifier:
+            ax.axhline(level, label="margin", **_MARGIN)
+            ax.axhline(-level, **_MARGIN)
+    points, short = np.column_stack([X[:, 0], heights]), rows[fit.short[rows]]
+    codes, names = _classes(problem)
+    canvas.scatter_classes(ax, points[rows], codes[rows], names)
+    _slacks(ax, points[short], np.column_stack([X[short, 0], reached[short]]))
+    # A classifier's f may soar far from the boundary, which would flatten the band.
+    seen = np.clip(fit.f, -4 * level, 4 * level) if isinstance(problem, Classification) else fit.f
+    shown = np.concatenate([heights, seen, reached[short]])
+    ax.set(xlim=(x[0], x[-1]), ylim=canvas.span(shown, canvas.headroom(6)))
+    ax.set_ylabel("y" if isinstance(problem, Tube) else "f(x)")
+    return points[rows]
+
+
+def mesh(ax: "Axes") -> tuple[Floats, Floats, Floats]:
+    """The two sides of a mesh over the view, and its nodes as rows."""
+    u, v = np.linspace(*ax.get_xlim(), _PIXELS), np.linspace(*ax.get_ylim(), _PIXELS)
+    return u, v, np.stack(np.meshgrid(u, v), axis=-1).reshape(-1, 2)
+
+
+def _in_the_plane(ax: "Axes", fit: Fit, X: Floats, rows: Indices) -> Floats:
+    problem = fit.problem
+    classifier = isinstance(problem, Classification)
+    canvas.frame(ax, X, canvas.headroom(6))
+    u, v, nodes = mesh(ax)
+    f = fit.solution.decision_function(nodes).reshape(len(v), len(u))
+    short = rows[fit.short[rows]]
+    if isinstance(problem, Tube):
+        shades: Any = {"cmap": "summer", "vmin": problem.y.min(), "vmax": problem.y.max()}
+        ax.pcolormesh(u, v, f, shading="gouraud", rasterized=True, **shades)
+        style: Any = {"s": canvas.marker_area(ax, len(rows)), "lw": 0.9, "zorder": 3}
+        for chosen, edge, name in [
+            (np.setdiff1d(rows, short), "white", "row"),
+            (short, ALERT, "row with slack"),
+        ]:
+            dots = ax.scatter(
+                X[chosen, 0],
+                X[chosen, 1],
+                c=problem.y[chosen],
+                edgecolors=edge,
+                label=name,
+                **style,
+                **shades,
+            )
+        ax.figure.colorbar(dots, ax=ax, label="y of the rows, f(x) behind them")
+        return X[rows]
+    far = float(np.abs(f).max()) + 1
+    levels = [-far, 0, far] if classifier else [0, far]
+    ax.contourf(
+        u, v, f, levels, colors=[canvas.colour(k) for k in range(len(levels) - 1)], alpha=_TINT
+    )
+    codes, names = _classes(problem)
+    canvas.scatter_classes(ax, X[rows], codes[rows], names)
+    curves = {0.0: _curve(ax, u, v, f, 0.0, _BOUNDARY)}
+    ax.plot([], [], label="boundary", **_BOUNDARY)
+    if classifier:
+        curves |= {at: _curve(ax, u, v, f, at, _MARGIN) for at in (-fit.level, fit.level)}
+        ax.plot([], [], label="margin", **_MARGIN)
+    goals = fit.level * getattr(problem, "_signs", np.ones(len(X)))[short]
+    _slacks(ax, X[short], _feet(fit, X[short], goals - fit.f[short], goals, curves))
+    return X[rows]
+
+
+def _curve(ax: "Axes", u: Floats, v: Floats, f: Floats, at: float, style: dict[str, Any]) -> Floats:
+    """Draw where f = at, and return the points of that curve."""
+    if not f.min() < at < f.max():
+        return np.empty((0, 2))
+    line: Any = {
+        "colors": style["color"],
+        "linewidths": style["lw"],
+        "linestyles": style.get("ls", "-"),
+    }
+    return np.concatenate(ax.contour(u, v, f, [at], **line).allsegs[0])
+
+
+def _feet(
+    fit: Fit, points: Floats, missing: Floats, goals: Floats, curves: dict[float, Floats]
+) -> Floats:
+    """For each point, the nearest at which f reaches its goal; itself, if none is in view."""
+    from scipy.spatial import KDTree
+
+    w = fit.solution._w
+    if w is not None and w.any() and "center" not in fit.solution.values:
+        return np.asarray(points + np.outer(missing, w / (w @ w)))
+    feet = points.copy()
+    for goal, curve in curves.items():
+        if len(curve):
+            feet[goals == goal] = curve[KDTree(curve).query(points[goals == goal])[1]]
+    return feet

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from sklearn import svm
+
+import margins as mg
+from tests.support import EXAMPLES, LEARNERS, blobs, example_problem
+
+BY_NAME = {example["name"]: example for example in EXAMPLES}
+FOUR = mg.HardMargin([[1, 1], [3, 3], [0, 0], [4, 5]], [-1, 1, -1, 1])
+
+
+def check(name, **answer):
+    return mg.verify(example_problem(BY_NAME[name]), **answer)
+
+
+def found(verdict):
+    return {failure.condition: failure.rows for failure in verdict.failures}
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example["name"])
+@pytest.mark.parametrize("parts", ["alpha", "w", "b", "w b", "alpha b", "alpha w b"])
+def test_every_part_of_a_right_answer_passes(example, parts):
+    answer = {part: example[part] for part in parts.split() if part in example}
+    verdict = check(example["name"], **(answer or {"b": example["b"]}))
+    assert verdict.ok, verdict
+    assert abs(verdict.gap) < 1e-8
+
+
+@pytest.mark.parametrize(
+    "example", [e for e in EXAMPLES if e["published_is_right"]], ids=lambda e: e["name"]
+)
+def test_what_a_source_rightly_prints_passes(example):
+    printed = {k: v for k, v in example["published"].items() if k in ("w", "b", "alpha")}
+    solver_output = example["name"] in ("lin_seven_points_polynomial", "zaki_meira_separable")
+    marking = {"tol": 0.01} if solver_output else {"decimals": 3}
+    assert check(example["name"], **(printed or {"b": example["b"]}), **marking).ok
+
+
+def test_each_misprint_is_rejected_for_its_reason():
+    verdict = check("learning_from_data_exercise_8_13", w=[0, -2], b=1, alpha=[0, None, None])
+    assert set(found(verdict)) == {"stationarity"}
+    assert check("learning_from_data_exercise_8_13", w=[0, -2], b=1, alpha=[None, 0, None]).ok
+
+    verdict = check("ventura_linear", w=[1, 0], b=-2, alpha=[0.75, 0.75, 0, 0, -3.5, 0, 0, 0])
+    assert set(found(verdict)) == {"dual_feasibility", "balance"}
+    assert "is -2, but must be 0" in str(verdict)
+    assert "penalises b" in " ".join(verdict.notes)
+
+    assert check("mlcourse_outlier_hard_margin", w=["2/3", "2/3"], b="-7/3").ok
+
+    verdict = check("mlcourse_five_points_1d", w=[1], b=-3.75)
+    assert found(verdict) == {"primal_feasibility": (2, 3)}
+    assert "y·f = 0.25" in str(verdict)
+    assert "wrong scale" in verdict.notes[0]
+
+    verdict = check("mlcourse_three_points_dual", alpha=[0.5, 0.5, 1], w=[1.5, 1.5], b=-0.5)
+    assert found(verdict) == {"complementary_slackness": (2,)}
+    assert "row 2 has α > 0, but lies outside the margin: y·f = 3.5" in str(verdict)
+
+
+def test_decimals_mark_as_a_teacher_would():
+    name, alpha = "five_points_1d_polynomial_variant", [0, 2.5, 0, 7.33, 4.83]
+    assert check(name, alpha=alpha, b=9, decimals=2).ok
+    assert check(name, alpha=[0, 6.17, 7.33, 0, 1.17], decimals=2).ok  # the other extreme optimum
+    assert "primal_feasibility" in found(check(name, alpha=alpha, b=8.5, decimals=2))
+    assert not check(name, alpha=[0, 2.5, 0, 7.35, 4.85], b=9, decimals=2).ok
+    assert not check(name, alpha=alpha, b=9).ok
+    assert not check("cisc3024_three_points", w=[0.66, -1.33], decimals=2).ok
+    assert check("cisc3024_three_points", w=[0.67, -1.33], decimals=2).ok
+
+
+@pytest.mark.parametrize(("b", "ok"), [(-1.1, True), (-1, True), (-1.11, False), (-0.99, False)])
+def test_any_b_in_its_interval_passes(b, ok):
+    for marking in ({}, {"decimals": 2}):
+        assert check("mlcourse_outlier_soft_margin", w=[0.3, 0.3], b=b, **marking).ok is ok
+
+
+def test_w_of_a_polynomial_kernel_is_over_its_feature_map():
+    assert check("haykin_xor_polynomial", w=[0, 0, 0, 0, -(0.5**0.5), 0], b=0).ok
+
+
+SLIPS = {
+    "not the widest": {"w": [1, 0], "b": -2},
+    "divide the answer by 2": {"w": [1, 1], "b": -4},
+    "opposite sign": {"w": [0.5, 0.5], "b": 2},
+    "signs of w and b are reversed": {"w": [-0.5, -0.5], "b": 2},
+    "products αᵢyᵢ": {"alpha": [-0.25, 0.25, 0, 0]},
+}
+
+
+@pytest.mark.parametrize("marking", [{}, {"decimals": 2}])
+@pytest.mark.parametrize("slip", SLIPS)
+def test_a_usual_slip_is_recognised(slip, marking):
+    verdict = mg.verify(FOUR, **SLIPS[slip], **marking)
+    assert not verdict.ok
+    assert [slip in note for note in verdict.notes] == [True]
+
+
+@pytest.mark.parametrize("problem", LEARNERS.values(), ids=LEARNERS)
+def test_every_learner_passes_its_optimum_and_fails_a_spoiled_one(problem):
+    solution = problem.primal().solve()
+    assert mg.verify(problem, solution).ok
+    assert mg.verify(problem, b=solution.b).ok
+    assert not mg.verify(problem, b=solution.b + 0.3).ok
+    alpha = np.bincount(solution.support, solution.dual_coef, len(solution.alpha))
+    alpha = alpha if hasattr(problem, "C") and not hasattr(problem, "loss") else solution.alpha
+    assert mg.verify(problem, alpha=alpha.round(3), b=round(solution.b, 3), decimals=3).ok
+    assert not mg.verify(problem, alpha=np.roll(alpha, 1)).ok
+    assert not mg.verify(problem, alpha=np.roll(alpha, 1).round(3), decimals=3).ok
+    if hasattr(solution, "w"):
+        assert mg.verify(problem, w=solution.w).ok
+        assert mg.verify(problem, w=solution.w.round(2), decimals=2).ok
+        assert not mg.verify(problem, w=solution.w + 0.01).ok
+
+
+def test_a_scikit_learn_model_is_measured():
+    X, y = blobs(200, 3)
+    problem = mg.SoftMargin(X, y, kernel=mg.RBF(gamma=0.5))
+    tight, loose = (svm.SVC(gamma=0.5, tol=tol).fit(X, y) for tol in (1e-9, 0.1))
+    assert mg.verify(problem, tight, tol=1e-5).ok
+    assert 1e-4 < mg.verify(problem, loose).gap < 0.1
+    with pytest.raises(mg.MarginsError, match="same rows and kernel"):
+        mg.verify(problem, svm.SVC(gamma=2).fit(X, y))
+
+    linear = svm.LinearSVC().fit(X + 3, y)
+    w, b = linear.coef_[0], linear.intercept_[0]
+    verdict = mg.verify(mg.SoftMargin(X + 3, y), linear)
+    assert verdict.objective == pytest.approx(w @ w / 2 + np.maximum(1 - y * ((X + 3) @ w + b), 0).sum())
+    assert "penalises b" in str(verdict)
+    assert "loss = 'squared_hinge'" in verdict.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("message", "arguments"),
+    [
+        ("give either", {}),
+        ("3 entries", {"w": [1, 2, 3]}),
+        ("length 2", {"alpha": [1, 2]}),
+        ("not a number", {"w": ["1/2", "half"]}),
+        ("one of them", {"b": 1, "tol": 0.1, "decimals": 2}),
+        ("not a fitted SVM", {"estimator": svm.SVC()}),
+    ],
+)
+def test_a_mistake_in_the_call_is_named(message, arguments):
+    with pytest.raises(mg.MarginsError, match=message):
+        mg.verify(FOUR, **arguments)
