@@ -28,7 +28,7 @@ class Comparison:
     """The headings, then a quantity on each line."""
 
     def __str__(self) -> str:
-        return f"{aligned(self._table, flush_left=True)}\n\n{textwrap.fill(self.verdict, 88)}"
+        return f"{aligned(self._table, range(3), space=3)}\n\n{textwrap.fill(self.verdict, 88)}"
 
     __repr__ = __str__
 

@@ -51,7 +51,7 @@ def leave_one_out(problem: Any) -> LeaveOneOut:
     # Where b is not unique, its interval may end at a row whose α is 0.
     room = dual.sign * solution.decision_function(problem.X) - 1
     reach = (solution.b_interval[1] - solution.b_interval[0]) / 2
-    ends = np.flatnonzero((room <= reach + _TIE) & (dual.cap > 0)) if reach > _TIE else []
+    ends = np.flatnonzero((room <= reach + _TIE) & (dual.cap > 0) & (reach > _TIE))
     doubtful: list[int] = []
 
     def is_wrong(row: int) -> bool:
@@ -72,7 +72,9 @@ def leave_one_out(problem: Any) -> LeaveOneOut:
             score = dual.gram.X[[row]] @ best.candidate.w
         with bar.get_lock():
             bar.update()
-        return bool((best.stretch * score[0] + best.multipliers.sum() > _TIE) != (dual.sign[row] > 0))
+        return bool(
+            (best.stretch * score[0] + best.multipliers.sum() > _TIE) != (dual.sign[row] > 0)
+        )
 
     refits = np.union1d(solution.support, ends).astype(np.intp)
     with limit_threads(None), progress_bar(None, total=len(refits), unit=" refits") as bar:

@@ -1,17 +1,17 @@
 """Tables for a terminal and for a notebook, and short lists for a sentence."""
 
 import html
-from collections.abc import Sequence
+import operator
+from collections.abc import Container, Sequence
 
 
-def aligned(rows: Sequence[Sequence[object]], *, flush_left: bool = False) -> str:
-    """The first column flush left, and the others flush right or left."""
+def aligned(rows: Sequence[Sequence[object]], left: Container[int] = (0,), space: int = 2) -> str:
+    """The columns in `left` flush left, and the others flush right."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    pad, space = (str.ljust, "   ") if flush_left else (str.rjust, "  ")
+    pads = [str.ljust if k in left else str.rjust for k in range(len(widths))]
     return "\n".join(
-        space.join([row[0].ljust(widths[0]), *map(pad, row[1:], widths[1:])]).rstrip()
-        for row in cells
+        (" " * space).join(map(operator.call, pads, row, widths)).rstrip() for row in cells
     )
 
 

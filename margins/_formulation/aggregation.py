@@ -51,7 +51,9 @@ def solve_by_groups(program: Program, space: PrimalSpace, dual: StandardDual, ru
         small = _solve_small(program, margins, costs, 0.0, True, run)
         answer, outward = _for_all_rows(small, dual, groups, costs)
         certificate, note = answer.certificate, f"{len(costs)} groups of rows"
-        run.record("Clarabel on centroids", small.iterations, certificate.dual, certificate.gap, note)
+        run.record(
+            "Clarabel on centroids", small.iterations, certificate.dual, certificate.gap, note
+        )
         run.show(certificate.gap, int(np.count_nonzero(answer.multipliers["margin"])))
         if best is None or certificate._rank <= best.certificate._rank:
             best = answer

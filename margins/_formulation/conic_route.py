@@ -14,7 +14,6 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.errors import InputError, SolverError
-from margins._base.lazy import cp
 from margins._base.tables import listed
 from margins._certificate import conic as conic_certificate
 from margins._certificate.certificate import Certificate

@@ -2,30 +2,49 @@
 
 import re
 
-_SUBSCRIPTS = dict(zip("ᵢⱼ₁∞", ["i", "j", "1", r"\infty"], strict=True))
+SUBSCRIPTS, SUPERSCRIPTS = "₀₁₂₃₄₅₆₇₈₉", "⁰¹²³⁴⁵⁶⁷⁸⁹"
+
+_LOWERED = dict(zip(f"ᵢⱼ∞{SUBSCRIPTS}", ["i", "j", r"\infty", *"0123456789"], strict=True))
+_RAISED = dict(zip(f"*{SUPERSCRIPTS}", "*0123456789", strict=True))
+_GREEK = dict(
+    zip(
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΦΨΩ",
+        "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "  # noqa: SIM905
+        "tau upsilon varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Phi Psi Omega".split(),
+        strict=True,
+    )
+)
 _SYMBOLS = {
-    "½": r"\tfrac{1}{2}", "¼": r"\tfrac{1}{4}", "‖": r"\|", "²": "^2", "·": r"\cdot ", "−": "-",
-    "≥": r"\ge ", "≤": r"\le ", "Σ": r"\sum ", "α": r"\alpha ", "ε": r"\varepsilon ",
-    "ν": r"\nu ", "ξ": r"\xi ", "ρ": r"\rho ", "φ": r"\varphi ", "*": "^*",
-    "⇒": r"\Rightarrow ",
+    **{letter: f"\\{name} " for letter, name in _GREEK.items()},
+    "½": r"\tfrac{1}{2}", "¼": r"\tfrac{1}{4}", "‖": r"\|", "·": r"\cdot ", "−": "-",
+    "≥": r"\ge ", "≤": r"\le ", "≠": r"\ne ", "≈": r"\approx ", "Σ": r"\sum ", "×": r"\times ",
+    "⇒": r"\Rightarrow ", "…": r"\dots ",
 }  # fmt: skip
 _ESCAPES = {
     **{character: "\\" + character for character in "#$%&_{}"},
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
+    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "-": "{-}", "[": "{[}",
+    "`": r"\textasciigrave{}",
+    **{character: rf"\ensuremath{{{symbol}}}" for character, symbol in _SYMBOLS.items()},
 }  # fmt: skip
+_NO_GLYPH = re.compile("[^ -~À-žĦħĸĿŀŉŦŧ]|[ĦħĸĿŀŉŦŧ]")  # what pdfLaTeX's T1 fonts cannot set
 
 
 def to_latex(formula: str) -> str:
-    """LaTeX, for math mode, of a formula such as "½‖w‖² + Σᵢ Cᵢ ξᵢ"."""
-    lowered = re.sub(
-        f"[{''.join(_SUBSCRIPTS)}]+",
-        lambda run: "_{" + "".join(_SUBSCRIPTS[c] for c in run.group()) + "}",
-        formula,
-    )
-    return lowered.translate(str.maketrans(_SYMBOLS)).replace(" _", "_")
+    """LaTeX, for math mode, of a formula such as "½‖w‖² + Σᵢ Cᵢ ξᵢ" or "√2 x₁ − 3/4"."""
+    formula = re.sub(r"((?:\d*√)?\d+)/(\d+)", r"\\tfrac{\1}{\2}", formula)
+    formula = re.sub(r"√(\d+)", r"\\sqrt{\1}", formula)
+    formula = re.sub(r"(?<=\d)e([-+−]?)0*(\d+)", r"×10^{\1\2}", formula).replace("{+", "{")
+    formula = re.sub("exp|tanh", r"\\\g<0>", formula)
+    for mark, letters in (("_", _LOWERED), ("^", _RAISED)):
+        table = str.maketrans(letters)
+        runs = re.split(f"([{''.join(letters)}]+)", formula)
+        runs[1::2] = [f"{mark}{{{run.translate(table)}}}" for run in runs[1::2]]
+        formula = "".join(runs)
+    return formula.translate(str.maketrans(_SYMBOLS)).replace(" _", "_")
 
 
 def latex_text(text: str) -> str:
-    """The user's text, safe in LaTeX's text mode."""
-    return text.translate(str.maketrans(_ESCAPES))
+    """The user's text, safe in LaTeX's text mode. A character with no glyph shows as its code."""
+    escaped = " ".join(text.split()).translate(str.maketrans(_ESCAPES))
+    return _NO_GLYPH.sub(lambda character: f"{{[U+{ord(character[0]):04X}]}}", escaped)

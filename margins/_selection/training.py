@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Matrix
 from margins._base.errors import InputError
 from margins._base.kernels import Kernel, Precomputed
@@ -15,18 +14,17 @@ from margins._model.columns import Columns
 from margins._model.model import Model
 from margins._model.preprocessing import Preprocessing, report_gaps
 from margins._multiclass import Multiclass
-from margins._problems.classification import Classification
 from margins._problems.regression import Regression
 from margins._problems.soft_margin import SoftMargin
 from margins._selection.folds import Fold, split
 from margins._selection.preparation import Range, checked_scale, fitted, read_columns
-from margins._selection.targets import CLASSIFICATION, REGRESSION, Targets
+from margins._selection.targets import CLASSIFICATION, Targets
 from margins._solvers.run import Run, Settings
 
 FOLD_GAP = 1e-3
 """The certified gap at which a fold stops: its score has far more noise than that."""
 
-_DEFAULTS = Settings()
+_CALIBRATION_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,14 +74,15 @@ class Data:
         model = replace(solution.model, columns=self.columns.names, _preprocessing=preprocessing)
         if folds is not None:
             model = _calibrated(model, problem, self.targets, folds, self.features, settings)
-        return Trained(model, solution, self.targets.notes)
+        return Trained(model, problem, solution, self.targets.notes)
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """A model for raw rows, and the solution on preprocessed rows that it came from."""
+    """A model for raw rows, and the problem on preprocessed rows that it came from."""
 
     model: Model
+    problem: Any
     solution: Any
     notes: tuple[str, ...]
 
@@ -91,49 +90,27 @@ class Trained:
 def train(
     X: Any,
     y: Any,
+    learner: Callable[[int], tuple[Any, dict[str, Any]]],
     *,
-    learner: Any = None,
-    task: str = "auto",
-    scale: Any = (-1, 1),
-    categorical: Any = None,
-    sample_weight: Any = None,
-    class_weight: Any = None,
-    probability: bool = False,
-    folds: Any = 5,
-    seed: int = 0,
-    groups: Any = None,
-    settings: Settings = _DEFAULTS,
-    **arguments: Any,
+    scale: Any,
+    probability: bool,
+    **about_y: Any,
 ) -> Trained:
-    """Fit `learner(**arguments)`, which is `SoftMargin` or `Regression` by default."""
+    """Fit one setting. `learner(features)` gives the learner, or None, and its arguments."""
     implied = {
-        "probability=True": CLASSIFICATION if inputs.flag(probability, "probability") else None
+        "probability": CLASSIFICATION if probability else None,
+        "a hard margin": CLASSIFICATION if learner(1)[0] else None,
     }
-    if learner is not None:
-        implied[learner.__name__] = (
-            CLASSIFICATION if issubclass(learner, Classification) else REGRESSION
-        )
-    data = Data.read(
-        X,
-        y,
-        scale=scale,
-        categorical=categorical,
-        task=task,
-        implied=implied,
-        sample_weight=sample_weight,
-        class_weight=class_weight,
-    )
-    parts = _calibration_folds(X, data.targets, folds, seed, groups) if probability else None
-    return data.fit(learner, arguments, parts, settings)
+    data = Data.read(X, y, scale=scale, categorical=None, implied=implied, **about_y)
+    parts = _calibration_folds(X, data.targets, 0) if probability else None
+    return data.fit(*learner(data.preprocessing(data.targets.used).features), parts, Settings())
 
 
-def calibrated(
-    model: Model, problem: Any, *, folds: Any = 5, seed: int = 0, settings: Settings = _DEFAULTS
-) -> Model:
+def calibrated(model: Model, problem: Any, *, seed: int, settings: Settings) -> Model:
     """The model of a classification problem, with probabilities from refits of that problem."""
     weights = {name: getattr(problem, name, None) for name in ("sample_weight", "class_weight")}
     targets = Targets.read(problem.y, len(problem.y), task=CLASSIFICATION, **weights)
-    parts = _calibration_folds(problem.X, targets, folds, seed, None)
+    parts = _calibration_folds(problem.X, targets, seed)
     return _calibrated(model, problem, targets, parts, lambda _: problem.X, settings)
 
 
@@ -147,11 +124,10 @@ def _solved(problem: Any, settings: Settings) -> Any:
     return problem._announced(problem._solve(run, problem._large_route), run)
 
 
-def _calibration_folds(X: Any, targets: Targets, folds: Any, seed: int, groups: Any) -> list[Fold]:
+def _calibration_folds(X: Any, targets: Targets, seed: int) -> list[Fold]:
     """No more folds than the commonest class has rows, so that they can be stratified."""
-    if isinstance(folds, int):
-        folds = min(folds, max(int(np.bincount(targets.values[targets.used]).max()), 2))
-    return split(X, targets, folds, seed, groups)
+    folds = min(_CALIBRATION_FOLDS, max(int(np.bincount(targets.values[targets.used]).max()), 2))
+    return split(X, targets, folds, seed, None)
 
 
 def _calibrated(
@@ -173,7 +149,7 @@ def _calibrated(
         # Every refit needs every class, so one that lies wholly in the test fold is trained on too.
         train = np.union1d(train, used[~np.isin(targets.values[used], targets.values[train])])
         X, changes = features(train), {"y": y[train], **unweighted}
-        if (weights != 1).any():
+        if unweighted or getattr(problem, "sample_weight", None) is not None:
             changes["sample_weight"] = weights[train]
         refit = problem.replace(X=taken(X, train, train, problem.kernel), **changes)
         decision = _solved(refit, settings).decision_function(taken(X, test, train, problem.kernel))

@@ -8,8 +8,8 @@ import numpy as np
 from margins._base.arrays import Floats, Indices
 from margins._base.kernels import RBF, Polynomial, Sigmoid
 from margins._explanation.fit import Fit
-from margins._problems.problem import checked_problem
 from margins._problems.classification import Classification
+from margins._problems.problem import checked_problem
 from margins._problems.tube import Tube
 from margins.plot import _canvas as canvas
 from margins.plot._canvas import ALERT, GREY, INK

@@ -60,7 +60,9 @@ def test_exact_and_solve_agree_on_small_integer_problems(seed):
     random = np.random.default_rng(seed)
     n, d = random.integers(2, 10), random.integers(1, 4)
     X, y = random.integers(-2, 3, (n, d)), np.append([0, 1], random.integers(0, 2, n - 2))
-    kernel = [mg.Linear(), mg.Polynomial(2, coef0=1), mg.Linear() + 0.5 * mg.Polynomial(3)][seed % 3]
+    kernel = [mg.Linear(), mg.Polynomial(2, coef0=1), mg.Linear() + 0.5 * mg.Polynomial(3)][
+        seed % 3
+    ]
     shared = {"kernel": kernel, "fit_intercept": seed % 7 > 0}
     squared = seed % 10 == 1
     loss = "squared_hinge" if squared else "hinge"
@@ -101,7 +103,9 @@ REFUSED = {
     "3,000 digits": mg.HardMargin([[0.123456789], [1]], [0, 1], kernel=mg.Polynomial(900)),
     "L2 penalty": mg.SoftMargin([[0], [1]], [0, 1], penalty="l1"),
     "PSD": mg.SoftMargin(
-        [[0, 0, 0], [0, 1, 1], [0, 1, "99999999999/100000000000"]], [0, 1, 1], kernel=mg.Precomputed()
+        [[0, 0, 0], [0, 1, 1], [0, 1, "99999999999/100000000000"]],
+        [0, 1, 1],
+        kernel=mg.Precomputed(),
     ),
 }
 

@@ -125,7 +125,9 @@ def test_a_scikit_learn_model_is_measured():
     linear = svm.LinearSVC().fit(X + 3, y)
     w, b = linear.coef_[0], linear.intercept_[0]
     verdict = mg.verify(mg.SoftMargin(X + 3, y), linear)
-    assert verdict.objective == pytest.approx(w @ w / 2 + np.maximum(1 - y * ((X + 3) @ w + b), 0).sum())
+    assert verdict.objective == pytest.approx(
+        w @ w / 2 + np.maximum(1 - y * ((X + 3) @ w + b), 0).sum()
+    )
     assert "penalises b" in str(verdict)
     assert "loss = 'squared_hinge'" in verdict.notes[0]
 

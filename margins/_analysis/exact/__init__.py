@@ -75,7 +75,9 @@ def solve_exactly(data: RationalData) -> Exact:
     rough = problem._solve(Run(Settings(tol=1e-9, progress=False)))
     require_affordable(len(rough.free_support), data.bits)
     Q = data.K * np.outer(y, y) + np.diag(data.diagonal)
-    program = BoxProgram(Q, -np.ones(len(y), dtype=object), y if problem._balanced else None, data.cap)
+    program = BoxProgram(
+        Q, -np.ones(len(y), dtype=object), y if problem._balanced else None, data.cap
+    )
     start = np.array([Fraction(a) for a in rough.alpha.tolist()], dtype=object)
     start[rough.bounded_support] = data.cap[rough.bounded_support]
     alpha, free = program.minimise(program.feasible(start, Fraction(0)), data.bits)
@@ -84,7 +86,7 @@ def solve_exactly(data: RationalData) -> Exact:
 
     scores = data.scores(alpha)
     room = y * (scores + b) - 1
-    slack = np.where((room < 0) & (data.costs > 0), -room, Fraction(0))
+    slack = np.array([max(-value, Fraction(0)) for value in room])
     norm_squared = (alpha * y) @ scores
     primal = norm_squared / 2 + data.loss(slack)
     dual = alpha.sum() - norm_squared / 2 - data.diagonal @ alpha**2 / 2
@@ -98,7 +100,7 @@ def solve_exactly(data: RationalData) -> Exact:
         b=b,
         b_interval=(low, high),
         objective=Fraction(primal),
-        slack=tuple(np.where(room < 0, -room, Fraction(0))),
+        slack=tuple(slack),
         support=tuple(np.flatnonzero(alpha).tolist()),
         _w=tuple((alpha * y) @ data.X) if problem._gram.linear else None,
     )

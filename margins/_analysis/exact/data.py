@@ -93,7 +93,11 @@ class RationalData:
 
     def warn_of_rounding(self) -> None:
         """The answer is exact for the numbers as written, which may not be the ones meant."""
-        parts = [self._given.ravel(), [getattr(self.problem, "C", 1)], _constants(self.problem.kernel)]
+        parts: list[Any] = [
+            self._given.ravel(),
+            [getattr(self.problem, "C", 1)],
+            _constants(self.problem.kernel),
+        ]
         for value in dict.fromkeys(v for part in parts for v in part if type(v) is float):
             _, digits, exponent = Decimal(repr(value)).normalize().as_tuple()
             known = np.round(_IRRATIONALS, -int(exponent)) == abs(value)

@@ -124,7 +124,11 @@ class BoxProgram:
         if self.y is not None and not free:
             i = max(np.flatnonzero(rising), key=levels.__getitem__, default=None)
             j = min(np.flatnonzero(falling), key=levels.__getitem__, default=None)
-            return [int(i), int(j)] if i is not None and j is not None and levels[i] > levels[j] else []
+            return (
+                [int(i), int(j)]
+                if i is not None and j is not None and levels[i] > levels[j]
+                else []
+            )
         b = 0 if self.y is None else levels[free[0]]
         wrong = (rising & (levels > b)) | (falling & (levels < b))
         return [int(i) for i in np.flatnonzero(wrong)[:1]]

@@ -42,7 +42,7 @@ def shown(values: Floats) -> str:
 
 
 class Conditions:
-    """Arrays here have an entry for each variable of the standard dual, in the user's own origin."""
+    """Arrays here have an entry for each variable of the standard dual. X is not centred."""
 
     def __init__(self, problem: Problem, optimum: Solution) -> None:
         self.problem, self.dual, self.optimum = problem, problem._standard, optimum
@@ -84,7 +84,7 @@ class Conditions:
             return levels
         for g, (low, high) in enumerate(intervals):
             levels[g] = np.clip(levels[g] + len(levels) * (b - levels.mean()), low, high)
-        return levels + (b - levels.mean())
+        return np.asarray(levels + (b - levels.mean()))
 
     def check(self, given: Given, tol: float) -> tuple[list[Failure], float]:
         """The failures, and the primal objective."""
@@ -160,7 +160,9 @@ class Conditions:
                 "complementary_slackness",
                 short & (sizes < dual.cap - allowed),
                 outward,
-                lambda i: f"lies {unsafe} ({value(i)}), so α must be {cap[i]:.6g}, not {alpha[i]:.6g}",
+                lambda i: (
+                    f"lies {unsafe} ({value(i)}), so α must be {cap[i]:.6g}, not {alpha[i]:.6g}"
+                ),
             )
         else:
             due = outward / dual.diagonal

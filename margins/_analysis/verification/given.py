@@ -59,15 +59,19 @@ def read_estimator(problem: Problem, estimator: Any) -> tuple[Given, list[str]]:
     kind = type(estimator).__name__
     if not hasattr(estimator, "intercept_") or np.size(estimator.intercept_) != 1:
         raise InputError(
-            f"this {kind} is not a fitted SVM with one decision function. Fit an SVC or a LinearSVC "
-            "to two classes, or give the parts by name, as in verify(problem, w=…, b=…)."
+            f"this {kind} is not a fitted SVM with one decision function. Fit an SVC or a "
+            "LinearSVC to two classes, or give the parts by name, as in verify(problem, w=…, b=…)."
         )
     if "nu" in estimator.get_params() and not isinstance(problem, Tube):
-        raise InputError(f"{kind} rescales its answer, so it cannot be checked. Give w, b or alpha.")
+        raise InputError(
+            f"{kind} rescales its answer, so it cannot be checked. Give w, b or alpha."
+        )
     if isinstance(problem, Classification):
         theirs, ours = np.asarray(getattr(estimator, "classes_", ())).tolist(), problem._classes
         if theirs != ours.tolist():
-            raise InputError(f"the {kind} has the labels {theirs}, and the problem {ours.tolist()}.")
+            raise InputError(
+                f"the {kind} has the labels {theirs}, and the problem {ours.tolist()}."
+            )
     b = float(np.ravel(estimator.intercept_)[0])
     if hasattr(estimator, "dual_coef_"):
         given = Given(None, b, _multipliers(problem, estimator, b))
@@ -103,5 +107,7 @@ def _differences(problem: Problem, estimator: Any) -> list[str]:
         if None not in (theirs, ours) and theirs != ours:
             notes.append(f"The {kind} has {name} = {theirs!r}, but the problem has {ours!r}.")
     if hasattr(estimator, "intercept_scaling") and estimator.fit_intercept:
-        notes.append(f"{kind} penalises b like a weight, so it solves a slightly different problem.")
+        notes.append(
+            f"{kind} penalises b like a weight, so it solves a slightly different problem."
+        )
     return notes

@@ -52,8 +52,8 @@ def recognised(conditions: Conditions, given: Given, half: float, objective: flo
         notes.append("The signs of w and b are reversed. The larger label is the positive class.")
     elif factor > 0 and abs(factor - 1) > _ALIKE and (b is None or is_b(b / factor)):
         notes.append(
-            f"This is the right hyperplane at the wrong scale: divide the answer by {factor:.6g}, so "
-            "that the support vectors lie on the margin."
+            f"This is the right hyperplane at the wrong scale: divide the answer by {factor:.6g}, "
+            "so that the support vectors lie on the margin."
         )
     elif w is not None and dual.hard and math.isfinite(objective) and not right:
         closest = (dual.sign * (conditions.scores(w, None) + _intercept(conditions, w, b))).min()

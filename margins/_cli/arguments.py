@@ -1,0 +1,119 @@
+"""The commands' options, and the learner that they describe."""
+
+import argparse
+from typing import Any, NoReturn
+
+from margins._base import kernels
+from margins._base.errors import InputError
+from margins._base.version import VERSION
+from margins._problems.hard_margin import HardMargin
+from margins._selection.scoring import NAMES
+
+_KERNEL_OPTIONS = {
+    "linear": (),
+    "polynomial": ("gamma", "degree", "coef0"),
+    "rbf": ("gamma",),
+    "sigmoid": ("gamma", "coef0"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A later release may add an option, which would make an abbreviation ambiguous.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    """The parser of every command."""
+    top = _Parser(prog="margins", description="Support vector machines that show their work.")
+    top.add_argument("--version", action="version", version=f"margins {VERSION}")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str, optional_file: bool = False) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        if name == "predict":
+            sub.add_argument("model", metavar="MODEL", help="a saved model, or one of LIBSVM's")
+        count = "?" if optional_file else None
+        sub.add_argument("file", metavar="FILE", nargs=count, help="LIBSVM or CSV data")
+        if name != "predict":
+            _model_options(sub)
+        return sub
+
+    command("compare", "Solve the primal and the dual, and print them side by side.", True)
+    explain = command("explain", "Write out the solution, step by step.")
+    explain.add_argument("--latex", action="store_true", help="print a LaTeX document")
+    explain.add_argument("--plot", metavar="FILE", help="save a picture, such as margin.png")
+
+    train = command("train", "Fit a model and save it.")
+    train.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
+    train.add_argument("--tune", action="store_true", help="choose C and gamma by cross-validation")
+    train.add_argument("--scoring", choices=NAMES, metavar="NAME", help="what --tune maximises")
+    train.add_argument("--class-weight", metavar="WEIGHTS", help="'balanced', or as in yes=5,no=1")
+    train.add_argument("--probability", action="store_true", help="fit probabilities too")
+    tasks = ("auto", "classification", "regression")
+    train.add_argument("--task", choices=tasks, default="auto", help="by default, guessed from y")
+
+    predict = command("predict", "Print a prediction for each row.")
+    predict.add_argument("--probability", action="store_true", help="add each class's probability")
+    return top
+
+
+def _model_options(sub: Any) -> None:
+    sub.add_argument("--target", metavar="COLUMN", help="the CSV column to predict (the last one)")
+    sub.add_argument("--test", metavar="FILE", help="score the model on these rows")
+    margin = sub.add_mutually_exclusive_group()
+    margin.add_argument("-C", type=float, help="the price of slack (1)")
+    margin.add_argument("--hard", action="store_true", help="allow no slack")
+    sub.add_argument("--kernel", type=_kernel_name, choices=_KERNEL_OPTIONS, help="(linear)")
+    sub.add_argument("--gamma", type=float, help="the kernel's gamma (1 / features)")
+    sub.add_argument("--degree", type=int, help="the polynomial's degree (3)")
+    sub.add_argument("--coef0", type=float, help="the kernel's constant (0)")
+    sub.add_argument(
+        "--scale",
+        action=argparse.BooleanOptionalAction,
+        help="scale each feature to [-1, 1] (only for train, with --tune or a CSV file)",
+    )
+
+
+def _kernel_name(name: str) -> str:
+    return "polynomial" if name.lower() == "poly" else name.lower()
+
+
+def kernel(options: Any, width: int) -> kernels.Kernel:
+    """The kernel for rows of this many features."""
+    name = options.kernel or "linear"
+    for option in ("gamma", "degree", "coef0"):
+        if getattr(options, option) is not None and option not in _KERNEL_OPTIONS[name]:
+            raise InputError(f"the {name} kernel has no --{option}. Drop it, or give a --kernel.")
+    gamma, coef0 = 1 / width if options.gamma is None else options.gamma, options.coef0 or 0.0
+    if name == "polynomial":
+        return kernels.Polynomial(3 if options.degree is None else options.degree, gamma, coef0)
+    if name == "linear":
+        return kernels.Linear()
+    return kernels.RBF(gamma=gamma) if name == "rbf" else kernels.Sigmoid(gamma, coef0)
+
+
+def learner(options: Any, width: int) -> tuple[Any, dict[str, Any]]:
+    """The learner, or None for the task's usual one, and its arguments."""
+    own = {} if options.C is None else {"C": options.C}
+    return HardMargin if options.hard else None, {"kernel": kernel(options, width), **own}
+
+
+def class_weight(text: str | None, labels: list[Any]) -> Any:
+    """None, "balanced", or a weight for each label that the text names."""
+    if text in (None, "balanced"):
+        return text
+    weights = {}
+    for entry in str(text).split(","):
+        label, _, weight = map(str.strip, entry.rpartition("="))
+        try:
+            weights[label if isinstance(labels[0], str) else float(label)] = float(weight)
+        except ValueError:
+            raise InputError(
+                f"--class-weight has {entry!r}. Give 'balanced', or LABEL=WEIGHT,… for labels such "
+                f"as {labels[0]}."
+            ) from None
+    return weights

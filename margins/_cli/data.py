@@ -1,0 +1,153 @@
+"""The rows of a command's FILE, which is in LIBSVM's format or is a table."""
+
+import re
+import sys
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from margins._base.errors import InputError, warn
+from margins._base.tables import listed
+from margins._io import text
+from margins._io.cells import key
+from margins._io.libsvm_data import read_lines
+from margins._io.sparse_lines import spelled
+from margins._io.tables import read_table
+from margins._model.functions import Lookup
+from margins._model.model import Model
+from margins._model.rules import Value
+from margins._selection.metrics import Misses
+
+_TABLE_NAME = re.compile(r"\.(csv|tsv)(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_PAIRS = re.compile(r"^[^\S\n]*[^\s,;]+[^\S\n]+(qid:\d+\s+)?-?\d+:", re.MULTILINE)
+_LABELS_ONLY = re.compile(r"[\d\s+.-]*")
+
+
+def note(message: object) -> None:
+    """Tell the user something that is not the command's result."""
+    print(message, file=sys.stderr)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """X and y, and what a model must remember to read another such file."""
+
+    X: Any
+    y: Any
+    """None where the file has no answers, and NaN in a row that lacks its own."""
+    target: str | None = None
+    first_index: int | None = None
+
+    @property
+    def labelled(self) -> Any:
+        """Which rows have an answer."""
+        return np.asarray(self.y == self.y, dtype=bool)
+
+    def remembered(self, model: Model) -> Model:
+        return replace(model, _target=self.target, _first_index=self.first_index)
+
+
+def is_libsvm(path: str) -> bool:
+    """By the name, or else by whether a line near the top looks like `-1 3:0.5`."""
+    with text.opened(path) as stream:
+        head = stream.read(2**16)
+    labels_only = _LABELS_ONLY.fullmatch(head) and len(head.split()) <= len(head.splitlines())
+    return not _TABLE_NAME.search(path) and bool(_PAIRS.search(head) or labels_only)
+
+
+def training_rows(path: str, target: str | None, test: str | None = None) -> Rows:
+    """The rows that have an answer. A `test` file has a say in where LIBSVM's indices start."""
+    if is_libsvm(path):
+        if target is not None:
+            raise InputError(f"{path} is a LIBSVM file, whose labels come first. Drop --target.")
+        lines = read_lines(path)
+        others = [read_lines(test)] if test and is_libsvm(test) else []
+        first = min(file.first_index for file in (lines, *others))
+        return Rows(lines.matrix(first, lines.last_index), lines.heads[:, 0], first_index=first)
+    table = read_table(path, [target] if target else [], target)
+    if target is None:
+        note(f"Predicting the last column, {table.columns[-1]!r}. --target names another.")
+        table = read_table(path, [], target := table.columns[-1])
+    names = {key(name): name for name in table.columns}
+    if key(target) not in names or len(names) < 2:
+        raise InputError(
+            f"{path} has the columns {listed(list(map(repr, table.columns)), 30)}. It needs the "
+            f"target, {target!r}, and at least one more."
+        )
+    target = names[key(target)]
+    if lines := table.index[table[target].isna()].tolist():
+        warn(f"{len(lines)} rows have no {target!r}, and were left out: lines {listed(lines)}.")
+    table = table[table[target].notna()]
+    return Rows(table.drop(columns=target), table[target].to_numpy(), target)
+
+
+def new_rows(path: str, model: Model) -> Rows:
+    """Every row of the file, with its columns as the model knows them."""
+    if is_libsvm(path):
+        return _new_libsvm_rows(path, model)
+    wanted, target = model.columns, model._target
+    table = read_table(path, [*(wanted or ()), *([target] if target else [])], target)
+    unnamed = list(table.columns) == [str(k + 1) for k in range(table.shape[1])]
+    if wanted is None or (unnamed and not wanted[0].isdigit()):
+        if table.shape[1] != model._width:
+            raise InputError(
+                f"{path} has {table.shape[1]} columns that cannot be matched by name, and the "
+                "model "
+                f"has {model._width}. Give the file a header, or just the model's columns in order."
+            )
+        return Rows(table.to_numpy(), None)
+    names = {key(name): name for name in table.columns}
+    if missing := [repr(name) for name in wanted if key(name) not in names]:
+        raise InputError(f"{path} lacks the columns {listed(missing)}. Add or rename them.")
+    X = table[[names[key(name)] for name in wanted]].set_axis(wanted, axis=1)
+    return Rows(
+        X, table[names[key(target)]].to_numpy() if target and key(target) in names else None
+    )
+
+
+def _new_libsvm_rows(path: str, model: Model) -> Rows:
+    lines = read_lines(path)
+    if model._target is not None:
+        raise InputError(
+            f"{path} is a LIBSVM file, but the model knows a table's columns. Give CSV."
+        )
+    first = lines.first_index if model._first_index is None else model._first_index
+    if isinstance(model._function, Lookup):  # LIBSVM's own index 0 numbers the rows
+        return Rows(lines.matrix(0, max(lines.last_index, model._width))[:, 1:], lines.heads[:, 0])
+    if lines.first_index < first:
+        raise InputError(
+            f"{path} uses index 0, but the model's features count from 1. Number both files alike."
+        )
+    return Rows(
+        lines.matrix(first, max(lines.last_index, first + model._width - 1)), lines.heads[:, 0]
+    )
+
+
+def written(label: Any) -> str:
+    """A label or a value, as its file had it."""
+    return spelled(label) if isinstance(label, float) else str(label)
+
+
+def score(model: Model, rows: Rows, predicted: Any) -> str:
+    """One line on how the predictions compare with the rows' own answers."""
+    actual, predicted = rows.y[rows.labelled], predicted[rows.labelled]
+    if not len(actual):
+        return "no row has an answer to score against"
+    if isinstance(model._rule, Value):
+        if actual.dtype.kind != "f":
+            return "the answers are not all numbers, so there is no score"
+        misses = Misses.of(actual, predicted, np.ones(len(actual)))
+        return f"root mean squared error {np.sqrt(misses.mse):.6g}, R² {misses.r2:.4f}"
+    actual, predicted = (
+        np.array(list(map(written, part.tolist()))) for part in (actual, predicted)
+    )
+    if model.classes is not None:
+        known = list(map(written, model.classes.tolist()))
+        if unknown := sorted(set(actual.tolist()) - set(known)):
+            warn(
+                f"the labels {listed(list(map(repr, unknown)))} are not among the model's, "
+                f"{listed(list(map(repr, known)))}, so their rows count as errors."
+            )
+    right = int(np.sum(actual == predicted))
+    return f"accuracy {right / len(actual):.2%} ({right} of {len(actual)})"

@@ -1,0 +1,143 @@
+"""`margins compare` and `margins explain`."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import margins.plot as plot
+import margins.textbook as textbook
+from margins._analysis import comparison
+from margins._base.arrays import stored
+from margins._base.errors import InputError
+from margins._base.files import replacing
+from margins._base.kernels import Linear
+from margins._base.lazy import require
+from margins._base.tables import aligned
+from margins._cli import arguments
+from margins._cli.data import Rows, new_rows, note, score, training_rows
+from margins._explanation import explanation
+from margins._explanation.fit import Fit
+from margins._model.model import Model
+from margins._selection.targets import CLASSIFICATION
+from margins._selection.training import Data
+from margins._solution import Solution
+
+# Beyond these, CVXPY's primal and dual take longer than someone at a terminal would wait.
+_MOST_KERNEL_ROWS = 1500
+_MOST_ENTRIES = 250_000
+
+
+class _Posed:
+    """The two-class problem that the options describe, on rows that are ready for it."""
+
+    def __init__(self, name: str, rows: Rows, options: Any) -> None:
+        scale = (-1, 1) if options.scale else None
+        data = Data.read(rows.X, rows.y, scale=scale, categorical=None, task=CLASSIFICATION)
+        assert data.targets.classes is not None
+        if (k := len(data.targets.classes)) > 2:
+            raise InputError(
+                f"{name} has {k:,} labels, but this command shows two. Use margins train."
+            )
+        self.rows, self.names = rows, data.columns.names
+        self.preprocessing = data.preprocessing(data.targets.used)
+        X = self.preprocessing.apply(data.columns)
+        self.problem = data.problem(X, *arguments.learner(options, X.shape[1]))
+        if not self.preprocessing.categories:
+            self.problem._set(_columns=self.names)
+        self.title = f"{name}{', scaled' * bool(scale)}: {self.problem!r}"
+        self.test = options.test
+
+    def model(self, solution: Solution) -> Model:
+        """The solution's model, for rows as the file has them."""
+        model = replace(solution.model, columns=self.names, _preprocessing=self.preprocessing)
+        return self.rows.remembered(model)
+
+    def scores(self, solution: Solution) -> dict[str, str]:
+        model = self.model(solution)
+        found = {"training": score(model, self.rows, solution.predict(self.problem.X))}
+        if self.test:
+            if (rows := new_rows(self.test, model)).y is None:
+                raise InputError(
+                    f"{self.test} has no labels to test against. Add the target column."
+                )
+            found["test"] = score(model, rows, model.predict(rows.X))
+        return {f"{k} accuracy": text.removeprefix("accuracy ") for k, text in found.items()}
+
+
+def _posed(options: Any) -> _Posed:
+    return _Posed(options.file, training_rows(options.file, options.target, options.test), options)
+
+
+def compare(options: Any) -> None:
+    """Print the primal's and the dual's answers, for a file or for two examples."""
+    if options.file is not None:
+        _compare(_posed(options))
+        return
+    if options.test or options.target:
+        raise InputError("--test and --target need a FILE to train on.")
+    from sklearn.datasets import load_breast_cancer
+
+    example = textbook.example("li_hang_example_7_1")
+    by_hand = arguments.parser().parse_args(["compare", "--hard"])
+    print(f"A hand-worked example, whose answer is w = (1/2, 1/2) and b = -2.\n{example.source}.\n")
+    _compare(_Posed("Three points", Rows(example.problem.X, example.problem.y), by_hand))
+    print("\n")
+    options.scale = options.scale is not False
+    _compare(
+        _Posed(
+            "scikit-learn's breast cancer data", Rows(*load_breast_cancer(return_X_y=True)), options
+        )
+    )
+
+
+def _compare(posed: _Posed) -> None:
+    problem = posed.problem
+    linear = isinstance(problem.kernel, Linear)
+    if (
+        stored(problem.X) + sum(problem.X.shape) > _MOST_ENTRIES
+        if linear
+        else problem._n > _MOST_KERNEL_ROWS
+    ):
+        solution = problem.solve()
+        lines = [*solution._summary(), *posed.scores(solution).items()]
+        names = {"objective": "primal value", "dual bound": "dual value"}
+        print(
+            f"{posed.title}\n\nThis is too large for CVXPY, so solve() found one answer. The "
+            "optimum"
+        )
+        print("lies between its primal and dual values.\n")
+        print(aligned([(names.get(name, name), value) for name, value in lines], (0, 1), space=3))
+        return
+    primal, dual = problem.primal().solve(), problem.dual().solve()
+    compared, left, right = comparison.compare(primal, dual), *map(posed.scores, (primal, dual))
+    table = (*compared._table, *((name, left[name], right[name]) for name in left))
+    print(f"{posed.title}\n\n{replace(compared, _table=table)}")
+
+
+def explain(options: Any) -> None:
+    """Print the worked solution, and save its picture."""
+    figure = _figure(options.plot) if options.plot else None
+    posed = _posed(options)
+    problem, solution = posed.problem, posed.problem.solve()
+    if posed.test:
+        note(f"test accuracy {posed.scores(solution)['test accuracy']}")
+    if figure is not None:
+        draw = plot.boundary if problem.X.shape[1] <= 2 else plot.margins
+        draw(problem, solution, ax=figure.subplots())
+        with replacing(options.plot) as stream:
+            figure.savefig(stream, format=_suffix(options.plot), dpi=150)
+    worked = explanation.explain_fit(Fit(problem, solution), may_choose=True)
+    print(worked.latex() if options.latex else worked)
+
+
+def _suffix(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()
+
+
+def _figure(path: str) -> Any:
+    figure = require("matplotlib.figure", "plot").Figure(layout="constrained")
+    if _suffix(path) not in ("png", "pdf", "svg", "jpg", "jpeg", "eps"):
+        raise InputError(
+            f"--plot cannot tell a format from {path!r}. End it in .png, .pdf or .svg."
+        )
+    return figure

@@ -1,0 +1,53 @@
+"""The `margins` command. Results go to stdout; scores, progress and errors go to stderr."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from margins._base.errors import MarginsError, MarginsWarning
+from margins._cli import arguments, inspecting, modelling
+
+_COMMANDS = {
+    "compare": inspecting.compare,
+    "explain": inspecting.explain,
+    "train": modelling.train,
+    "predict": modelling.predict,
+}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    options = arguments.parser().parse_args(argv)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", MarginsWarning)
+            warnings.showwarning = _show_warning
+            _COMMANDS[options.command](options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _failed("interrupted.", _INTERRUPTED)
+    except MarginsError as error:
+        return _failed(str(error))
+    except MemoryError:
+        return _failed("out of memory. Use fewer rows or features.")
+    except OSError as error:
+        # What is left in the buffer would fail again when Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        return _failed(f"cannot write the output: {error.strerror}.")
+    return 0
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"margins: warning: {message}", file=sys.stderr)
+
+
+def _failed(message: str, status: int = 1) -> int:
+    print(f"margins: {' '.join(message.splitlines())}", file=sys.stderr)
+    return status

@@ -1,0 +1,242 @@
+"""The second half of an explanation: the answer, each row's part in it, and the check."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from margins._base.inputs import fraction
+from margins._base.kernels import Polynomial
+from margins._base.tables import named_rows
+from margins._explanation.derivation import feature
+from margins._explanation.document import Block, Display, Heading, Paragraph, Table, Verbatim
+from margins._explanation.numbers import (
+    monomial,
+    number,
+    terms,
+    times_root,
+    total,
+    vector,
+    wrapped,
+)
+from margins._explanation.worked import Worked
+from margins._problems.classification import Classification
+from margins._problems.enclosing_ball import EnclosingBall
+from margins._problems.tube import Tube
+
+_MOST_MONOMIALS = 21
+_OWN_VALUES = {"rho": "ρ", "epsilon": "ε", "radius_squared": "R²"}
+
+
+def blocks(worked: Worked) -> Iterator[Block]:
+    """α, w, b and the margin; the polynomial; the rows' roles; the KKT conditions."""
+    yield from _solution(worked)
+    yield from _polynomial(worked)
+    yield from _roles(worked)
+    yield from _check(worked)
+
+
+def _solution(worked: Worked) -> Iterator[Block]:
+    problem, solution, exact = worked.fit.problem, worked.fit.solution, worked.exact
+    support = np.flatnonzero(worked.alpha).tolist()
+    yield Heading("The solution")
+    found = "These numbers are exact." if exact else "These numbers are rounded to six digits."
+    who = f"{len(support):,} of {problem._n:,} rows" if worked.X is None else named_rows(support)
+    yield Paragraph(
+        f"{found} ",
+        f"The support vectors, whose $α$ is not 0, are {who}." if support else "Every $α$ is 0.",
+        " Other multipliers give the same $w$: $α$ is not unique."
+        * bool(exact and not exact.alpha_unique),
+    )
+    lines: list[tuple[str, str]] = []
+    if worked.X is not None:
+        name, values = (
+            ("α − α*", worked.coefficients) if isinstance(problem, Tube) else ("α", worked.alpha)
+        )
+        lines += _long_vector(name, list(map(number, values)))
+    if worked.w is not None:
+        if worked.X is not None and support and not (problem._standard.l1 or worked.fit.edited):
+            parts = terms((worked.coefficients[i], vector(worked.X[i])) for i in support)
+            lines += wrapped("", ["w =", *parts, f"= {vector(worked.w)}"])
+        else:
+            lines.append(("", f"w = {vector(worked.w)}"))
+    own = [
+        (s, solution.values[k])
+        for k, s in _OWN_VALUES.items()
+        if np.isscalar(solution.values.get(k))
+    ]
+    yield Display([*lines, *(("", f"{s} = {number(v)}") for s, v in [("b", worked.b), *own])])
+    yield from _intercept(worked)
+    if worked.w is not None and worked.X is not None and not isinstance(problem, EnclosingBall):
+        symbols = [feature(j, len(worked.w)) for j in range(len(worked.w))]
+        yield Display(
+            [("", f"f(x) = {total([*zip(worked.w, symbols, strict=True), (worked.b, '')])}")]
+        )
+    if isinstance(problem, Classification) and worked.norm_squared > 0:
+        level, margin = "ρ" if "rho" in solution.values else "1", number(solution.margin)
+        if exact and (root := times_root(1, 1 / worked.norm_squared)) != margin:
+            margin = f"{root} ≈ {margin}"
+        yield Paragraph(
+            f"As $‖w‖² = {number(worked.norm_squared)}$, the margin is ${level} / ‖w‖ = {margin}$, "
+            "and the band between the classes is twice as wide."
+        )
+    if worked.fit.edited:
+        prices = [(k, v) for k, v in solution.multipliers.items() if np.size(v) < problem._n]
+        rows = [
+            [Verbatim(name), f"${vector(np.ravel(v).tolist())}$"]
+            for name, v in prices
+            if not isinstance(v, tuple)
+        ]
+        yield from [Table(["constraint", "shadow price"], rows)] * bool(rows)
+
+
+def _intercept(worked: Worked) -> Iterator[Block]:
+    problem, solution = worked.fit.problem, worked.fit.solution
+    low, high = worked.exact.b_interval if worked.exact else solution.b_interval
+    if high - low > (0 if worked.exact else worked.fit.tolerance):
+        ends = (
+            [f"{number(low)} ≤"] * (low > -math.inf)
+            + ["b"]
+            + [f"≤ {number(high)}"] * (high < math.inf)
+        )
+        yield Paragraph(
+            f"No support vector pins $b$ down, so every ${' '.join(ends)}$ is optimal. By "
+            f"convention it is the {'middle' if len(ends) == 3 else 'finite end'}."
+        )
+        return
+    free = np.flatnonzero((worked.alpha > 0) & (worked.alpha < worked.costs) & (worked.slack == 0))
+    plain = problem._standard.unit_margin and problem._balanced and not worked.fit.edited
+    if plain and isinstance(problem, Classification) and free.size:
+        y, product = int(problem._signs[free[0]]), "w·x" if worked.w is not None else "w·φ(x)"
+        yield Paragraph(
+            f"Row {free[0]} is a support vector on the margin, so there $f(x) = y$, which gives "
+            f"$b = y − {product} = {number(y)} − ({number(y - worked.b)}) = {number(worked.b)}$."
+        )
+
+
+def _polynomial(worked: Worked) -> Iterator[Block]:
+    problem = worked.fit.problem
+    kernel, d = problem.kernel, problem.X.shape[1]
+    if not (isinstance(kernel, Polynomial) and kernel._psd) or worked.X is None:
+        return
+    if kernel._dimension(d) > _MOST_MONOMIALS or worked.fit.edited:
+        return
+    read: Any = fraction if worked.exact else float
+    orders, squares, sums = {}, [], []
+    for indices, count in kernel._monomials(d):
+        order = len(indices)
+        orders[monomial("x", [None if d == 1 else j + 1 for j in indices])] = order
+        squares.append(
+            count * read(kernel.gamma) ** order * read(kernel.coef0) ** (kernel.degree - order)
+        )
+        parts = worked.coefficients * worked.X[:, list(indices)].prod(axis=1)
+        sums.append(parts.sum() if abs(parts.sum()) > 1e-12 * np.abs(parts).sum() else 0)
+    roots = [times_root(1, square) for square in squares]
+    phi = [
+        s if root == "1" and s else f"{root} {s}".strip()
+        for root, s in zip(roots, orders, strict=True)
+    ]
+    w = list(map(times_root, sums, squares))
+    f = {symbol: c * square for symbol, c, square in zip(orders, sums, squares, strict=True)}
+    f[""] = f.get("", 0) + worked.b
+    falling = sorted(f, key=lambda symbol: -orders.get(symbol, 0))
+    name = "w·φ(x) + b" if isinstance(problem, EnclosingBall) else "f(x)"
+    yield Heading("The feature map")
+    yield Paragraph(
+        "This kernel is $φ(u)·φ(v)$ for a short $φ$, so $w$ and $f$ can be written out:"
+    )
+    yield Display(
+        [
+            *_long_vector("φ(x)", phi),
+            *_long_vector("w", w),
+            *wrapped("", [f"{name} =", *terms((f[s], s) for s in falling)]),
+        ]
+    )
+
+
+def _long_vector(name: str, entries: list[str]) -> list[tuple[str, str]]:
+    return wrapped("", f"{name} = ({',;'.join(entries)})".split(";"))
+
+
+def _role(worked: Worked, i: int) -> str:
+    fit = worked.fit
+    room, tolerance = (worked.measure[i] - 1, 0.0) if worked.exact else (fit.room[i], fit.tolerance)
+    if worked.costs[i] == 0:
+        return "left out, by its weight of 0"
+    if isinstance(fit.problem, Classification):
+        places = ["outside the margin", "on the margin", "inside the margin"]
+        if worked.measure[i] <= tolerance < -room:
+            places[2] = "misclassified" if worked.measure[i] < -tolerance else "on the boundary"
+    else:
+        area = "tube" if isinstance(fit.problem, Tube) else "region"
+        places = [f"inside the {area}", f"on the edge of the {area}", f"outside the {area}"]
+    place = places[0 if room > tolerance else 1 if room >= -tolerance else 2]
+    return f"support vector, {place}" if worked.alpha[i] else place
+
+
+def _roles(worked: Worked) -> Iterator[Block]:
+    problem = worked.fit.problem
+    roles = [_role(worked, i) for i in range(problem._n)]
+    yield Heading("Each row's role")
+    if worked.X is None:
+        counts = zip(*np.unique(roles, return_counts=True), strict=True)
+        yield Table(["role", "rows"], [[str(role), f"{count:,}"] for role, count in counts])
+        return
+    measure = "y − f(x)" if isinstance(problem, Tube) else "f(x)"
+    columns = {
+        "α": worked.alpha,
+        "y·f(x)" if isinstance(problem, Classification) else measure: worked.measure,
+    }
+    if not problem._standard.hard:
+        columns["ξ"] = worked.slack
+    rows = [
+        [str(i), *(f"${number(values[i])}$" for values in columns.values()), role]
+        for i, role in enumerate(roles)
+    ]
+    yield Table(["row", *(f"${title}$" for title in columns), "role"], rows)
+
+
+def _check(worked: Worked) -> Iterator[Block]:
+    solution, certificate = worked.fit.solution, worked.fit.solution.certificate
+    meanings = {
+        "primal_feasibility": "every constraint of the primal holds",
+        "dual_feasibility": "every $α$ is within its bounds",
+        "balance": "the equalities of the dual hold",
+        "stationarity": "$w$ is what the multipliers make it",
+        "complementary_slackness": "a constraint with room has a multiplier of 0",
+    }
+    # An exact answer was checked in fractions before it got here.
+    rows = [
+        [
+            name.replace("_", " "),
+            meaning,
+            "$0$" if worked.exact else _small(getattr(certificate, name)),
+        ]
+        for name, meaning in meanings.items()
+    ]
+    yield Heading("The KKT check")
+    yield Table(["condition", "meaning", "largest violation"], rows)
+    if worked.exact:
+        yield Paragraph(
+            f"The primal objective is ${number(worked.primal)}$ and the dual objective is "
+            f"${number(worked.dual)}$. No feasible primal value is below a feasible dual value, so "
+            "as the two are equal, both are optimal."
+        )
+    elif math.isfinite(certificate.gap):
+        verdict = (
+            "so the answer is optimal" if solution.status == "optimal" else "too wide for a proof"
+        )
+        yield Paragraph(
+            f"The optimum lies between the dual value ${number(worked.dual)}$ and the primal value "
+            f"${number(worked.primal)}$. Their relative gap is "
+            f"{_small(max(certificate.gap, 0.0))}, {verdict}."
+        )
+    else:
+        yield Paragraph(
+            "No bound on the optimum is known, and the status is ", Verbatim(solution.status), "."
+        )
+
+
+def _small(value: float) -> str:
+    return f"${value:.0e}$".replace("-", "−") if value else "$0$"

@@ -1,0 +1,24 @@
+"""The worked solution of a problem."""
+
+from typing import Any
+
+from margins._explanation import answer, derivation
+from margins._explanation.document import Explanation
+from margins._explanation.fit import Fit
+from margins._explanation.worked import Worked
+
+
+def explain(problem: Any, solution: Any = None) -> Explanation:
+    """Write out the solution with the problem's own numbers, as a solutions manual would.
+
+    It goes from the primal through the Lagrangian, the Gram matrix and the dual to α, w, b, the
+    margin, each row's role and the KKT check. It uses fractions where they exist, and summarises a
+    problem of more than 30 rows or 8 features. The problem is solved unless `solution` is given.
+    """
+    return explain_fit(Fit.of(problem, solution), may_choose=solution is None)
+
+
+def explain_fit(fit: Fit, may_choose: bool) -> Explanation:
+    """`may_choose` allows the fractions of another optimal α than the solution's."""
+    worked = Worked.of(fit, may_choose)
+    return Explanation((*derivation.blocks(worked), *answer.blocks(worked)))

@@ -1,0 +1,79 @@
+"""Numbers, sums and polynomials, written as one would by hand."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+from margins._formulation.notation import SUBSCRIPTS, SUPERSCRIPTS
+
+_LINE = 72  # characters of a long sum on one line
+_MOST_ENTRIES = 12
+
+
+def number(value: Any) -> str:
+    """A fraction as it is, and a float to six digits."""
+    text = str(value) if isinstance(value, Fraction | int) else f"{value + 0.0:.6g}"
+    return text.replace("-", "−")
+
+
+def vector(entries: Sequence[Any]) -> str:
+    """Numbers, or formulas, in brackets. A long vector is cut short."""
+    shown = [e if isinstance(e, str) else number(e) for e in entries[:_MOST_ENTRIES]]
+    return f"({', '.join(shown)}{', …' * (len(entries) > _MOST_ENTRIES)})"
+
+
+def indexed(symbol: str, index: int) -> str:
+    """As in α₁₂."""
+    return symbol + "".join(SUBSCRIPTS[int(digit)] for digit in str(index))
+
+
+def monomial(symbol: str, indices: Sequence[int | None]) -> str:
+    """As in x₁²x₂. An index of None leaves the symbol bare."""
+    return "".join(
+        (symbol if index is None else indexed(symbol, index))
+        + "".join(SUPERSCRIPTS[int(digit)] for digit in str(power) if power > 1)
+        for index, power in Counter(indices).items()
+    )
+
+
+def terms(pairs: Iterable[tuple[Any, str]]) -> list[str]:
+    """Σ coefficient·symbol, term by term, without zeros and factors of 1."""
+    written: list[str] = []
+    for coefficient, symbol in pairs:
+        if coefficient:
+            size = number(abs(coefficient))
+            size = "" if size == "1" and symbol else size + " " * bool(symbol)
+            sign = ("− " if coefficient < 0 else "+ ") if written else "−" * (coefficient < 0)
+            written.append(f"{sign}{size}{symbol}")
+    return written or ["0"]
+
+
+def total(pairs: Iterable[tuple[Any, str]]) -> str:
+    """The same on one line."""
+    return " ".join(terms(pairs))
+
+
+def wrapped(lead: str, pieces: Iterable[str]) -> list[tuple[str, str]]:
+    """Lines for a `Display`, broken between the pieces."""
+    lines = [""]
+    for piece in pieces:
+        if lines[-1] and len(lines[-1]) + len(piece) > _LINE:
+            lines.append("  ")
+        lines[-1] += f" {piece}" if lines[-1] else piece
+    return [("" if k else lead, line) for k, line in enumerate(lines)]
+
+
+def times_root(factor: Any, square: Any) -> str:
+    """factor·√square, with whole squares taken out of the root."""
+    if not (isinstance(factor, Fraction | int) and isinstance(square, Fraction | int)):
+        return number(factor * math.sqrt(square))
+    left, factor = square.numerator * square.denominator, Fraction(factor, square.denominator)
+    if (root := math.isqrt(left)) ** 2 == left or not factor:
+        return number(factor * root)
+    for k in range(2, 1000):
+        while left % (k * k) == 0:
+            left, factor = left // (k * k), factor * k
+    above = total([(factor.numerator, "√")]).replace(" ", "") + str(left)
+    return above if factor.denominator == 1 else f"{above}/{factor.denominator}"

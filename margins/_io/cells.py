@@ -1,0 +1,92 @@
+"""From a table's text to numbers, with no silent guess where a number could be read two ways."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from margins._base.errors import InputError, warn
+from margins._base.tables import listed
+from margins._io.text import shown
+from margins._model.columns import GAPS
+
+_SPELLINGS = str.maketrans({"−": "-", "\xa0": "", "\u202f": "", "’": "", "'": "", " ": ""})
+_END = r"(?:[eE][-+]?\d+)?"
+_POINT = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?|\.\d+){_END}"
+_COMMA = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+){_END}"
+_EITHER = re.compile(f"{_POINT}|{_COMMA}")
+_DRESSED = re.compile(r"\(?[-+]?[$€£]?\s?[-+]?[\d.,]+\s?(?:[%$€£-]|[A-Za-z]{0,3})\)?")
+_MOSTLY = 0.8  # a column with this share of numbers is meant to hold nothing else
+
+
+def key(name: str) -> str:
+    """What two spellings of one column's name have in common."""
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number, with a decimal point or a decimal comma."""
+    return bool(_EITHER.fullmatch(cell.translate(_SPELLINGS)))
+
+
+def typed(cells: Any, name: str, separator: str, labels: str | None) -> Any:
+    """The frame with each column of numbers as floats, and NaN for each missing value."""
+    columns = {title: _Column(cells[title], key(title) == labels) for title in cells}
+    numeric = [column for column in columns.values() if column.numeric]
+    point, comma = (any(c.needs(mark) for c in numeric) for mark in ("point", "comma"))
+    if not (point or comma):
+        # 1.234 is a decimal wherever no number shows a decimal comma. 1,234 could be either.
+        for column in numeric:
+            if len(doubtful := column.plain[column.plain.str.contains(",")]) and separator != ",":
+                raise column.fault(name, doubtful.index[0], "has a comma for decimals or thousands")
+    return cells.assign(**{t: c.values(name, comma and not point) for t, c in columns.items()})
+
+
+class _Column:
+    """The work is done on the distinct cells, each under the line where it first occurs."""
+
+    def __init__(self, cells: Any, is_labels: bool) -> None:
+        self.cells, self.is_labels = cells, is_labels
+        distinct = cells.drop_duplicates()
+        self.distinct = distinct[~distinct.str.lower().isin(GAPS if is_labels else (*GAPS, "none"))]
+        self.plain = self.distinct.str.translate(_SPELLINGS)
+        self.fits = {"point": self.plain.str.fullmatch(_POINT).astype(bool)}
+        self.fits["comma"] = self.plain.str.fullmatch(_COMMA).astype(bool)
+        self.numbers = self.fits["point"] | self.fits["comma"]
+        codes = is_labels and self.plain.str.fullmatch(r"0\d+|\d{16,}").any()
+        self.numeric = bool(self.numbers.all()) and not codes
+
+    def needs(self, mark: str) -> bool:
+        """Whether some number here can only be read with this decimal mark."""
+        return not self.fits["comma" if mark == "point" else "point"].all()
+
+    def values(self, name: str, comma_by_default: bool) -> Any:
+        if not self.numeric:
+            self._question(name)
+            return self.cells.where(self.cells.isin(self.distinct))
+        if self.needs("point") and self.needs("comma"):
+            line = self.plain.index[~self.fits["point"]][0]
+            raise self.fault(name, line, "has a decimal comma, where others have a point")
+        comma = self.needs("comma") or (comma_by_default and not self.needs("point"))
+        plain = self.plain.str.translate(str.maketrans({",": ".", ".": ""} if comma else {",": ""}))
+        numbers = dict(zip(self.distinct, map(float, plain), strict=True))
+        return self.cells.map(numbers).astype(np.float64)
+
+    def _question(self, name: str) -> None:
+        """Object to text that was probably meant as numbers, or as one category."""
+        dressed = self.distinct.str.fullmatch(_DRESSED)
+        mostly = max(self.numbers.mean(), dressed.mean()) >= _MOSTLY and len(self.distinct) > 8
+        if mostly and not self.numbers.all():
+            raise self.fault(name, self.distinct.index[~self.numbers][0], "is not a plain number")
+        if len(alike := self.distinct[self.distinct.str.casefold().duplicated(keep=False)]):
+            warn(
+                f"in {name}, column {self.cells.name!r} has values that differ only in letter "
+                "case, "
+                f"and so count as different: {listed(sorted([repr(text) for text in alike], key=str.casefold))}."
+            )
+
+    def fault(self, name: str, line: int, reason: str) -> InputError:
+        return InputError(
+            f"{name}, line {line}, column {self.cells.name!r}: {shown(self.cells[line])} {reason}. "
+            "Write numbers as in 1234.5, with no units, and leave a missing one empty."
+        )

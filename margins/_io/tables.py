@@ -1,0 +1,134 @@
+"""Tables in CSV files, as people and spreadsheets save them. pandas does the parsing."""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from margins._base.errors import InputError, warn
+from margins._base.files import FilePath, name_of
+from margins._base.lazy import require
+from margins._base.tables import listed
+from margins._io import text
+from margins._io.cells import is_number, key, typed
+from margins._model.columns import GAPS
+
+_SEPARATORS = ",;\t| "
+_HEAD = 200  # lines from which the layout is worked out
+_LONGEST_HEAD_LINE = 2**24
+
+
+def read_table(path: FilePath, known: Collection[str] = (), labels: str | None = None) -> Any:
+    """A data frame of numbers and text, indexed by line number, with NaN for a missing value.
+
+    `known` are names that the header may have. A file with no header gets the names 1, 2, …. The
+    column `labels` keeps text such as 007, and "none".
+    """
+    pandas, name = require("pandas", "tables"), name_of(path)
+    with text.opened(path) as stream:
+        head = [stream.readline(_LONGEST_HEAD_LINE) for _ in range(_HEAD)]
+    try:
+        separator, start, width = _layout(head, {key(column) for column in known}, name)
+        with text.opened(path) as stream:
+            cells = pandas.read_csv(
+                stream,
+                sep=separator,
+                skiprows=start,
+                names=range(width),
+                dtype=object,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            )
+    except (csv.Error, pandas.errors.ParserError) as error:
+        cause = str(error).rpartition("error: ")[2].strip().rstrip(".")
+        raise InputError(
+            f"{name} is not a table ({cause}). Give each row the header's columns, and put quotes "
+            "around a value that holds the separator."
+        ) from None
+    cells.index += start + 1
+    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    cells = cells[(cells != "").any(axis=1) & ~cells[0].str.startswith("# ")]
+    cells = _named(cells, {key(column) for column in known}, name)
+    if not len(cells):
+        raise InputError(f"{name} has no rows. Give a file with at least one.")
+    return typed(cells, name, separator, labels and key(labels))
+
+
+def _layout(lines: list[str], known: set[str], name: str) -> tuple[str, int, int]:
+    """The separator, the lines above the table, and the most fields in a line."""
+    best: tuple[Any, ...] = ()
+    for separator in _SEPARATORS:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows, starts = [], [0]
+        for row in reader:
+            rows.append([cell.strip() for cell in row])
+            starts.append(reader.line_num)
+        if not (counts := Counter(len(row) for row in rows if any(row))):
+            continue
+        width, lines_with_it = max(counts.items(), key=lambda item: (item[1], item[0]))
+        header = [k for k, row in enumerate(rows) if len(row) > 1 and known & set(map(key, row))]
+        # Decimal commas and spaces in text split lines too, but seldom evenly, and not the header.
+        evenness = lines_with_it / counts.total() * (0.7 if separator == " " else 1.0)
+        score = (bool(header), width > 1 and evenness, _SEPARATORS.index(separator) % 4)
+        if not best or score > best[0]:
+            best = score, separator, rows, starts, width, header
+    if not best:
+        raise InputError(f"{name} has no rows. Give a file with at least one.")
+    _, separator, rows, starts, width, header = best
+    if width == 1:
+        separator = "\t"
+    filled = [sum(map(bool, row)) for row in rows]
+    usual = np.median([count for count in filled if count])
+
+    def is_title(k: int) -> bool:
+        words = not any(map(is_number, rows[k]))
+        return not filled[k] or rows[k][0].startswith("# ") or (words and filled[k] <= usual / 2)
+
+    first = next((k for k in range(len(rows)) if not is_title(k)), 0)
+    first = next((k for k in header if k >= first and len(rows[k]) >= width - 1), first)
+    # R writes one name fewer than there are columns; any other longer line is a fault.
+    if len(rows[first]) < width - 1:
+        raise InputError(
+            f"{name}, line {starts[first] + 1} has {len(rows[first])} fields, but most lines have "
+            f"{width}. Remove it if it is a title, or give every column a name."
+        )
+    return separator, starts[first], max(width, len(rows[first]))
+
+
+def _named(cells: Any, known: set[str], name: str) -> Any:
+    """The rows under their header. Columns with no name are a saved index, or empty."""
+    if not len(cells) or not _is_header(cells, known):
+        cells = cells.loc[:, (cells != "").any()[::-1].cummax()[::-1]]
+        return cells.set_axis([str(k + 1) for k in range(cells.shape[1])], axis=1)
+    header, rows = [" ".join(cell.split()) for cell in cells.iloc[0]], cells.iloc[1:]
+    if (again := (rows == cells.iloc[0]).all(axis=1)).any():
+        warn(f"{name} repeats its header, which was passed over, at line {rows.index[again][0]}.")
+        rows = rows[~again]
+    if not header[-1] and header[0] and (rows[len(header) - 1] != "").any():
+        raise InputError(
+            f"{name} has values under a last column with no name. Name it, or if the first column "
+            "holds row names, start the header with a separator."
+        )
+    if unnamed := [k + 1 for k, title in enumerate(header) if not title and (rows[k] != "").any()]:
+        warn(f"{name} has no name for column {listed(unnamed)}, which was left out.")
+    kept = [k for k, title in enumerate(header) if title]
+    if twice := [title for title, n in Counter(key(header[k]) for k in kept).items() if n > 1]:
+        raise InputError(f"{name} has two columns named {twice[0]!r}. Rename one of them.")
+    return rows[kept].set_axis([header[k] for k in kept], axis=1)
+
+
+def _is_header(cells: Any, known: set[str]) -> bool:
+    first: Sequence[str] = cells.iloc[0].tolist()
+    words = [cell.lower() not in GAPS and not is_number(cell) for cell in first]
+    if any(word and key(cell) in known for word, cell in zip(words, first, strict=True)):
+        return True
+    if len(first) > 2 and list(first[:-1]) == list(map(str, range(len(first) - 1))):
+        return True  # pandas's default names
+    if not any(map(is_number, first)):
+        return any(words)
+    below = (islice(cells[k], 1, _HEAD) for k, word in enumerate(words) if word)
+    return any(np.mean([*map(is_number, column), 0]) >= 0.5 for column in below)

@@ -1,0 +1,11 @@
+"""scikit-learn's SVM estimators, with its parameters and attributes, solved and certified here.
+
+Each also has `solution_`, with the certificate, and `model_`, which can be saved.
+docs/migrating.md lists the differences.
+"""
+
+from margins.estimators._kernel_classifiers import SVC, NuSVC
+from margins.estimators._kernel_functions import SVR, NuSVR, OneClassSVM
+from margins.estimators._linear import LinearSVC, LinearSVR
+
+__all__ = ["SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM"]

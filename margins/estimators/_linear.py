@@ -1,0 +1,137 @@
+"""`LinearSVC` and `LinearSVR`. Unlike LIBLINEAR, they do not penalise the intercept."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from margins._base import inputs
+from margins._base.arrays import Floats, Labels, dense
+from margins._base.standard_dual import StandardDual
+from margins._problems.regression import Regression
+from margins._problems.soft_margin import SoftMargin
+from margins.estimators._common import Estimator
+
+
+class LinearSVC(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """`sklearn.svm.LinearSVC`, solved as `SoftMargin`, one class against the rest."""
+
+    _default_tol = 1e-4
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve and certify the problem, or one for each of several classes."""
+        strategy = inputs.choice(self.multi_class, "multi_class", ("ovr",))
+        own = {name: getattr(self, name) for name in ("C", "loss", "penalty", "fit_intercept")}
+        problem = self._classifier(X, y, sample_weight, strategy, lambda *_: (SoftMargin, own))
+        solutions = self._solve(problem)
+        self.classes_ = np.array(self.model_.classes, dtype=np.asarray(y).dtype)
+        solutions = solutions[-1:] if len(self.classes_) == 2 else solutions
+        self.coef_: Any = np.array([solution.w for solution in solutions])
+        self.intercept_ = np.array([solution.b for solution in solutions])
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """f(x) for two classes, and a column for each class where there are more."""
+        scores = dense(self._rows(X) @ self.coef_.T) + self.intercept_
+        return np.asarray(scores.ravel() if scores.shape[1] == 1 else scores)
+
+    def predict(self, X: Any) -> Labels:
+        """The label of each row."""
+        scores = self.decision_function(X)
+        return np.asarray(
+            self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else 1 * (scores > 0)]
+        )
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse array."""
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as a dense array."""
+        check_is_fitted(self)
+        self.coef_ = dense(self.coef_)
+        return self
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearRegression(Regression):
+    """`Regression` with LIBLINEAR's two options, in standard form only: it is never shown."""
+
+    _: KW_ONLY
+    squared: bool
+    fit_intercept: bool
+
+    @property
+    def _balanced(self) -> bool:
+        return self.fit_intercept
+
+    def _standard_dual(self) -> StandardDual:
+        dual = super()._standard_dual()
+        if self.squared:
+            diagonal = 0.5 / np.where(dual.cap > 0, dual.cap, dual.cap.max())
+            dual = replace(dual, cap=np.where(dual.cap > 0, np.inf, 0.0), diagonal=diagonal)
+        return dual if self.fit_intercept else replace(dual, sums=())
+
+
+class LinearSVR(RegressorMixin, Estimator):  # type: ignore[misc]
+    """`sklearn.svm.LinearSVR`, solved as `Regression`."""
+
+    _default_tol = 1e-4
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: str = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: bool | str = "auto",
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve and certify the problem."""
+        losses = ("epsilon_insensitive", "squared_epsilon_insensitive")
+        problem = LinearRegression(
+            *self._training(X, y, y_numeric=True),
+            C=self.C,
+            epsilon=self.epsilon,
+            sample_weight=sample_weight,
+            squared=inputs.choice(self.loss, "loss", losses) == losses[1],
+            fit_intercept=inputs.flag(self.fit_intercept, "fit_intercept"),
+        )
+        (solution,) = self._solve(problem)
+        self.coef_, self.intercept_ = np.array(solution.w), np.array([solution.b])
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """f(x) for each row."""
+        return np.asarray(self._rows(X) @ self.coef_ + self.intercept_)
