@@ -76,10 +76,14 @@ def training_rows(path: str, target: str | None, test: str | None = None) -> Row
             f"target, {target!r}, and at least one more."
         )
     target = names[key(target)]
-    if lines := table.index[table[target].isna()].tolist():
-        warn(f"{len(lines)} rows have no {target!r}, and were left out: lines {listed(lines)}.")
-    table = table[table[target].notna()]
-    return Rows(table.drop(columns=target), table[target].to_numpy(), target)
+    X, y = table.drop(columns=target), table[target]
+    empty = y.isna() | X.isna().all(axis=1)  # such as a footnote
+    if lines := table.index[empty].tolist():
+        warn(
+            f"{len(lines)} rows have no {target!r} or nothing else, and were left out: lines "
+            f"{listed(lines)}."
+        )
+    return Rows(X[~empty], y[~empty].to_numpy(), target)
 
 
 def new_rows(path: str, model: Model) -> Rows:
