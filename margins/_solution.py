@@ -60,6 +60,8 @@ class Training:
     kernel: Kernel
     scores: Floats
     """w·φ(x) for each row, with φ measured from the same origin as in `radii`."""
+    stretch: float
+    """w is Σ βᵢφ(xᵢ) times this."""
     radii: Floats
     """‖φ(x)‖ for each row."""
     norm: float

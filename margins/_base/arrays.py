@@ -16,6 +16,7 @@ Matrix: TypeAlias = Any
 ROUNDOFF = 2.0**-53
 """The relative error of one float64 operation."""
 
+_HIDDEN = 1e300
 _OFFSET_SAMPLE = 256  # rows that `offset` reads; any shift is valid, so a rough one will do
 _OFFSET_SPREADS = 4.0  # nearer the origin than this, centring gains too little to pay for a copy
 
@@ -29,6 +30,12 @@ def frozen(array: T) -> T:
         if isinstance(part, np.ndarray):
             part.flags.writeable = False
     return array
+
+
+def largest(values: Floats, mask: Mask) -> float:
+    """The largest of the values under the mask, or −∞. A penalty is faster than a selection."""
+    top = float((values - _HIDDEN * ~mask).max())
+    return top if top > -_HIDDEN / 2 else -np.inf
 
 
 def dense(X: Matrix) -> Floats:
@@ -63,7 +70,8 @@ def squared_norms(X: Matrix) -> Floats:
 def column_sizes(X: Matrix) -> Floats:
     """The Euclidean norm of each column."""
     if sparse.issparse(X):
-        return np.sqrt(np.bincount(X.indices, np.square(X.data), X.shape[1]))
+        squares = sparse.csr_array((np.square(X.data), X.indices, X.indptr), X.shape)
+        return np.asarray(np.sqrt(np.ones(X.shape[0]) @ squares))
     return np.asarray(np.sqrt(np.einsum("ij,ij->j", X, X)))
 
 

@@ -132,8 +132,12 @@ class Gram:
         columns = np.flatnonzero(coefficients)
         if self.matrix is not None:
             scores = np.zeros(self.n)
-            for s in spans(len(columns), 2**17 // self.n):
-                scores += coefficients[columns[s]] @ self.matrix[columns[s]]
+            if self.n <= _COMPILED_ROWS:
+                scores += coefficients @ self.matrix
+            else:
+                from margins._base.matrix_loops import add_columns
+
+                add_columns(self.matrix, columns, coefficients[columns], scores)
             return scores if rows is None else scores[rows]
         if prepared := self._rough if rough else self._exact:
             rows = np.arange(self.n) if rows is None else rows

@@ -135,10 +135,7 @@ def floats(values: Any, name: str, *, copy: bool = True) -> Floats:
 
 
 def _in_range(values: Floats) -> bool:
-    # One pass of BLAS settles the usual case: NaN and huge values both spoil the sum of squares.
-    flat = values.ravel()
-    with np.errstate(all="ignore"):
-        return bool(flat @ flat <= LARGEST_VALUE**2 or np.all(np.abs(flat) <= LARGEST_VALUE))
+    return bool(values.min(initial=0) >= -LARGEST_VALUE and values.max(initial=0) <= LARGEST_VALUE)
 
 
 def _out_of_range(name: str, value: float, position: Sequence[int]) -> InputError:

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from margins._base.jit import compiled
+from margins._base.jit import compiled, helper
 
 # Columns are packed this many at a time, so that the packed features stay in the cache.
 _TILE_BYTES = 2048
@@ -44,18 +44,18 @@ def _compiled_exp2(x: Any) -> Any:
     return implementation
 
 
-@compiled
+@helper
 def _pack(points: Any, columns: Any, packed: Any) -> None:
     """A row for each feature and a column for each point; the last row is h."""
     indptr, indices, data, h = points
-    packed[:] = 0
+    packed.fill(0)
     for j, row in enumerate(columns):
         packed[-1, j] = h[row]
         for k in range(indptr[row], indptr[row + 1]):
             packed[indices[k], j] = data[k]
 
 
-@compiled
+@helper
 def _exponents(points: Any, row: int, packed: Any, out: Any) -> None:
     """The exponent of one row against each packed point, four features at a time."""
     indptr, indices, data, h = points

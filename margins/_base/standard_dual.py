@@ -84,7 +84,17 @@ class StandardDual:
 
     def coefficients(self, beta: Floats) -> Floats:
         """The coefficient of φ(xᵢ) in w, for each training row."""
+        if self._one_to_one:
+            return beta.copy()
         return np.bincount(self.rows, beta, self.gram.n).astype(np.float64, copy=False)
+
+    def by_variable(self, values: Floats) -> Floats:
+        """The value of each variable's row."""
+        return values if self._one_to_one else values[self.rows]
+
+    @cached_property
+    def _one_to_one(self) -> bool:
+        return self.size == self.gram.n and bool((self.rows[1:] > self.rows[:-1]).all())
 
     def weights(self, beta: Floats) -> Floats:
         """Xᵀβ, for the linear kernel."""
@@ -94,7 +104,7 @@ class StandardDual:
         """w·φ(x) for each variable: Xw where w is given, else Kβ."""
         if w is None:
             return self.kernel_scores(self.coefficients(beta), self.rows)
-        return np.asarray((self.gram.X @ w)[self.rows])
+        return self.by_variable(self.gram.X @ w)
 
     def kernel_scores(self, coefficients: Floats, rows: Indices, *, rough: bool = False) -> Floats:
         """K[rows, :] @ coefficients. A row that several variables share is computed once."""
@@ -116,7 +126,7 @@ class StandardDual:
     def score_error(self, beta: Floats, w: Floats | None) -> Floats:
         """The size of the float64 rounding error in each score."""
         gram = self.gram
-        radii = gram.radii[self.rows]
+        radii = self.by_variable(gram.radii)
         if w is None:
             return np.asarray(ROUNDOFF * radii * (np.abs(beta) @ radii))
         size = np.minimum(radii * np.linalg.norm(w), gram.column_sizes @ np.abs(w))

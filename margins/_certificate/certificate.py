@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from margins._base.arrays import ROUNDOFF, Floats
+from margins._base.arrays import ROUNDOFF, Floats, largest
 from margins._base.standard_dual import Candidate, StandardDual
 from margins._certificate.multipliers import midpoints, multiplier_intervals
 
@@ -174,7 +174,7 @@ class _Primal:
             loss, slopes = 0.0 if separates else math.inf, np.abs(beta)
         elif dual.diagonal is None:
             loss = float(dual.cap @ np.maximum(outward, 0.0))
-            slopes = np.where(outward > -errors, dual.cap, np.abs(beta))
+            slopes = np.maximum(dual.cap * (outward > -errors), np.abs(beta))
         else:
             u = np.clip(outward / dual.diagonal, 0.0, dual.cap)
             loss = float(u @ (outward - dual.diagonal * u / 2))
@@ -195,10 +195,7 @@ def _separating(
     if not dual.unit_margin:
         return None
     margins = dual.sign * scores - (0.0 if dual.hard else 4 * errors)
-    positive, negative = (
-        float(np.where((dual.sign == side) & (dual.cap > 0), margins, np.inf).min())
-        for side in (1, -1)
-    )
+    positive, negative = (-largest(-margins, side) for side in (dual.hi > 0, dual.lo < 0))
     middle = (negative - positive) / 2 if dual.sums else 0.0
     width = min(positive + middle, negative - middle)
     if not dual.hard:

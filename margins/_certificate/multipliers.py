@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from margins._base.arrays import Floats
+from margins._base.arrays import Floats, largest
 from margins._base.standard_dual import StandardDual
 
 _NEGLIGIBLE = 1e-13  # room of this size, against the largest |β|, is rounding and pins nothing
@@ -32,20 +32,6 @@ def midpoints(intervals: Floats) -> Floats:
     return np.array([_midpoint(low, high) for low, high in intervals.tolist()])
 
 
-def complementarity(dual: StandardDual, beta: Floats, pull: Floats) -> float:
-    """P − D, where w = Σ βᵢφ(xᵢ) and `pull` is minus the gradient of the Lagrangian.
-
-    For a hard margin it is the first-order cost of enlarging the model until it has no slack.
-    """
-    if dual.hard:
-        violation = max(float((dual.sign * pull).max()), 0.0)
-        return float(violation * np.abs(beta).sum() + np.abs(beta * pull).sum())
-    if dual.diagonal is None:
-        return float((np.where(pull > 0, dual.hi, dual.lo) - beta) @ pull)
-    step = np.clip(beta + pull / dual.diagonal, dual.lo, dual.hi) - beta
-    return float(step @ (pull - dual.diagonal * step / 2))
-
-
 def pulls(dual: StandardDual, beta: Floats, scores: Floats) -> Floats:
     """Minus the gradient of the Lagrangian, at the best multipliers: where each β wants to go."""
     multipliers = midpoints(multiplier_intervals(dual, beta, scores))
@@ -61,8 +47,7 @@ def _quantile(targets: Floats, beta: Floats, lo: Floats, hi: Floats) -> tuple[fl
     """Minimise the gap Σ (hi − β)·(t − λ)₊ + (β − lo)·(λ − t)₊: a weighted quantile of t."""
     up, down = hi - beta, beta - lo
     negligible = _NEGLIGIBLE * np.minimum(np.abs(beta).max(), hi - lo)
-    low = float(np.where(up > negligible, targets, -np.inf).max())
-    high = float(np.where(down > negligible, targets, np.inf).min())
+    low, high = largest(targets, up > negligible), -largest(-targets, down > negligible)
     if low <= high:
         return low, high
     # Only the targets between the two can be the minimiser. Near the optimum they are few.

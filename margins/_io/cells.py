@@ -79,10 +79,10 @@ class _Column:
         if mostly and not self.numbers.all():
             raise self.fault(name, self.distinct.index[~self.numbers][0], "is not a plain number")
         if len(alike := self.distinct[self.distinct.str.casefold().duplicated(keep=False)]):
+            values = listed(sorted(map(repr, alike), key=lambda text: str(text).casefold()))
             warn(
                 f"in {name}, column {self.cells.name!r} has values that differ only in letter "
-                "case, "
-                f"and so count as different: {listed(sorted([repr(text) for text in alike], key=str.casefold))}."
+                f"case, and so count as different: {values}."
             )
 
     def fault(self, name: str, line: int, reason: str) -> InputError:

@@ -109,6 +109,7 @@ class Reading:
             side=side,
             kernel=gram.kernel,
             scores=certified.stretch * certified.candidate.scores[: gram.n],
+            stretch=certified.stretch,
             radii=gram.radii,
             norm=certified.norm,
             curvature=0.0 if dual.l1 or edited else dual.scale,

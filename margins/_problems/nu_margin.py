@@ -35,20 +35,25 @@ class NuMargin(Classification):
     class_weight: Any = None
 
     _costs: ClassVar[Floats]
+    _nu: ClassVar[float]
 
     def _check(self) -> None:
         weights = self._check_class_weights()
         self._set(nu=inputs.number(self.nu, "nu", above=0), _costs=weights / weights.sum())
         largest = 2 * min(weights[self._signs == side].sum() for side in (-1, 1)) / weights.sum()
+        self._set(_nu=self._feasible_nu(float(largest)))
+
+    def _feasible_nu(self, largest: float) -> float:
         if self.nu > largest * (1 + 1e-15):
             raise InputError(
                 f"nu is {self.nu:g}, which is infeasible: the largest feasible nu is {largest}, "
                 "twice the smaller class's share of the weight. Lower nu, or use class_weight."
             )
+        return self.nu
 
     def _primal(self, space: PrimalSpace) -> Program:
         w, rho, slack = space.w, cp.Variable(name="rho"), cp.Variable(self._n, name="slack")
-        value = cp.sum_squares(w) / 2 - self.nu * rho + self._costs @ slack
+        value = cp.sum_squares(w) / 2 - self._nu * rho + self._costs @ slack
         return program(
             Line(cp.Minimize(value), "½‖w‖² − νρ + Σᵢ Cᵢ ξᵢ"),
             {"w": w, "b": space.b, "rho": rho, "slack": slack},
@@ -64,7 +69,7 @@ class NuMargin(Classification):
             Line(cp.Maximize(value), f"−½ {space.formula('αᵢ yᵢ')}"),
             {"alpha": alpha},
             balance=self._balance(alpha),
-            total=Line(cp.sum(alpha) >= self.nu, "Σᵢ αᵢ ≥ ν"),
+            total=Line(cp.sum(alpha) >= self._nu, "Σᵢ αᵢ ≥ ν"),
             nonnegative_alpha=Line(alpha >= 0, "αᵢ ≥ 0"),
             cap=Line(alpha <= self._costs, "αᵢ ≤ Cᵢ"),
         )
@@ -78,7 +83,7 @@ class NuMargin(Classification):
             sign=self._signs,
             cap=self._costs,
             group=(self._signs > 0).astype(np.intp),
-            sums=(-self.nu / 2, self.nu / 2),
+            sums=(-self._nu / 2, self._nu / 2),
         )
 
     def _band(self, values: Mapping[str, Any]) -> float:
@@ -100,4 +105,4 @@ class NuMargin(Classification):
             )
 
     def _constants(self) -> list[str]:
-        return [f"ν = {self.nu:g}", "Cᵢ = row i's share of the weight"]
+        return [f"ν = {self._nu:g}", "Cᵢ = row i's share of the weight"]

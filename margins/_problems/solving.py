@@ -72,7 +72,15 @@ def starting_point(dual: StandardDual, warm_start: Any) -> Candidate:
     # Multipliers at their bound must follow it: a start that leaves them behind gains nothing.
     ratio = float(dual.cap.sum()) / earlier.capacity if not np.isinf(earlier.capacity) else 1.0
     follow = np.isfinite(ratio) and (ratio < 1 or warm_start.bounded_support.size > 0)
-    beta = dual.feasible(earlier.beta * (ratio if follow else 1.0))
+    ratio = ratio if follow else 1.0
+    scaled = earlier.beta * ratio
+    at_cap = np.abs(np.abs(scaled) - dual.cap) <= 1e-12 * np.abs(scaled)  # the ratio is rounded
+    scaled = np.where(at_cap, np.copysign(dual.cap, scaled), scaled)
+    beta = dual.feasible(scaled)
+    if dual.gram.matrix is not None and earlier.radii is dual.gram.radii:  # the very same matrix
+        by_row = earlier.scores * (ratio / earlier.stretch)
+        by_row += dual.gram.times(dual.coefficients(beta - scaled))
+        return Candidate(beta, scores=by_row[dual.rows])
     w = warm_start._w
     fits = dual.gram.linear and w is not None and len(w) == dual.gram.X.shape[1]
     return Candidate(beta, np.array(w) if fits else None)

@@ -36,6 +36,8 @@ def finish(
     dual: StandardDual, start: Candidate, work: float, memory: int, expired: Callable[[], bool]
 ) -> tuple[Candidate, int] | None:
     """Improve a feasible candidate within about `work` operations, or None if that is too few."""
+    if work <= 0:
+        return None
     beta = start.beta.copy()
     free = (beta > dual.lo) & (beta < dual.hi)
     size = dual.size if dual.size <= ALL_VARIABLES else 2 * int(free.sum()) + ALL_VARIABLES // 2
@@ -71,7 +73,7 @@ def _near_margin(dual: StandardDual, start: Candidate, free: Mask, size: int) ->
     beta = start.beta
     scores = dual.scores(beta, start.w) if start.scores is None else start.scores
     pull = pulls(dual, beta, scores)
-    safety = np.where(beta == dual.lo, -pull, pull)
+    safety = pull * (1 - 2.0 * (beta == dual.lo))
     safety[free], safety[dual.cap == 0] = -np.inf, np.inf
     return np.sort(np.argpartition(safety, size - 1)[:size])
 
@@ -95,7 +97,7 @@ class _ActiveSet:
             self.X = dense(self.X)
         else:
             self.Q[np.diag_indices_from(self.Q)] += part.d
-        radii = gram.radii[dual.rows]
+        radii = dual.by_variable(gram.radii)
         self.held = float(np.abs(beta) @ radii - np.abs(self.beta) @ radii[variables])
         self.radii = radii[variables]
         scores = gram.times(dual.coefficients(beta), part.rows) if w is None else self.X @ w

@@ -16,7 +16,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from margins._base.arrays import Floats, Mask, Matrix, dense, squared_norms, stored
 from margins._base.jit import compiled
-from margins._solvers.linear_loops import arrays, row_add, row_dot
+from margins._solvers.rows import arrays, row_add, row_dot
 from margins._solvers.run import Run
 
 _PASSES = 5  # of coordinate descent, before each round of linear systems

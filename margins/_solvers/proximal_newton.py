@@ -14,22 +14,28 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from margins._base.arrays import ROUNDOFF, Floats, Indices
 from margins._base.standard_dual import Candidate, StandardDual
 from margins._base.threads import spans
-from margins._certificate.multipliers import complementarity, midpoints, multiplier_intervals
-from margins._solvers import linear_loops
+from margins._solvers import linear_loops, newton_loops, survey
 from margins._solvers.method import Attempt
+from margins._solvers.rows import arrays
 from margins._solvers.run import Run
 
 _GROWTH = 5.0  # of σ from step to step; more means fewer steps but harder ones
 _MOST_STEPS = 40
 _MOST_NEWTON_STEPS = 50  # for one proximal step
 _DIRECT_WIDTH = 2000  # with more features than this, Newton's system is solved iteratively
+_NARROW = 12  # up to this many features, a plain loop beats gathering the rows for BLAS
 _MOST_CG_STEPS = 500
 
 
-def proximal_newton(dual: StandardDual, start: Candidate, target: float, run: Run) -> Attempt:
-    """Lengthen the proximal step until the gap is within the target."""
+def proximal_newton(
+    dual: StandardDual, start: Candidate, target: float, run: Run, spread: float = 0.0
+) -> Attempt:
+    """Lengthen the proximal step until the gap is within the target.
+
+    `spread` is a typical residual at the start, where that is known.
+    """
     state = _State(dual, start, run)
-    sigma = _first_length(dual)
+    sigma = _first_length(dual, spread)
     gap = objective = math.inf
     for _ in range(_MOST_STEPS):
         converged = state.step(sigma, exact=gap < 1e3 * target)
@@ -43,14 +49,14 @@ def proximal_newton(dual: StandardDual, start: Candidate, target: float, run: Ru
     return Attempt(candidate, state.iterations, dual.scale * objective, gap)
 
 
-def _first_length(dual: StandardDual) -> Floats:
+def _first_length(dual: StandardDual, spread: float) -> Floats:
     """σ such that a typical residual moves a variable across its box."""
     natural = 1 / max(float(dual.gram.diagonal.mean()), 1e-100)
     if dual.diagonal is not None:
         return 100 / dual.diagonal
     if dual.hard:
         return np.full(dual.size, 10 * natural)
-    spread = float(dual.p.std()) or float(np.abs(dual.p).max())
+    spread = spread or float(dual.p.std()) or float(np.abs(dual.p).max())
     cap = np.where(dual.cap > 0, dual.cap, dual.cap.max())
     return cap / (spread or float(dual.cap.sum()) / natural / 100)
 
@@ -58,65 +64,64 @@ def _first_length(dual: StandardDual) -> Floats:
 class _State:
     def __init__(self, dual: StandardDual, start: Candidate, run: Run) -> None:
         self.dual, self.run = dual, run
-        self.X = linear_loops.arrays(dual.gram.X)
+        self.X, self.problem = arrays(dual.gram.X), survey.terms(dual)
         self.beta = start.beta
         self.w = np.zeros(dual.gram.X.shape[1]) if start.w is None else start.w.copy()
+        self.residuals = np.empty(dual.size)
         scores = linear_loops.dots(self.X, dual.rows, self.w)
-        self.multipliers = midpoints(multiplier_intervals(dual, self.beta, scores))
-        self.residuals = -dual.p - scores - dual.per_variable(self.multipliers)
+        survey.fill_pulls(self.problem, self.beta, scores, self.residuals)
+        self.residuals += dual.d * self.beta
         self.gradient = np.zeros(len(self.w) + len(dual.sums))
         self.iterations = 0
 
     def progress(self) -> tuple[float, float]:
         """The dual objective and the relative gap."""
         dual, beta, d = self.dual, self.beta, len(self.w)
-        implied = self.w - self.gradient[:d]
-        objective = -float(implied @ implied / 2 + beta @ (dual.p + dual.d * beta / 2))
-        excess = complementarity(dual, beta, self.residuals - dual.d * beta)
+        implied, bend = self.w - self.gradient[:d], 0 if dual.diagonal is None else dual.d * beta
+        objective = -float(implied @ implied / 2 + beta @ dual.p + np.sum(beta * bend) / 2)
+        excess = survey.shortfall(self.problem, beta, self.residuals - bend)[0]
         excess += float(self.gradient[:d] @ self.gradient[:d]) / 2
         # Restoring the sums will move Xᵀβ by about one row for each unit that they are off.
         excess += float(self.gradient[d:] @ self.gradient[d:] * dual.gram.diagonal.mean())
-        return objective, excess / max(abs(objective), abs(objective + excess), 1e-300)
+        return objective, survey.relative(excess, objective)
 
     def step(self, sigma: Floats, exact: bool) -> bool:
         """One proximal step. False if Newton's method did not get there."""
-        dual, d = self.dual, len(self.w)
-        rate = sigma / (1 + sigma * dual.d)
-        v = rate * (self.beta / sigma + self.residuals)
-        converged, previous = False, None
-        for _ in range(_MOST_NEWTON_STEPS):
-            u = np.clip(v, dual.lo, dual.hi)
-            self.gradient = np.concatenate([self.w, dual.sums]) - self._combine(slice(None), u)
-            sides = (v > dual.lo).astype(np.int8) + (v >= dual.hi)
+        dual, d, X, problem = self.dual, len(self.w), self.X, self.problem
+        rate = sigma if dual.diagonal is None else sigma / (1 + sigma * dual.diagonal)
+        v, typical_rate = rate * (self.beta / sigma + self.residuals), float(rate.mean())
+        u, q, total = np.zeros(dual.size), np.zeros(dual.size), np.zeros(len(self.gradient))
+        free, moving = np.empty((2, dual.size), np.uintp)
+        state = self.beta, rate, self.residuals, v, u, free, moving, total
+        converged, length = False, 0.0
+        for iteration in range(_MOST_NEWTON_STEPS):
+            count, crossed, distance = newton_loops.advance(X, problem, state, q, length)
+            self.gradient = np.concatenate([self.w, dual.sums]) - total
             # Within one quadratic piece, Newton's step lands on the minimum.
-            converged = previous is not None and np.array_equal(sides, previous)
+            converged = iteration > 0 and not crossed
             if converged or self.run.expired():
                 break
-            free = np.flatnonzero(sides == 1)
-            previous = sides
-            direction = self._direction(free, rate[free], float(rate.mean()))
+            chosen = free[:count].view(np.intp)
+            direction = self._direction(chosen, rate[chosen], typical_rate)
             slope = float(self.gradient @ direction)
-            enough = 1e-9 if exact else 1e-2
-            converged = -slope <= enough * float((u - self.beta) ** 2 @ (1 / sigma))
-            if converged and not (exact and slope < 0):
+            converged = -slope <= (1e-9 if exact else 1e-2) * distance
+            if (converged and not (exact and slope < 0)) or iteration + 1 == _MOST_NEWTON_STEPS:
                 break
-            q = self._apply(slice(None), direction)
-            length = _line_search(dual, v, q, rate, slope, float(direction[:d] @ direction[:d]))
+            newton_loops.apply(X, problem, np.append(direction, 0.0), q)
+            curvature = float(direction[:d] @ direction[:d])
+            length = newton_loops.line_search(problem, v, q, rate, slope, curvature)
             self.w = self.w + length * direction[:d]
-            self.multipliers = self.multipliers + length * direction[d:]
-            self.residuals -= length * q
-            v -= length * rate * q
             self.iterations += 1
         self.beta = u
         return converged
 
-    def _apply(self, variables: Indices | slice, z: Floats) -> Floats:
+    def _apply(self, variables: Indices, z: Floats) -> Floats:
         """Az, where a row of A is x followed by the indicator of its variable's group."""
         dual, d = self.dual, len(self.w)
         products = linear_loops.dots(self.X, dual.rows[variables], z[:d])
         return np.asarray(products + z[d:][dual.group[variables]] if dual.sums else products)
 
-    def _combine(self, variables: Indices | slice, amounts: Floats) -> Floats:
+    def _combine(self, variables: Indices, amounts: Floats) -> Floats:
         """Aᵀ·amounts"""
         dual, d = self.dual, len(self.w)
         total = np.zeros(d + len(dual.sums))
@@ -140,7 +145,7 @@ class _State:
     def _hessian(self, free: Indices, rate: Floats, ridge: Floats) -> Floats:
         dual, d, X = self.dual, len(self.w), self.dual.gram.X
         H = np.diag(ridge)
-        if sparse.issparse(X):
+        if sparse.issparse(X) or d <= _NARROW:
             linear_loops.add_outer_products(self.X, dual.rows[free], rate, H)
         else:
             for s in spans(len(free), 2**16 // d + 256):
@@ -174,26 +179,7 @@ def _solve_directly(H: Floats, gradient: Floats) -> Floats:
     diagonal = H.diagonal().copy()
     for shift in ROUNDOFF * 100.0 ** np.arange(9):
         np.fill_diagonal(H, diagonal * (1 + shift))
-        factor, failed = dpotrf(H.T, clean=False)
+        factor, failed = dpotrf(H, lower=True, clean=False)
         if not failed:
-            return -np.asarray(dpotrs(factor, gradient)[0])
+            return -np.asarray(dpotrs(factor, gradient, lower=True)[0])
     return -gradient / diagonal
-
-
-def _line_search(
-    dual: StandardDual, v: Floats, q: Floats, rate: Floats, slope: float, curvature: float
-) -> float:
-    """The root of the directional derivative, which is increasing and piecewise linear."""
-    low, high, t = 0.0, math.inf, 1.0
-    for _ in range(60):
-        gained, bend = linear_loops.slope_and_curvature(v, q, rate, dual.lo, dual.hi, t)
-        value = slope + t * curvature + gained
-        if abs(value) <= 1e-3 * abs(slope):
-            break
-        low, high = (t, high) if value < 0 else (low, t)
-        newton = t - value / (curvature + bend) if curvature + bend > 0 else math.inf
-        if low < newton < min(high, 1e3 * t):
-            t = newton
-        else:
-            t = 4 * t if high == math.inf else math.sqrt(low * high) if low else high / 10
-    return t

@@ -18,6 +18,7 @@ CHEAP_FINISH = 3e8
 LONG_FINISH = 3e10
 """Operations for the finish where a method has stalled: a few seconds."""
 
+_POLISHED_VARIABLES = 10_000  # beyond this, the finish's passes over all rows are not cheap
 _MOST_ATTEMPTS = 40
 _UNDECIDED_ATTEMPTS = 6  # for a hard margin while no iterate separates the classes
 _LEAST_PROGRESS = 0.01  # the share of the gap that an attempt must close to earn another
@@ -36,12 +37,16 @@ def _methods(dual: StandardDual, route: str) -> list[tuple[str, Method]]:
         return [("working set", working_set)]
     from margins._solvers.coordinate_descent import coordinate_descent
     from margins._solvers.proximal_newton import proximal_newton
+    from margins._solvers.sifting import pays, sifted_newton
 
     X = dual.gram.X
     (n, d), entries = X.shape, stored(X)
     # One Newton system against one pass; Newton takes tens of steps, descent hundreds of passes.
     system = d**3 / 30 + entries**2 / n / (8 if sparse.issparse(X) else 40)
-    newton: tuple[str, Method] = ("proximal Newton", proximal_newton)
+    newton: tuple[str, Method] = (
+        "proximal Newton",
+        sifted_newton if pays(dual) else proximal_newton,
+    )
     if system <= 8 * entries + 1e5:
         return [newton]
     return [("coordinate descent", coordinate_descent), newton]
@@ -57,6 +62,7 @@ def solve_large(dual: StandardDual, route: str, start: Candidate, run: Run) -> N
     merged = Merged(dual)
     methods = _methods(merged.dual, route)
     candidate, target, last = merged.contract(start), run.settings.tol / 2, None
+    polish = run.settings.polish and dual.size <= _POLISHED_VARIABLES
     for count in range(1, _MOST_ATTEMPTS + 1):
         name, method = methods[0]
         attempt = method(merged.dual, candidate, target, run)
@@ -67,7 +73,7 @@ def solve_large(dual: StandardDual, route: str, start: Candidate, run: Run) -> N
             run.record(name, iterations, attempt.objective, attempt.gap, note)
             methods = methods[1:]
             continue
-        work = LONG_FINISH if not reached or last else CHEAP_FINISH * run.settings.polish
+        work = LONG_FINISH if not reached or last else CHEAP_FINISH * polish
         stages = [(name, candidate, iterations, note)]
         ended = run.clock()
         if finished := finish(merged.dual, candidate, work, run.settings.memory, run.expired):

@@ -61,8 +61,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _classifier(self, X: Any, y: Any, sample_weight: Any, strategy: str, learner: Any) -> Any:
         """The problem, where `learner(X, weights, totals)` gives its class and own arguments."""
         X, y = self._training(X, y)
-        with _as_input_error():
-            check_classification_targets(y)
+        if y.dtype.kind not in "biuUf" or (y.dtype.kind == "f" and (y % 1).any()):
+            with _as_input_error():  # it takes longer than a small fit, so plain labels skip it
+                check_classification_targets(y)
         labels, codes = inputs.labels(y, len(y))
         weights = inputs.weights(sample_weight, len(y))
         factors = inputs.class_factors(self.class_weight, labels, codes, weights)

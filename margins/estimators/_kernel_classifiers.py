@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
@@ -26,11 +26,9 @@ def _has_probabilities(estimator: Any) -> bool:
 
 
 class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
-    _learner: Any
-
-    def _own(self, totals: Floats) -> dict[str, Any]:
-        """The learner's own argument, given each class's weight before and after `class_weight`."""
-        return {"C": self.C}
+    def _own(self, data: tuple[Any, Any, Floats], totals: Floats) -> tuple[Any, dict[str, Any]]:
+        """The learner and its argument. `totals` are by class, before and after `class_weight`."""
+        return SoftMargin, {"C": self.C}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify a problem for each pair of classes."""
@@ -42,7 +40,8 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         probability = inputs.flag(self.probability, "probability")
 
         def learner(X: Any, weights: Floats, totals: Floats) -> tuple[Any, dict[str, Any]]:
-            return self._learner, {"kernel": self._kernel(X, weights), **self._own(totals)}
+            cls, own = self._own((X, y, weights), totals)
+            return cls, {"kernel": self._kernel(X, weights), **own}
 
         problem = self._classifier(X, y, sample_weight, "ovo", learner)
         solutions = self._solve(problem)
@@ -119,8 +118,6 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 class SVC(_KernelClassifier):
     """`sklearn.svm.SVC`, solved as `SoftMargin`."""
 
-    _learner = SoftMargin
-
     def __init__(
         self,
         *,
@@ -143,10 +140,15 @@ class SVC(_KernelClassifier):
         self._keep(locals())
 
 
+class CappedNuMargin(NuMargin):
+    """A `NuMargin` that takes the largest feasible ν in place of one that is too large."""
+
+    def _feasible_nu(self, largest: float) -> float:
+        return min(self.nu, largest)
+
+
 class NuSVC(_KernelClassifier):
     """`sklearn.svm.NuSVC`, solved as `NuMargin`."""
-
-    _learner = NuMargin
 
     def __init__(
         self,
@@ -169,17 +171,33 @@ class NuSVC(_KernelClassifier):
     ) -> None:
         self._keep(locals())
 
-    def _own(self, totals: Floats) -> dict[str, Any]:
-        """A pair of classes allows a ν of twice its smaller one's share of the weight, at most."""
+    def _own(self, data: tuple[Any, Any, Floats], totals: Floats) -> tuple[Any, dict[str, Any]]:
         nu = inputs.number(self.nu, "nu", above=0, most=1)
-        given, weighted = np.sort(totals[:, totals[1] > 0])
-        if len(given) < 2:
-            return {"nu": nu}
-        largest = float(2 * weighted[0] / (weighted[0] + weighted[-1]))
-        if largest < nu <= (2 * given[:-1] / (given[:-1] + given[1:])).max():
+        given, weighted = totals[:, totals[1] > 0]
+        if len(given) < 2 or not _largest_nus(weighted).min() < nu <= _largest_nus(given).max():
+            return NuMargin, {"nu": nu}
+        if nu > (largest := _largest_nus(given).min()):
             warn(
-                f"nu = {nu:g} is infeasible for the most uneven pair of classes, so the largest "
-                f"feasible nu, {largest:.6g}, is used. Lower nu, or balance the classes."
+                f"nu = {nu:g} is infeasible for the most uneven pairs of classes, so each of those "
+                f"uses its largest feasible nu, down to {largest:.6g}. Lower nu, or balance the "
+                "classes."
             )
-            nu = largest * (1 - 1e-15)
-        return {"nu": nu}
+            return CappedNuMargin, {"nu": nu}
+        X, y, weights = data
+        plain = clone(self).set_params(class_weight=None, probability=False)
+        solution = plain.fit(X, y, weights).solution_
+        parts = solution.solutions.values() if hasattr(solution, "solutions") else [solution]
+        sizes = map(sum, combinations(totals[0][totals[0] > 0], 2))
+        C = np.median([1 / (s.values["rho"] * W) for s, W in zip(parts, sizes, strict=True)])
+        warn(
+            f"nu = {nu:g} is infeasible with these class weights, so they multiply C = {C:.6g}, "
+            "which matches that nu without them. Use SVC to choose C yourself."
+        )
+        return SoftMargin, {"C": C}
+
+
+def _largest_nus(totals: Floats) -> Floats:
+    """For each pair of classes, twice the smaller one's share of their weight."""
+    return np.asarray(2 * np.minimum.outer(totals, totals) / np.add.outer(totals, totals))[
+        np.triu_indices(len(totals), 1)
+    ]

@@ -24,8 +24,8 @@ THREE = np.digitize(X[:, 0] + X[:, 1] ** 2 / 3, [-0.2, 0.8])
 T = np.sin(X[:, 0]) + X[:, 1]
 
 
-# One check weighs the classes 10⁷ to 1, which leaves NuSVC a ν too small for float64 to certify.
-@pytest.mark.filterwarnings("ignore:(nu = 0.5 is infeasible|1 of 3 subproblems are inaccurate)")
+# One check weighs the classes 10⁷ to 1, for which no ν is feasible, and NuSVC says so.
+@pytest.mark.filterwarnings("ignore:nu = 0.5 is infeasible")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("name", estimators.__all__)
 def test_scikit_learns_own_checks_pass(name):
@@ -117,10 +117,20 @@ def test_the_most_probable_class_is_the_predicted_one():
     assert not hasattr(estimators.SVC(), "predict_proba")
 
 
+def test_class_weights_that_leave_nu_infeasible_multiply_the_equivalent_cost():
+    from sklearn import svm
+
+    C = np.abs(svm.NuSVC(tol=1e-10).fit(X, Y).dual_coef_).max()
+    expected = svm.SVC(C=C, class_weight={1: 20}, tol=1e-10).fit(X, Y).decision_function(X)
+    with pytest.warns(mg.MarginsWarning, match="they multiply C ="):
+        fitted = estimators.NuSVC(class_weight={1: 20}).fit(X, Y)
+    assert_allclose(fitted.decision_function(X), expected, atol=1e-5)
+
+
 def test_an_infeasible_nu_is_refused_unless_some_pair_of_classes_allows_it():
     with pytest.raises(ValueError, match=r"largest feasible nu is 0\.2"):
         estimators.NuSVC().fit(X[:40], np.arange(40) < 4)
-    with pytest.warns(mg.MarginsWarning, match=r"largest feasible nu, 0\.2,"):
+    with pytest.warns(mg.MarginsWarning, match=r"largest feasible nu, down to 0\.2\."):
         estimators.NuSVC().fit(X[:76], np.repeat([0, 1, 2], [4, 36, 36]))
 
 

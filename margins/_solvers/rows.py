@@ -1,0 +1,141 @@
+"""One row of X inside compiled code, where X is a dense array or (indptr, indices, data).
+
+Each function below has a version for either kind of X, and compiled code gets the one that fits.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic, overload
+from scipy import sparse
+
+from margins._base.arrays import Matrix, frozen
+
+_INLINE = {"fastmath": {"reassoc", "contract"}, "forceinline": True}
+_PREFETCHED = 128  # entries of a row; on a longer one the processor catches on by itself
+
+
+def arrays(X: Matrix) -> Any:
+    """X as the loops take it, without a copy. Read-only throughout, so one compilation serves."""
+    if not sparse.issparse(X):
+        return frozen(X.view())
+    unsigned = f"u{X.indices.itemsize}"  # spares the loops a test for negative indices
+    return tuple(map(frozen, (X.indptr.view(unsigned), X.indices.view(unsigned), X.data.view())))
+
+
+def _by_format(versions: Callable[..., Any]) -> Callable[..., Any]:
+    overload(versions, jit_options=_INLINE)(versions)
+    return versions
+
+
+@_by_format
+def row_dot(X: Any, row: Any, w: Any) -> Any:
+    """x·w"""
+
+    def for_dense(X: Any, row: Any, w: Any) -> Any:
+        total = 0.0
+        for j in range(X.shape[1]):
+            total += X[row, j] * w[j]
+        return total
+
+    def for_sparse(X: Any, row: Any, w: Any) -> Any:
+        indptr, indices, data = X
+        total = 0.0
+        for k in range(indptr[row], indptr[row + 1]):
+            total += data[k] * w[indices[k]]
+        return total
+
+    return for_dense if isinstance(X, types.Array) else for_sparse
+
+
+@_by_format
+def row_add(X: Any, row: Any, amount: Any, w: Any) -> Any:
+    """w += amount·x"""
+
+    def for_dense(X: Any, row: Any, amount: Any, w: Any) -> Any:
+        for j in range(X.shape[1]):
+            w[j] += amount * X[row, j]
+
+    def for_sparse(X: Any, row: Any, amount: Any, w: Any) -> Any:
+        indptr, indices, data = X
+        for k in range(indptr[row], indptr[row + 1]):
+            w[indices[k]] += amount * data[k]
+
+    return for_dense if isinstance(X, types.Array) else for_sparse
+
+
+@_by_format
+def row_outer(X: Any, row: Any, amount: Any, H: Any) -> Any:
+    """H += amount·xxᵀ, in its lower triangle at least. Sparse indices must be sorted."""
+
+    def for_dense(X: Any, row: Any, amount: Any, H: Any) -> Any:
+        for k in range(X.shape[1]):
+            factor = amount * X[row, k]
+            for j in range(X.shape[1]):  # the whole row vectorises, and half of it does not
+                H[k, j] += factor * X[row, j]
+
+    def for_sparse(X: Any, row: Any, amount: Any, H: Any) -> Any:
+        indptr, indices, data = X
+        for k in range(indptr[row], indptr[row + 1]):
+            target, factor = indices[k], amount * data[k]
+            for j in range(indptr[row], k + types.uint8(1)):
+                H[target, indices[j]] += factor * data[j]
+
+    return for_dense if isinstance(X, types.Array) else for_sparse
+
+
+@_by_format
+def rows_equal(X: Any, row: Any, other: Any) -> Any:
+    """Whether two rows are stored alike."""
+
+    def for_dense(X: Any, row: Any, other: Any) -> Any:
+        equal = True
+        for j in range(X.shape[1]):
+            equal &= X[row, j] == X[other, j]
+        return equal
+
+    def for_sparse(X: Any, row: Any, other: Any) -> Any:
+        indptr, indices, data = X
+        a, b, length = indptr[row], indptr[other], indptr[row + 1] - indptr[row]
+        equal = length == indptr[other + 1] - b
+        for k in range(length * equal):
+            equal &= (indices[a + k] == indices[b + k]) & (data[a + k] == data[b + k])
+        return equal
+
+    return for_dense if isinstance(X, types.Array) else for_sparse
+
+
+@_by_format
+def row_prefetch(X: Any, row: Any) -> Any:
+    """Start fetching a row from memory. In random order, that makes a pass twice as fast."""
+
+    def for_dense(X: Any, row: Any) -> Any:
+        for j in range(0, min(X.shape[1], _PREFETCHED), 8):
+            _prefetch(X, row * X.shape[1] + j)
+
+    def for_sparse(X: Any, row: Any) -> Any:
+        indptr, indices, data = X
+        start = types.intp(indptr[row])
+        for k in range(start, min(types.intp(indptr[row + 1]), start + _PREFETCHED), 8):
+            _prefetch(data, k)
+            _prefetch(indices, k)
+
+    return for_dense if isinstance(X, types.Array) else for_sparse
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+        hint = [number(0), number(3), number(1)]  # for reading, into every cache, as data
+        builder.call(
+            get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hint]
+        )
+
+    return types.void(array, types.intp), generate
