@@ -82,6 +82,17 @@ class StandardDual:
         """Whether the primal asks for signᵢ·f(xᵢ) ≥ 1, so that enlarging f can remove slack."""
         return self.sums in ((), (0.0,)) and np.array_equal(self.p, -self.sign)
 
+    @cached_property
+    def boxed(self) -> "StandardDual":
+        """The same optimum in a finite box, so that a solver cannot run off along rounding errors.
+
+        With a diagonal and no sums but 0, ½Σdβ² at the optimum is at most P(0, 0) ≤ ½Σp²/d.
+        """
+        if self.diagonal is None or any(self.sums) or np.isfinite(self.cap).all():
+            return self
+        reach = 2 * np.sqrt(np.sum(self.p**2 / self.diagonal)) / np.sqrt(self.diagonal)
+        return replace(self, cap=np.minimum(self.cap, reach))
+
     def coefficients(self, beta: Floats) -> Floats:
         """The coefficient of φ(xᵢ) in w, for each training row."""
         if self._one_to_one:

@@ -1,9 +1,11 @@
 """One call of a solver, with its traps closed."""
 
 import math
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -163,6 +165,20 @@ def _solve_data(
     return interface.solve_via_data(data, False, verbose, options)
 
 
+class _Stdout:
+    """OSQP prints a failed set-up, which `steps` reports anyway. Other threads may still print."""
+
+    def __init__(self) -> None:
+        self.stream = sys.stdout
+        self.muted: int | None = None
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self.muted else self.stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
 def _osqp(data: dict[str, Any], options: dict[str, Any]) -> Any:
     """OSQP hears Ctrl-C while it iterates, but not while it factors: another thread does that."""
     import osqp
@@ -172,18 +188,22 @@ def _osqp(data: dict[str, Any], options: dict[str, Any]) -> Any:
         parts = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
         return sparse.csc_matrix(parts, shape=matrix.shape)
 
+    stdout: Any = _Stdout()
+
     def set_up(stop: threading.Event) -> Any:
         upper = np.concatenate([data["b"], data["G"]])
         lower = np.concatenate([data["b"], np.full(len(data["G"]), -np.inf)])
         P, A = int32(sparse.triu(data["P"])), int32(sparse.vstack([data["A"], data["F"]]))
         solver = osqp.OSQP()
+        stdout.muted = None if options["verbose"] else threading.get_ident()
         try:
             solver.setup(P, data["q"], A, lower, upper, **options)
         except osqp.OSQPException as error:
             raise ValueError(f"its set-up failed with code {error}") from error
         return solver
 
-    solver = interruptibly(set_up)
+    with LOCK, redirect_stdout(stdout):
+        solver = interruptibly(set_up)
     with LOCK:
         raw = solver.solve(raise_error=False)
     if raw.info.status_val == _OSQP_INTERRUPTED:

@@ -38,7 +38,8 @@ def finish(
     """Improve a feasible candidate within about `work` operations, or None if that is too few."""
     if work <= 0:
         return None
-    beta = start.beta.copy()
+    dual = dual.boxed
+    beta = np.clip(start.beta, dual.lo, dual.hi)
     free = (beta > dual.lo) & (beta < dual.hi)
     size = dual.size if dual.size <= ALL_VARIABLES else 2 * int(free.sum()) + ALL_VARIABLES // 2
     size = min(size, dual.size)

@@ -59,7 +59,7 @@ def cold_start(dual: StandardDual) -> Candidate:
 
 def solve_large(dual: StandardDual, route: str, start: Candidate, run: Run) -> None:
     """Solve from a feasible start. The answer and the steps are left in `run`."""
-    merged = Merged(dual)
+    merged = Merged(dual.boxed)
     methods = _methods(merged.dual, route)
     candidate, target, last = merged.contract(start), run.settings.tol / 2, None
     polish = run.settings.polish and dual.size <= _POLISHED_VARIABLES

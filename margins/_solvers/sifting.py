@@ -31,13 +31,10 @@ def _sample_size(dual: StandardDual) -> int:
 
 
 def pays(dual: StandardDual) -> bool:
-    """Whether the band is small enough. Only a bounded variable can be held in a centroid."""
+    """Whether the band is small enough. Only variables that rest at their caps form a centroid."""
     size = _sample_size(dual)
-    return (
-        size >= _LEAST_SAMPLE
-        and 3 * _BAND * size <= dual.size
-        and bool(np.isfinite(dual.cap).all())
-    )
+    hinge = dual.diagonal is None and not dual.hard
+    return hinge and _LEAST_SAMPLE <= size <= dual.size / (3 * _BAND)
 
 
 def sifted_newton(dual: StandardDual, start: Candidate, target: float, run: Run) -> Attempt:

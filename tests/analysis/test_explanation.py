@@ -1,0 +1,77 @@
+"""The worked solution, in text, LaTeX and HTML."""
+
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+
+import margins as mg
+from margins import textbook
+from tests.support import EXAMPLES, LEARNERS, blobs, example_problem
+
+THREE = mg.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+XOR = mg.HardMargin(
+    [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1], kernel=mg.Polynomial(2, coef0=1)
+)
+HOSTILE = mg.SoftMargin(
+    pd.DataFrame({"50% of $x_1$ & #2": [0, 1, 3], "<script>\\input{a}": [1, 0, 2]}),
+    ["}~^ é", "}~^ é", "<b>\\end{document}"],
+)
+
+
+def test_each_step_has_the_problems_own_numbers():
+    text = str(mg.explain(THREE))
+    for part in ("primal", "Lagrangian", "Gram matrix", "dual", "KKT", "(1/2, 1/2)", "1/4", "25"):
+        assert part in text
+
+
+def test_a_small_polynomial_is_written_out():
+    assert "f(x) = −x₁x₂" in str(mg.explain(XOR))
+
+
+def test_a_large_problem_is_summarised():
+    assert len(str(mg.explain(mg.SoftMargin(*blobs(3000, 40)))).splitlines()) < 120
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_every_learner_is_explained_and_displayed(name):
+    problem = LEARNERS[name]
+    solution = problem.solve()
+    explanation = mg.explain(problem, solution)
+    assert f"{abs(solution.objective):.6g}" in str(explanation)
+    for shown in (explanation, solution, problem.dual(), mg.compare(solution, solution)):
+        assert shown._repr_html_().startswith("<")
+
+
+def test_names_and_labels_stay_text():
+    explanation = mg.explain(HOSTILE)
+    assert "&lt;b&gt;" in explanation._repr_html_()
+    assert not any(tag in explanation._repr_html_() for tag in ("<b>\\", "<script"))
+    assert explanation.latex().count("\\end{document}") == 1
+    assert "\\input" not in explanation.latex()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+@pytest.mark.parametrize("problem", [THREE, XOR, HOSTILE, LEARNERS["nu regression, rbf"]], ids=repr)
+def test_the_latex_compiles(problem, tmp_path):
+    (tmp_path / "page.tex").write_text(mg.explain(problem).latex(), "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "page.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-800:]
+
+
+def test_a_solution_of_another_problem_is_refused():
+    with pytest.raises(mg.MarginsError):
+        mg.explain(THREE, XOR.solve())
+
+
+@pytest.mark.parametrize("recorded", EXAMPLES, ids=lambda recorded: recorded["name"])
+def test_the_textbook_has_each_example_with_its_source(recorded):
+    example = textbook.example(recorded["name"])
+    assert example.source
+    assert example.problem.solve().objective == pytest.approx(
+        example_problem(recorded).solve().objective
+    )
+    parts = {name: value for name, value in example.answer.items() if name != "objective"}
+    assert mg.verify(example.problem, **parts).ok

@@ -1,0 +1,166 @@
+"""The commands, as a user runs them."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import svm
+from sklearn.preprocessing import MinMaxScaler
+
+import margins as mg
+from margins._cli.main import main
+from tests.support import blobs, data_path
+
+X, Y = blobs(90, 2)
+NEW, NEW_Y = blobs(40, 2, seed=1)
+TABLE = pd.DataFrame(
+    {
+        "kind": np.where(Y > 0, "Gentoo", "Adélie"),
+        "size": X[:, 0],
+        "home": np.where(Y > 0, "north", "south"),
+    }
+)
+
+
+@pytest.fixture
+def margins(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder with some files, and returns (stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+    mg.write_libsvm(X, Y, "train")
+    mg.write_libsvm(NEW, NEW_Y, "test")
+    TABLE.to_csv("birds.csv", index=False)
+
+    def run(line, status=0):
+        try:
+            found = main(shlex.split(line))
+        except SystemExit as exit:
+            found = exit.code
+        printed = capsys.readouterr()
+        assert found == status, printed.err
+        return printed
+
+    return run
+
+
+def test_compare_with_no_file_runs_two_examples(margins):
+    out = margins("compare").out
+    assert "breast cancer" in out
+    assert len(re.findall(r"status\s+optimal\s+optimal", out)) == 2
+
+
+def test_compare_scores_a_test_file(margins):
+    scaler = MinMaxScaler((-1, 1)).fit(X)
+    peer = svm.SVC(C=3, kernel="poly", degree=2, gamma=0.7, coef0=1, tol=1e-8).fit(
+        scaler.transform(X), Y
+    )
+    right = (peer.predict(scaler.transform(NEW)) == NEW_Y).sum()
+    options = "-C 3 --kernel poly --degree 2 --gamma 0.7 --coef0 1 --scale --test test"
+    assert margins(f"compare train {options}").out.count(f"({right} of 40)") == 2
+
+
+def test_compare_says_when_a_file_is_too_large_for_cvxpy(margins):
+    mg.write_libsvm(*blobs(1600, 2), "large.gz")
+    out = margins("compare large.gz --kernel rbf").out
+    assert re.search(r"too large for CVXPY.*primal value.*dual value", out, re.DOTALL)
+
+
+def test_explain_writes_text_latex_and_a_picture(margins, tmp_path):
+    (tmp_path / "three.csv").write_text("a,b,y\n3,3,1\n4,3,1\n1,1,-1\n")
+    assert "(1/2, 1/2)" in margins("explain three.csv --hard --plot margin.png").out
+    assert (tmp_path / "margin.png").read_bytes().startswith(b"\x89PNG")
+    assert margins("explain three.csv --hard --latex").out.startswith("\\documentclass")
+
+
+def test_predictions_are_scikit_learns_one_to_a_line(margins):
+    assert margins("train train --kernel rbf --gamma 2 -o model").out == ""
+    out, err = margins("predict model test")
+    assert out.split() == list(map(str, svm.SVC(gamma=2, tol=1e-8).fit(X, Y).predict(NEW)))
+    assert "accuracy" in err
+    mg.write_libsvm_model(mg.load("model"), "theirs")
+    assert margins("predict theirs test").out == out
+
+
+def test_a_table_matches_by_name_and_no_row_is_dropped(margins, tmp_path):
+    margins("train birds.csv --target KIND --tune -C 4 --probability --class-weight Gentoo=2 -o m")
+    (tmp_path / "new.csv").write_text("Home;extra;SIZE\nnorth;1;2\nsouth;1;\neast;1;-4\n")
+    out, err = margins("predict m new.csv --probability")
+    rows = [line.split("\t") for line in out.splitlines()]
+    assert [row[0] for row in rows[:2]] == ["Gentoo", "Adélie"]
+    assert [float(a) + float(b) for _, a, b in rows] == pytest.approx([1, 1, 1], abs=1e-5)
+    assert "east" in err
+    assert "missing" in err
+
+
+def test_a_quantity_is_fitted_by_regression(margins):
+    pd.DataFrame({"x": X[:, 0], "price": 3 * X[:, 0] + 10}).to_csv("line.csv", index=False)
+    margins("train line.csv -C 100 -o model")
+    predicted = np.array(margins("predict model line.csv").out.split(), float)
+    np.testing.assert_allclose(predicted, 3 * X[:, 0] + 10, atol=0.1 + 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("compare absent", 1, "cannot read absent"),
+        ("compare train --hard", 1, "not separable"),
+        ("compare train -C 0", 1, "greater than 0"),
+        ("compare train --gamma 1", 1, "no --gamma"),
+        ("compare train --hard -C 1", 2, "not allowed"),
+        ("train birds.csv --target colour -o m", 1, "'kind', 'size', 'home'"),
+        ("train train -o train", 1, "would overwrite"),
+        ("train train -o nowhere/m", 1, "cannot write"),
+        ("train train --scoring f1 -o m", 1, "Add --tune"),
+        ("predict birds.csv test", 1, "LIBSVM model"),
+        ("explain train --plot picture", 1, "End it in"),
+    ],
+)
+def test_a_fault_is_one_line(margins, line, status, cause):
+    out, err = margins(line, status)
+    assert (out, err.count("\n")) == ("", 1)
+    assert cause in err
+
+
+@pytest.mark.skipif(
+    not os.path.exists("/dev/full"), reason="there is no device that is always full"
+)
+def test_a_full_disk_and_a_closed_pipe_give_no_traceback(margins):
+    assert "No space left" in margins("train train -o /dev/full", 1).err
+    margins("train train -o model")
+    command = [sys.executable, "-m", "margins", "predict", "model", "test"]
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open("/dev/full", "w") as full, open(writing, "w") as closed:
+        for stream, status in ((full, 1), (closed, 141)):
+            done = subprocess.run(command, stdout=stream, stderr=subprocess.PIPE, text=True)
+            assert done.returncode == status
+            assert not re.search("Traceback|Exception", done.stderr)
+
+
+def test_the_version(margins):
+    assert margins("--version").out == f"margins {mg.__version__}\n"
+
+
+def test_tuning_raw_svmguide1_nears_the_guides_accuracy(margins):
+    margins(f"train {data_path('guide/svmguide1')} --tune -o model")
+    test = data_path("guide/svmguide1.t")
+    predicted = np.array(margins(f"predict model {test}").out.split(), float)
+    assert np.mean(predicted == mg.read_libsvm(test)[1]) >= 0.965
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "rows"),
+    [
+        ("penguins", "species", 344),
+        ("bank-additional", "y", 4119),
+        ("winequality-red", "quality", 1599),
+    ],
+)
+def test_public_tables_need_no_option_but_the_target(margins, name, target, rows):
+    path = data_path(f"csv/{name}.csv")
+    margins(f"train {path} --target {target} -o model")
+    assert len(margins(f"predict model {path}").out.splitlines()) == rows

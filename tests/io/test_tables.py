@@ -1,0 +1,65 @@
+"""CSV files as people save them."""
+
+import pytest
+
+import margins as mg
+from margins._io.tables import read_table
+
+CLEAN = "height,colour,kind\n1.5,red,a\n2,blue,b\n-3e1,red,a\n4,green,b\n"
+EXPECTED = {
+    "height": [1.5, 2, -30, 4],
+    "colour": ["red", "blue", "red", "green"],
+    "kind": list("abab"),
+}
+
+
+def read(tmp_path, content, **options):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(path, ["kind"], **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace("1.5", "1,5"),
+        CLEAN.replace("red", '"red"'),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n2", "\n\n,,\n2") + "\n\n",
+        "Measurements of 2024\n\n" + CLEAN,
+        "Measurements,,\n" + CLEAN.rstrip(),
+    ],
+)
+def test_the_way_that_it_was_saved_changes_nothing(text, tmp_path):
+    assert read(tmp_path, text).to_dict("list") == EXPECTED
+
+
+def test_a_file_with_no_header_gets_numbered_columns(tmp_path):
+    table = read(tmp_path, CLEAN.partition("\n")[2])
+    assert table.to_dict("list") == dict(zip("123", EXPECTED.values(), strict=True))
+
+
+def test_gaps_become_nan_and_labels_stay_text(tmp_path):
+    table = read(tmp_path, "height,kind\nNA,007\n?,none\n,7\n4,7\n", labels="kind")
+    assert table["height"].isna().tolist() == [True, True, True, False]
+    assert table["kind"].tolist() == ["007", "none", "7", "7"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no rows"),
+        ("height,kind\n", "no rows"),
+        (CLEAN.replace("colour", "Height"), "two columns named"),
+        (CLEAN + "5,red,a,extra\n", "line 6"),
+        (CLEAN.replace("red", "röd").encode("latin-1"), "UTF-8"),
+        (CLEAN + "".join(f"{k},red,a\n" for k in range(40)) + "3 cm,red,a\n", "line 46.*'3 cm'"),
+    ],
+)
+def test_what_is_ambiguous_is_named(content, cause, tmp_path):
+    with pytest.raises(mg.MarginsError, match=cause):
+        read(tmp_path, content)

@@ -1,0 +1,64 @@
+"""A model of each kind that the format holds, with rows to try it on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import margins as mg
+from margins import estimators
+
+X = np.array([[i % 5 - 2, (7 * i) % 11 / 4, i / 10] for i in range(30)])
+Y = np.where(X[:, 0] + X[:, 1] > 1, "ja", "nej")
+THREE = np.digitize(X[:, 0] + X[:, 2], [0.5, 2.5])
+TABLE = pd.DataFrame({"größe": X[:, 0], "colour": np.array(["red", "=1+1", "blue"])[THREE]})
+RBF = mg.RBF(gamma=0.5)
+GRAM = np.exp(-np.abs(X[:, None] - X).sum(axis=2))
+DATES = np.where(Y == "ja", np.datetime64("2020-01-01"), np.datetime64("2021-06-30"))
+
+
+def _of(problem):
+    return lambda: problem.solve().model
+
+
+def _tuned(rows, y, **options):
+    return mg.tune(rows, y, C=[1], gamma=[0.5], folds=3, **options).model
+
+
+KINDS = {
+    "linear": (_of(mg.SoftMargin(X, Y)), X),
+    "sparse_rbf": (_of(mg.SoftMargin(sparse.csr_array(X), Y == "ja", kernel=RBF)), X),
+    "combined_kernel": (
+        _of(mg.SoftMargin(X, DATES, kernel=2 * RBF + mg.Linear() * mg.Polynomial(2, 0.1, 1))),
+        X,
+    ),
+    "sigmoid": (_of(mg.SoftMargin(np.eye(3), [0.5, 1.5, 1.5], kernel=mg.Sigmoid(0.5))), X),
+    "precomputed": (_of(mg.SoftMargin(GRAM, Y, kernel=mg.Precomputed())), GRAM),
+    "regression": (_of(mg.Regression(X, np.sin(X[:, 0]), kernel=RBF)), X),
+    "one_class": (_of(mg.OneClass(X, kernel=RBF)), X),
+    "ball": (_of(mg.EnclosingBall(X, nu=0.2)), X),
+    "one_against_one": (_of(mg.Multiclass(X, THREE, kernel=RBF)), X),
+    "one_against_rest": (_of(mg.Multiclass(X, THREE, strategy="ovr")), X),
+    "estimator": (lambda: estimators.SVC().fit(X, THREE).model_, X),
+    "table": (lambda: replace(_tuned(TABLE, THREE, probability=True), _target="kind"), TABLE),
+    "libsvm_rows": (lambda: replace(_tuned(sparse.csr_array(X), Y), _first_index=1), X),
+}
+"""For each name, a function that trains the model, and its rows."""
+
+
+def behaviour(model, rows):
+    """All that a user can see of a model, as plain data."""
+    seen = {
+        "classes": None if model.classes is None else list(map(str, model.classes)),
+        "label_type": None if model.classes is None else model.classes.dtype.kind,
+        "columns": model.columns and list(model.columns),
+        "decision": model.decision_function(rows).ravel().tolist(),
+    }
+    predicted = model.predict(rows)
+    seen["predicted"] = (
+        predicted.tolist() if predicted.dtype.kind in "if" else list(map(str, predicted))
+    )
+    if model._calibration is not None:
+        seen["probabilities"] = model.predict_proba(rows).ravel().tolist()
+    return seen

@@ -1,0 +1,154 @@
+"""The methods for large problems, each on data that needs it, judged by the referee."""
+
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from threadpoolctl import threadpool_info
+
+import margins as mg
+from margins._solvers import sifting
+from tests import referee
+from tests.support import blobs
+
+RBF = mg.RBF(gamma=0.5)
+
+
+def family(X, y, t, **shared):
+    weights = np.arange(len(y)) % 3
+    return {
+        "soft": lambda: mg.SoftMargin(X, y, sample_weight=weights, **shared),
+        "no intercept": lambda: mg.SoftMargin(X, y, fit_intercept=False, **shared),
+        "squared": lambda: mg.SoftMargin(X, y, loss="squared_hinge", **shared),
+        "nu": lambda: mg.NuMargin(X, y, nu=0.7, **shared),
+        "regression": lambda: mg.Regression(X, t, sample_weight=weights, **shared),
+        "nu regression": lambda: mg.NuRegression(X, t, **shared),
+        "one class": lambda: mg.OneClass(abs(X), nu=0.2, **shared),
+    }
+
+
+NAMES = pytest.mark.parametrize("name", family(None, [], None))
+
+
+def solved_by(solver, problem, **options):
+    solution = problem.solve(**options)
+    assert solution.steps[0].solver == solver
+    assert abs(referee.gap(problem, solution)) <= 1e-6
+    return solution
+
+
+@NAMES
+def test_the_working_set_in_several_blocks(name):
+    X, y = blobs(1300, 3)
+    solved_by("working set", family(X, y, np.sin(X[:, 0]) + X[:, 1], kernel=RBF)[name]())
+
+
+@NAMES
+@pytest.mark.parametrize("convert", [np.array, sparse.csr_array])
+def test_newtons_method_on_a_band_of_many_rows(name, convert):
+    X, y = blobs(150_000, 4)
+    problem = family(convert(X), y, np.sin(X[:, 0]) + X[:, 1] + 100)[name]()
+    assert sifting.pays(problem._standard) == (name != "squared")
+    solved_by("proximal Newton", problem)
+
+
+def test_a_band_that_the_sample_misplaces_is_mended():
+    X, y = blobs(150_000, 4)
+    X[:, 3], X[:12, 3] = 0, 50 * y[:12]  # a feature that no sample is likely to see
+    solved_by("proximal Newton", mg.SoftMargin(X, np.where(np.arange(len(y)) % 500, y, 1), C=100))
+
+
+@NAMES
+def test_coordinate_descent_on_many_sparse_features(name):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((1500, 2500), density=0.005, rng=random, format="csr") / 2
+    t = X @ random.standard_normal(2500)
+    solved_by("coordinate descent", family(X, np.sign(t - np.median(t) + 1e-9), t)[name]())
+
+
+def test_where_coordinate_descent_stalls_newton_takes_over_and_says_so():
+    X, y = blobs(500, 400, gap=0)
+    X[:, 5:] *= 1e-3
+    solution = solved_by("coordinate descent", mg.SoftMargin(X * 100, y))
+    assert (solution.steps[0].note, solution.steps[1].solver) == ("stalled", "proximal Newton")
+
+
+@pytest.mark.parametrize("kernel", [mg.Linear(), RBF])
+@pytest.mark.parametrize("convert", [np.array, sparse.csr_array])
+def test_copies_of_a_row_equal_its_weight(kernel, convert):
+    X, y = blobs(150, 3)
+    X, counts = X * (X > -0.5), 1 + np.arange(150) % 30
+    rows = np.random.default_rng(0).permutation(np.repeat(np.arange(150), counts))
+    expected = mg.SoftMargin(X, y, kernel=kernel, sample_weight=counts).dual().solve()
+    solution = mg.SoftMargin(convert(X[rows]), y[rows], kernel=kernel).solve()
+    assert_allclose(solution.decision_function(X), expected.decision_function(X), atol=1e-7)
+
+
+@pytest.mark.parametrize("kernel", [mg.Linear(), RBF, mg.Polynomial(2)])
+def test_a_warm_start_saves_work_and_changes_nothing(kernel):
+    problem = mg.SoftMargin(*blobs(1500, 3), kernel=kernel)
+    first, other = problem.solve(), problem.replace(C=1.3)
+    assert other.solve(warm_start=first).objective == pytest.approx(
+        other.solve().objective, rel=2e-6
+    )
+    assert problem.solve(warm_start=first).steps[0].iterations <= first.steps[0].iterations / 4
+
+
+@pytest.mark.parametrize("kernel", [mg.Linear(), RBF])
+def test_the_time_limit_gives_the_best_answer_so_far_with_its_gap(kernel):
+    problem = mg.SoftMargin(*blobs(1200, 3), kernel=kernel)
+    with pytest.warns(mg.MarginsWarning, match="time limit"):
+        solution = problem.solve(time_limit=1e-9)
+    assert solution.status == "time_limit"
+    assert solution.certificate.gap == pytest.approx(referee.gap(problem, solution))
+    assert solution.certificate.dual <= problem.solve().objective <= solution.objective
+
+
+@pytest.mark.parametrize("kernel", [RBF, mg.Polynomial(2, 0.2, 1)])
+def test_memory_stays_within_the_budget(kernel):
+    X, y = blobs(8000, 30, gap=2)
+    problem, budget = mg.SoftMargin(X / 4, y, kernel=kernel), 2**24  # K would take 512 MB
+    mg.SoftMargin(X[:1100], y[:1100], kernel=RBF).solve()  # compiling takes memory of its own
+    tracemalloc.start()
+    problem.solve(memory=budget)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= budget + 2 * X.nbytes
+
+
+@pytest.mark.parametrize("kernel", [mg.Linear(), RBF])
+def test_sparse_rows_stay_sparse(kernel):
+    X = sparse.random_array((1200, 10**7), density=1e-6, rng=0, format="csr")  # 96 GB if dense
+    solution = mg.SoftMargin(X, np.arange(1200) % 2, kernel=kernel).solve()
+    assert sparse.issparse(solution.support_vectors)
+    assert (solution.predict(X) == np.arange(1200) % 2).mean() > 0.95
+
+
+def test_threads_change_neither_the_answer_nor_one_another():
+    X, y = blobs(2500, 4)
+    large, small = mg.SoftMargin(X, y, kernel=RBF), mg.SoftMargin(X[:80], y[:80]).primal()
+    jobs = [
+        lambda: large.solve(threads=1),
+        lambda: large.solve(threads=3),
+        small.solve,
+        small.solve,
+        mg.SoftMargin(X, y).solve,
+    ]
+    expected, settings = [job().alpha for job in jobs], threadpool_info()
+    assert_array_equal(expected[0], expected[1])
+    with ThreadPoolExecutor(5) as pool:
+        found = list(pool.map(lambda job: job().alpha, jobs * 2))
+    for alpha, wanted in zip(found, expected * 2, strict=True):
+        assert_array_equal(alpha, wanted)
+    assert threadpool_info() == settings
+
+
+def test_the_progress_bar_shows_only_when_wanted(capsys):
+    problem = mg.SoftMargin(*blobs(1200, 3), kernel=RBF)
+    problem.solve()
+    assert capsys.readouterr() == ("", "")
+    count = len(problem.solve(progress=True).support)
+    assert f"{count} support vectors" in capsys.readouterr().err
