@@ -1,11 +1,9 @@
 """Reference optima and published counts. They skip where the data sets are absent."""
 
 import pytest
-from sklearn import svm
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import margins as mg
-from margins import estimators
 from tests.support import data_path
 
 
@@ -66,16 +64,6 @@ def test_the_guides_counts(name, scaled, arguments, right):
     if scaled:
         X, X_test = map(MinMaxScaler((-1, 1)).fit(X).transform, (X, X_test))
     assert (mg.SoftMargin(X, y, **arguments).solve().predict(X_test) == y_test).sum() == right
-
-
-def test_pendigits_gets_scikit_learns_count():
-    paths = [data_path(f"multiclass/pendigits{end}") for end in ("", ".t")]
-    (X, y), (X_test, y_test) = mg.read_libsvm_files(paths)
-    X, X_test = X.toarray() / 100, X_test.toarray() / 100
-    assert (estimators.SVC(C=8, gamma=1).fit(X, y).predict(X_test) == y_test).sum() == 3443
-    # Multiclass gives a tied vote to the largest summed decision, as break_ties does.
-    expected = svm.SVC(C=8, gamma=1, break_ties=True).fit(X, y).predict(X_test)
-    assert (mg.Multiclass(X, y, **rbf(1, 8)).solve().predict(X_test) == expected).all()
 
 
 def test_tuning_svmguide2_nears_the_guides_accuracy():

@@ -20,7 +20,10 @@ _OPTIONS = {
 
 
 def compiled(function: F) -> F:
-    """Compile on first call, release the GIL, and keep the machine code on disk if we may."""
+    """Compile on first call, release the GIL, and keep the machine code on disk if we may.
+
+    The function must return no array: Ctrl-C during the conversion becomes a `SystemError`.
+    """
     try:
         return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     except RuntimeError:  # neither the package nor the user's cache folder is writable

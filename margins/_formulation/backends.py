@@ -1,11 +1,9 @@
 """One call of a solver, with its traps closed."""
 
 import math
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +14,7 @@ from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._base.threads import stop_if_abandoned, thread_count
 from margins._certificate.conic import Conic, Point
+from margins._formulation import osqp_call
 
 T = TypeVar("T")
 
@@ -24,7 +23,6 @@ LOCK = threading.RLock()
 formulations share, and OSQP swaps the process's Ctrl-C handler while it runs."""
 
 _SHORT_WORK = 2e8  # matrix entries that the iterations of a short run may visit
-_OSQP_INTERRUPTED = 10
 _TIME_OPTION = {"OSQP": "time_limit", "CLARABEL": "time_limit", "HIGHS": "time_limit",
                 "SCS": "time_limit_secs"}  # fmt: skip
 
@@ -80,11 +78,13 @@ def call(
 
 def refusals() -> tuple[type[Exception], ...]:
     """What CVXPY and the solvers raise on a problem or an option that they cannot take."""
-    return cp.SolverError, TypeError, ValueError, OverflowError
+    return cp.SolverError, TypeError, ValueError, OverflowError, TimeoutError
 
 
 def refusal(solver: str, error: Exception, trusted: bool) -> str:
     """The note for a step, or an error where the caller chose the solver or its options."""
+    if isinstance(error, TimeoutError):
+        return str(error)
     if trusted:
         return f"refused the problem: {error}"
     raise InputError(
@@ -161,54 +161,9 @@ def _solve_data(
         settings = interface.parse_solver_opts(verbose, options)
         return interruptibly(lambda stop: _clarabel(data, settings, stop))
     if solver == "OSQP":
-        return _osqp(data, {"verbose": verbose, **options})
+        with LOCK:
+            return osqp_call.solve(data, {"verbose": verbose, **options})
     return interface.solve_via_data(data, False, verbose, options)
-
-
-class _Stdout:
-    """OSQP prints a failed set-up, which `steps` reports anyway. Other threads may still print."""
-
-    def __init__(self) -> None:
-        self.stream = sys.stdout
-        self.muted: int | None = None
-
-    def write(self, text: str) -> int:
-        return len(text) if threading.get_ident() == self.muted else self.stream.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
-
-
-def _osqp(data: dict[str, Any], options: dict[str, Any]) -> Any:
-    """OSQP hears Ctrl-C while it iterates, but not while it factors: another thread does that."""
-    import osqp
-
-    def int32(matrix: Any) -> Any:
-        matrix = sparse.csc_array(matrix)
-        parts = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-        return sparse.csc_matrix(parts, shape=matrix.shape)
-
-    stdout: Any = _Stdout()
-
-    def set_up(stop: threading.Event) -> Any:
-        upper = np.concatenate([data["b"], data["G"]])
-        lower = np.concatenate([data["b"], np.full(len(data["G"]), -np.inf)])
-        P, A = int32(sparse.triu(data["P"])), int32(sparse.vstack([data["A"], data["F"]]))
-        solver = osqp.OSQP()
-        stdout.muted = None if options["verbose"] else threading.get_ident()
-        try:
-            solver.setup(P, data["q"], A, lower, upper, **options)
-        except osqp.OSQPException as error:
-            raise ValueError(f"its set-up failed with code {error}") from error
-        return solver
-
-    with LOCK, redirect_stdout(stdout):
-        solver = interruptibly(set_up)
-    with LOCK:
-        raw = solver.solve(raise_error=False)
-    if raw.info.status_val == _OSQP_INTERRUPTED:
-        raise KeyboardInterrupt  # OSQP has swallowed the signal, and CVXPY would call it a failure
-    return raw
 
 
 def _clarabel(data: dict[str, Any], settings: Any, stop: threading.Event) -> Any:

@@ -62,7 +62,7 @@ class HardMargin(Classification):
     def _check_solvable(self, run: Run) -> None:
         if not self._gram.definiteness.psd:
             return
-        proof = separability.decide(self._gram, self._signs, run).proof
+        proof = separability.decide(self._standard, run).proof
         if proof is not None:
             raise NotSeparableError(self._describe(proof), proof)
 

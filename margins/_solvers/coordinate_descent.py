@@ -1,5 +1,6 @@
 """Dual coordinate descent, for the linear kernel with many sparse features."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from margins._solvers.rows import arrays, row_add, row_dot, row_prefetch
 from margins._solvers.run import Run
 
 _PENALTY = 0.02  # times the mean squared row norm; more meets the sums sooner, in shorter steps
-_PASSES = 300  # in passes over all the variables; a problem that needs more suits Newton's method
+_PASSES = 300  # over all variables, for each digit of the gap; a slower problem suits Newton's
 _OVERSHOOT = 1.4  # of each step. Any factor below 2 converges, and this one in a third fewer passes
 _AHEAD = 3  # rows that are being fetched while one is used
 
@@ -26,14 +27,16 @@ def coordinate_descent(dual: StandardDual, start: Candidate, target: float, run:
     penalty = _PENALTY * float(norms.mean() or 1.0) if dual.sums else 0.0
     lengths = _OVERSHOOT / np.maximum(norms + dual.d + penalty, 1e-100)
     random = np.random.default_rng(0)
-    passes, work, stalled = 0, 0, False
+    passes, work, milestone = 0, 0, math.inf
     while True:
         scores = linear_loops.dots(X, dual.rows, w) if w.any() else np.zeros(dual.size)
-        multipliers = survey.fill_pulls(problem, beta, scores, pull)
+        multipliers = np.array(survey.fill_pulls(problem, beta, scores, pull))
         objective = -float(w @ w / 2 + beta @ (dual.p + dual.d * beta / 2))
         excess, threshold = survey.shortfall(problem, beta, pull)
         gap = survey.relative(excess, objective)
-        if gap <= target or stalled:
+        if gap < milestone / 10:
+            work, milestone = 0, gap
+        if gap <= target or work > _PASSES * dual.size or run.expired():
             break
         run.show(gap, int(np.count_nonzero(beta)))
         # The gap falls in step with the violations, which are cheaper to watch.
@@ -41,12 +44,11 @@ def coordinate_descent(dual: StandardDual, start: Candidate, target: float, run:
         state = beta, w, multipliers, np.zeros(len(multipliers))
         pressed = np.where(pull > 0, beta == dual.hi, beta == dual.lo) & (np.abs(pull) > threshold)
         order = np.flatnonzero((dual.cap > 0) & ~pressed)
-        while threshold >= goal and not stalled:
+        while threshold >= goal and work <= _PASSES * dual.size and not run.expired():
             shuffle = random.random(len(order))
             count, threshold = _pass(X, order, shuffle, problem, lengths, penalty, threshold, state)
             passes, work = passes + 1, work + len(order) + dual.size // 100 + 1
             order = order[:count]
-            stalled = work > _PASSES * dual.size or run.expired()
         balanced = dual.feasible(beta)
         linear_loops.add_rows(X, dual.rows, balanced - beta, w)
         beta = balanced

@@ -18,19 +18,25 @@ def owners(dual: StandardDual) -> tuple[Indices, Indices]:
     direction = np.random.default_rng(0).random(X.shape[1]) + 0.5
     parts = tuple(frozen(part.view()) for part in (dual.rows, dual.p, dual.sign, dual.group))
     table = np.full(1 << (dual.size.bit_length() + 1), -1, np.int32)
-    return _owners(arrays(X), parts, direction, table, np.uint64(63 - dual.size.bit_length()))
+    owner, kept = np.empty(dual.size, np.intp), np.empty(dual.size, np.intp)
+    shift = np.uint64(63 - dual.size.bit_length())
+    return owner, kept[: _owners(arrays(X), parts, direction, table, shift, owner, kept)]
 
 
 def share_out(totals: Floats, owner: Indices, dual: StandardDual) -> Floats:
     """Fill the copies one after another, which leaves at most one of them free."""
-    return _share_out(totals, owner, frozen(dual.cap.view()), frozen(dual.sign.view()))
+    beta = np.empty(dual.size)
+    _share_out(totals, owner, frozen(dual.cap.view()), frozen(dual.sign.view()), beta)
+    return beta
 
 
 @compiled
-def _owners(X: Any, parts: Any, direction: Any, table: Any, shift: Any) -> tuple[Indices, Indices]:
+def _owners(
+    X: Any, parts: Any, direction: Any, table: Any, shift: Any, owner: Any, kept: Any
+) -> int:
     """Variables are matched by a random projection and then compared, so a match is never wrong."""
     rows, p, sign, group = parts
-    keys, owner, kept = np.empty(len(p)), np.empty(len(p), np.intp), np.empty(len(p), np.intp)
+    keys = np.empty(len(p))
     for i in range(len(p)):
         keys[i] = row_dot(X, rows[i], direction) + p[i]
     bits, count = keys.view(np.uint64), 0
@@ -50,13 +56,11 @@ def _owners(X: Any, parts: Any, direction: Any, table: Any, shift: Any) -> tuple
             slot = (slot + 1) & (len(table) - 1)
         kept[count] = i
         count += owner[i] == count
-    return owner, kept[:count]
+    return count
 
 
 @compiled
-def _share_out(left: Any, owner: Any, cap: Any, sign: Any) -> Floats:
-    beta = np.zeros(len(owner))
+def _share_out(left: Any, owner: Any, cap: Any, sign: Any, beta: Any) -> None:
     for i, k in enumerate(owner):
         size = min(left[k], cap[i])
         beta[i], left[k] = sign[i] * size if size else 0.0, left[k] - size
-    return beta

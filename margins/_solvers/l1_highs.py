@@ -7,28 +7,20 @@ The multipliers of its first rows are −w. An interior-point method and a cross
 where the zeros of w and of β are exact.
 """
 
-import threading
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
-
-import highspy
 import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import stored
 from margins._base.errors import InputError
 from margins._base.standard_dual import Candidate, StandardDual
+from margins._solvers.highs import LinearProgram
 from margins._solvers.merging import Merged
 from margins._solvers.run import Run
 
 _BYTES_PER_ENTRY = 100  # HiGHS's copies of the matrix,
 _BYTES_PER_VARIABLE = 800  # and its vectors
-_POLL_SECONDS = 0.05
 _ON_BOUND = 1e-13  # in the scaled program; a degenerate vertex has rounding in place of zeros
 _OPTIONS = {
-    "output_flag": False,
-    "threads": 1,
-    "presolve": "off",  # it finds little here, and cannot be interrupted
     "small_matrix_value": 1e-12,
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
@@ -41,7 +33,7 @@ def solve_hinge(dual: StandardDual, start: Candidate, run: Run) -> None:
     merged = Merged(dual)
     program = _Program(merged.dual, run.settings.memory)
     for solver, name in (("ipx", "HiGHS interior point"), ("simplex", "HiGHS simplex")):
-        iterations, status = program.solve(solver, run)
+        iterations, status = program.lp.solve(solver, run)
         note = f"its own status: {status}"
         if (candidate := program.answer()) is None:
             run.record(name, iterations, np.nan, np.nan, note)
@@ -78,50 +70,16 @@ class _Program:
         groups = sparse.csr_array(dual.group[:, None] == np.arange(len(dual.sums)), dtype=float)
         columns = sparse.hstack([rows, groups], format="csr")
 
-        lp = highspy.HighsLp()
-        lp.num_col_, lp.num_row_ = columns.shape
-        lp.col_cost_ = dual.p
-        lp.col_lower_, lp.col_upper_ = dual.lo / self.unit, dual.hi / self.unit
-        lp.row_lower_ = np.append(-1 / self.sizes, dual.sums) / self.unit
-        lp.row_upper_ = np.append(1 / self.sizes, dual.sums) / self.unit
-        matrix = lp.a_matrix_
-        matrix.start_, matrix.index_, matrix.value_ = columns.indptr, columns.indices, columns.data
-        self.highs = highspy.Highs()
-        self._set(**_OPTIONS, simplex_iteration_limit=10 * sum(columns.shape) + 1000)
-        self.highs.passModel(lp)
-        self.stop = stop = threading.Event()
-        for callback in (self.highs.cbIpmInterrupt, self.highs.cbSimplexInterrupt):
-            callback.subscribe(lambda event: event.interrupt(stop.is_set()))
-
-    def _set(self, **options: Any) -> None:
-        for name, value in options.items():
-            status = self.highs.setOptionValue(name, value)
-            assert status == highspy.HighsStatus.kOk, name
-
-    def solve(self, solver: str, run: Run) -> tuple[int, str]:
-        """Run HiGHS on another thread, so that this one can hear Ctrl-C and watch the clock."""
-        self._set(solver=solver)
-        pool = ThreadPoolExecutor(1)
-        try:
-            running = pool.submit(self.highs.run)
-            while not wait([running], _POLL_SECONDS).done:
-                run.show(np.inf, 0)
-                if run.expired():
-                    self.stop.set()
-            running.result()
-        except BaseException:
-            self.stop.set()
-            raise
-        finally:
-            pool.shutdown(wait=False)
-        info = self.highs.getInfo()
-        iterations = max(info.ipm_iteration_count, 0) + max(info.simplex_iteration_count, 0)
-        return iterations, self.highs.modelStatusToString(self.highs.getModelStatus()).lower()
+        box = dual.lo / self.unit, dual.hi / self.unit
+        lower, upper = (np.append(side / self.sizes, dual.sums) / self.unit for side in (-1, 1))
+        limit = 10 * sum(columns.shape) + 1000
+        self.lp = LinearProgram(
+            dual.p, box, columns.T, (lower, upper), simplex_iteration_limit=limit, **_OPTIONS
+        )
 
     def answer(self) -> Candidate | None:
         """β and w as HiGHS left them, if it left any."""
-        dual, solution = self.dual, self.highs.getSolution()
-        u, multipliers = np.array(solution.col_value), np.array(solution.row_dual)
+        dual, (u, multipliers) = self.dual, self.lp.values()
         if len(u) != dual.size or not np.abs(np.append(u, multipliers)).max() < 1e100:
             return None
         w = np.zeros(dual.gram.X.shape[1])

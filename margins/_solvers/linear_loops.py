@@ -8,13 +8,16 @@ from margins._base.jit import compiled
 from margins._solvers.rows import row_add, row_dot, row_outer
 
 
-@compiled
 def dots(X: Any, rows: Any, w: Any) -> Any:
     """X[rows] @ w"""
-    result = np.empty(len(rows))
+    _fill_dots(X, rows, w, result := np.empty(len(rows)))
+    return result
+
+
+@compiled
+def _fill_dots(X: Any, rows: Any, w: Any, result: Any) -> None:
     for i, row in enumerate(rows):
         result[i] = row_dot(X, row, w)
-    return result
 
 
 @compiled

@@ -16,6 +16,8 @@ from scipy import sparse
 from margins._base.arrays import ROUNDOFF, Floats, Indices, Matrix, dense, offset, shifted
 from margins._base.gram import Gram, double_centred, pivoted_factor
 from margins._base.kernels import Polynomial
+from margins._base.standard_dual import Candidate, StandardDual
+from margins._certificate.certificate import certify
 from margins._solvers.run import Run
 
 _SECONDS = 20.0  # for all the linear programs together
@@ -34,15 +36,29 @@ class Verdict:
     proof: Floats | None = None
 
 
-def decide(gram: Gram, y: Floats, run: Run) -> Verdict:
-    """Decide, as a stage of the run, for labels of ±1."""
+def decide(dual: StandardDual, run: Run) -> Verdict:
+    """Decide, as a stage of the run, for the dual of a hard margin."""
+    gram, y = dual.gram, dual.sign
     proof = _conflicting_copies(gram, y)
     if proof is not None or gram.kernel._strict:
         return Verdict(proof=proof)  # a separable set may still be beyond float64: solve and see
+    if gram.linear and min(gram.X.shape) > _FEW_FEATURES and _descent_separates(dual, run):
+        return Verdict(separable=True)
     verdict, rounds = _generate_rows(gram, y, run)
     note = "separable" if verdict.separable else "undecided"
     run.record("HiGHS", rounds, math.nan, math.nan, note)
     return verdict
+
+
+def _descent_separates(dual: StandardDual, run: Run) -> bool:
+    """With many features most sets are separable, which a rough solve shows far sooner."""
+    from margins._solvers.coordinate_descent import coordinate_descent
+
+    attempt = coordinate_descent(dual, Candidate(np.zeros(dual.size)), 0.3, run)
+    separates = math.isfinite(certify(dual, attempt.candidate).certificate.primal)
+    note = "separable" if separates else "undecided"
+    run.record("coordinate descent", attempt.iterations, attempt.objective, attempt.gap, note)
+    return separates
 
 
 def _conflicting_copies(gram: Gram, y: Floats) -> Floats | None:
@@ -65,7 +81,7 @@ def _generate_rows(gram: Gram, y: Floats, run: Run) -> tuple[Verdict, int]:
     while not run.expired() and run.clock() < deadline:
         rounds += 1
         features, scores = _kernel_features(gram, rows) if X is None else (X[rows], X.__matmul__)
-        answer = _widest(features, y[rows], gram.balanced, deadline - run.clock())
+        answer = _widest(features, y[rows], gram.balanced, run, deadline)
         if answer is None:
             break
         w, b, weights = answer
@@ -118,25 +134,23 @@ def _sizes(features: Matrix) -> Floats:
 
 
 def _widest(
-    features: Matrix, y: Floats, intercept: bool, seconds: float
+    features: Matrix, y: Floats, intercept: bool, run: Run, deadline: float
 ) -> tuple[Floats, float, Floats] | None:
     """(w, b, multipliers) from the linear program, on columns scaled to size 1."""
-    from scipy.optimize import linprog
+    from margins._solvers.highs import LinearProgram
 
     sizes, (n, d) = _sizes(features), features.shape
     scaled = sparse.diags_array(y) @ sparse.csr_array(features) @ sparse.diags_array(1 / sizes)
     if scaled.nnz > _MOST_ENTRIES:
         return None
-    result = linprog(
-        np.append(np.zeros(d + 1), -1.0),
-        A_ub=sparse.hstack([-scaled, sparse.csr_array(np.column_stack([-y, np.ones(n)]))]),
-        b_ub=np.zeros(n),
-        bounds=[(-1, 1)] * d + [(None, None) if intercept else (0, 0), (None, None)],
-        options={"time_limit": max(seconds, 0.01)},
-    )
-    if result.status != 0:
+    A = sparse.hstack([scaled, sparse.csr_array(np.column_stack([y, -np.ones(n)]))])
+    reach = np.append(np.ones(d), [np.inf if intercept else 0.0, np.inf])
+    cost = np.append(np.zeros(d + 1), -1.0)
+    program = LinearProgram(cost, (-reach, reach), A, (np.zeros(n), np.full(n, np.inf)))
+    if program.solve("simplex", run, deadline)[1] != "optimal":
         return None
-    return result.x[:d] / sizes, float(result.x[d]), np.maximum(-result.ineqlin.marginals, 0.0)
+    x, multipliers = program.values()
+    return x[:d] / sizes, float(x[d]), np.maximum(multipliers, 0.0)
 
 
 def _checked_proof(features: Matrix, y: Floats, weights: Floats, intercept: bool) -> Floats | None:

@@ -60,7 +60,7 @@ def sifted_newton(dual: StandardDual, start: Candidate, target: float, run: Run)
             if attempt.gap > target:
                 break
         levels = survey.fill_pulls(survey.terms(small), own.beta, own.scores, np.empty(small.size))
-        outward = dual.sign * (-dual.p - scores - dual.per_variable(levels))
+        outward = dual.sign * (-dual.p - scores - np.take(levels, dual.group))
         distance, stride = np.abs(outward), dual.size // size
         width = float(
             np.partition(distance[::stride], _BAND * size // stride)[_BAND * size // stride]

@@ -22,8 +22,8 @@ _FLAT = 1e-12  # stands in for a curvature that is not positive, against the lar
 
 
 @compiled
-def solve_block(Q: Any, problem: Any, block: Any, beta: Any, pull: Any) -> tuple[Any, int]:
-    """The block's new values, once its violation has fallen tenfold, and the steps taken.
+def solve_block(Q: Any, problem: Any, block: Any, beta: Any, pull: Any) -> int:
+    """Move the block's β until its violation has fallen tenfold, and return the steps taken.
 
     Q is the block of the kernel matrix, in float32 or float64. The variables are sorted by group.
     """
@@ -56,7 +56,9 @@ def solve_block(Q: Any, problem: Any, block: Any, beta: Any, pull: Any) -> tuple
         steps, patience = steps + taken, patience + taken
         if taken < limit:
             break
-    return new, steps
+    for k, i in enumerate(block):
+        beta[i] = new[k]
+    return steps
 
 
 @helper

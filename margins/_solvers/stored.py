@@ -55,6 +55,7 @@ def _rounds(
     """(objective, gap, steps so far, whether the method has ended)"""
     rows, p, _, _, d, _, _, _ = problem
     scores, pull, moved = np.zeros(len(p)), np.zeros(len(p)), 1
+    options = np.zeros(len(p), np.intp)
     while True:
         objective = 0.0
         for i in range(len(p)):
@@ -66,18 +67,18 @@ def _rounds(
         stalled = not moved or violation <= noise or steps > STEPS_PER_VARIABLE * len(p)
         if gap <= target or stalled or work <= 0:
             return objective, gap, steps, gap <= target or stalled
-        block = choose_block(problem, beta, pull, _MOST_FREE, _VIOLATORS, steps)
-        m = len(block)
-        Q, members = np.zeros((m, m)), np.zeros(m, np.intp)
+        m = choose_block(problem, beta, pull, _MOST_FREE, _VIOLATORS, steps, options)
+        block, members = options[:m], np.zeros(m, np.intp)
+        Q, change = np.zeros((m, m)), np.zeros(m)
         for k in range(m):
-            members[k] = rows[block[k]]
+            members[k], change[k] = rows[block[k]], -beta[block[k]]
         for k in range(m):
             source = K[members[k]]
             for j in range(m):
                 Q[k, j] = source[np.uintp(members[j])]
-        change, taken = solve_block(Q, problem, block, beta, pull)
+        taken = solve_block(Q, problem, block, beta, pull)
         for k, i in enumerate(block):
-            beta[i], change[k] = change[k], change[k] - beta[i]
+            change[k] += beta[i]
         moved = add_columns(K, members, change, by_row)
         steps += taken + m // 10 + 1  # a round costs something however few its steps
         work -= m * (m + 2 * taken) + (moved + 20) * len(p)

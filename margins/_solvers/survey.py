@@ -21,15 +21,15 @@ def terms(dual: StandardDual) -> tuple[Any, ...]:
 
 
 @compiled
-def fill_pulls(problem: Any, beta: Any, scores: Any, pull: Any) -> Any:
-    """Put minus the gradient of the Lagrangian in `pull`, and return its multipliers λ.
+def fill_pulls(problem: Any, beta: Any, scores: Any, pull: Any) -> tuple[float, float]:
+    """Put minus the gradient of the Lagrangian in `pull`, and return λ of each of two groups.
 
     λ is the mean that the free variables ask for; with none, the middle of what the others allow.
     """
     _, p, lo, hi, d, group, groups, _ = problem
     for i in range(len(p)):
         pull[i] = -p[i] - scores[i] - d[i] * beta[i]
-    multipliers = np.zeros(max(groups, 1))
+    multipliers = np.zeros(2)
     for g in range(groups):
         total, free = 0.0, 0
         for i in range(len(p)):
@@ -47,7 +47,7 @@ def fill_pulls(problem: Any, beta: Any, scores: Any, pull: Any) -> Any:
         multipliers[g] = level
         for i in range(len(p)):
             pull[i] -= level * (group[i] == g)
-    return multipliers
+    return multipliers[0], multipliers[1]
 
 
 @compiled
@@ -66,7 +66,7 @@ def shortfall(problem: Any, beta: Any, pull: Any) -> tuple[float, float]:
         else:
             step = room if abs(room) * d[i] <= abs(pull[i]) else pull[i] / d[i]
             excess += step * (pull[i] - d[i] * step / 2)
-    return excess + violation * size, violation
+    return excess + violation * (size if size > 0 or not hard else 1.0), violation
 
 
 @compiled
@@ -76,11 +76,16 @@ def relative(excess: float, objective: float) -> float:
 
 
 @compiled
-def choose_block(problem: Any, beta: Any, pull: Any, most_free: int, others: int, seed: int) -> Any:
-    """Free variables, and `others` more: the worst violators on each side. Sorted by group."""
+def choose_block(
+    problem: Any, beta: Any, pull: Any, most_free: int, others: int, seed: int, options: Any
+) -> int:
+    """Put the block first in `options`, sorted by group, and return its size.
+
+    It has free variables, and `others` more: the worst violators on each side.
+    """
     _, _, lo, hi, _, group, groups, _ = problem
     n, groups = len(beta), max(groups, 1)
-    chosen, options, keys = np.zeros(n, np.intp), np.zeros(n, np.intp), np.zeros(n)
+    chosen, keys = np.zeros(n, np.intp), np.zeros(n)
     count = 0
     for i in range(n):
         options[count], keys[count] = i, _noise(i, seed)
@@ -101,7 +106,7 @@ def choose_block(problem: Any, beta: Any, pull: Any, most_free: int, others: int
             if chosen[i] and group[i] == g:
                 options[count] = i
                 count += 1
-    return options[:count]
+    return count
 
 
 @helper

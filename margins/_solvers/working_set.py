@@ -103,13 +103,15 @@ class _State:
             chosen = np.argsort(part.group, kind="stable")
         else:
             free = min(int(np.count_nonzero((beta > part.lo) & (beta < part.hi))), size // 2)
-            chosen = survey.choose_block(problem, beta, pull, free, size - free, self.steps)
+            chosen = np.empty(part.size, np.intp)
+            count = survey.choose_block(problem, beta, pull, free, size - free, self.steps, chosen)
+            chosen = chosen[:count]
         block = variables[chosen]
         rows, old = dual.rows[block], beta[chosen]
         Q = dual.gram.block(rows, rows, rough=rough)
-        new, steps = smo.solve_block(Q, problem, chosen, beta, pull)
+        steps = smo.solve_block(Q, problem, chosen, beta, pull)
         self.steps += steps + len(block) // 10  # a round costs something however few its steps
-        self.beta[block] = new
+        self.beta[block] = new = beta[chosen]
         change: Floats = np.bincount(rows, new - old, dual.gram.n).astype(np.float64, copy=False)
         before = self.scores[block]
         self.scores[variables] += dual.kernel_scores(change, part.rows, rough=rough)

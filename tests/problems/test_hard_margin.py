@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import margins as mg
+from tests import referee
 from tests.support import WAYS, blobs
 
 
@@ -38,8 +39,24 @@ def test_one_misplaced_row_among_many_is_found(convert):
     assert_allclose((caught.value.weights * y) @ X, 0, atol=1e-11)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n", [900, 2000])
+def test_large_separable_problems_reach_the_optimum(n, fit_intercept):
+    X, y = blobs(n, 5, gap=2)
+    wide = sparse.random_array((n, 5000), density=0.004, rng=0, format="csr")
+    for rows, kernel in ((X[:1300], mg.RBF(gamma=1)), (wide, mg.Linear())):
+        problem = mg.HardMargin(
+            rows, y[: rows.shape[0]], kernel=kernel, fit_intercept=fit_intercept
+        )
+        solution = problem.solve()
+        assert solution.steps[0].iterations > 0
+        assert abs(referee.gap(problem, solution)) <= 1e-6
+
+
 def test_a_case_that_cannot_be_decided_ends_and_says_so():
     X, y = blobs(1500, 2, gap=0.1)
-    with pytest.raises(mg.MarginsError, match=r"undecided.*margin is at most") as caught:
+    with pytest.raises(
+        mg.MarginsError, match=r"undecided.*margin is at most (0\.00|\d[\d.]*e-)"
+    ) as caught:
         mg.HardMargin(X, y, kernel=mg.RBF(gamma=0.1)).solve()
     assert not isinstance(caught.value, mg.NotSeparableError)

@@ -110,7 +110,8 @@ def test_without_an_intercept_w_is_liblinears(loss, penalty):
 def test_a_solution_is_frozen_and_pickles(name):
     problem = pickle.loads(pickle.dumps(LEARNERS[name]))
     solution = problem.dual().solve()
-    assert b"cvxpy" not in (pickled := pickle.dumps(solution))
+    pickled = pickle.dumps(solution)
+    assert b"cvxpy" not in pickled
     copy = pickle.loads(pickled)
     assert_array_equal(copy.predict(problem.X), solution.predict(problem.X))
     for value in (problem, copy):

@@ -146,6 +146,15 @@ def test_threads_change_neither_the_answer_nor_one_another():
     assert threadpool_info() == settings
 
 
+def test_osqp_in_a_process_of_its_own_answers_and_keeps_the_time_limit():
+    problem = mg.SoftMargin(*blobs(4000, 3))
+    raw = problem.primal().solve(finish=False, tol=1e-2)
+    assert raw.objective == pytest.approx(problem.solve().objective, rel=1e-4)
+    with pytest.warns(mg.MarginsWarning, match="time limit"):
+        late = mg.SoftMargin(*blobs(2500, 8), kernel=RBF).primal().solve(time_limit=0.01)
+    assert "before its first iteration" in late.steps[0].note
+
+
 def test_the_progress_bar_shows_only_when_wanted(capsys):
     problem = mg.SoftMargin(*blobs(1200, 3), kernel=RBF)
     problem.solve()

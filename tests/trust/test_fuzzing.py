@@ -20,7 +20,8 @@ from tests.support import FIXTURES
 
 COUNT = int(os.environ.get("MARGINS_FUZZ", "300"))
 TOKENS = [
-    *b"0 1 -1 2 1e999 1e300 nan -inf 99999999999999999999 4294967296 0.5 : :: # , ; qid:3 SV".split(),
+    *b"0 1 -1 2 1e999 1e300 nan -inf 99999999999999999999 4294967296 0.5 : :: # , ;".split(),
+    b"qid:3", b"SV",
     b"", b" ", b"\n", b"\r", b"\t", b"\0", b"\xff", b'"', "٣".encode(), b"1_0", b"0x1",
 ]  # fmt: skip
 VALUES = [

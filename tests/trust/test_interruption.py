@@ -1,5 +1,7 @@
 """Ctrl-C stops every route. Each solve here would run far longer than the wait for it."""
 
+import ast
+import re
 import signal
 import subprocess
 import sys
@@ -25,14 +27,24 @@ try:
 except KeyboardInterrupt:
     print("interrupted", flush=True)
 """
+SCALARS = {"None", "tuple", "int", "float", "bool"}
 ENDLESS = {"max_iter": 10**9, "eps_abs": 1e-300, "eps_rel": 1e-300}
 SOLVES = {
     "working set": "mg.SoftMargin(X, y, kernel=mg.RBF(gamma=1), C=100).solve()",
     "subproblems": "mg.Multiclass(X, np.arange(len(y)) % 3, kernel=mg.RBF(gamma=1)).solve()",
     "search": "mg.tune(X[:6000], y[:6000], C=2.0 ** np.arange(10, 20))",
     "OSQP": f"mg.SoftMargin(X[:999], y[:999]).dual().solve(solver_options={ENDLESS})",
+    "factorisation": "mg.SoftMargin(X[:3500], y[:3500], kernel=mg.RBF(gamma=1)).primal().solve()",
     "HiGHS": "mg.SoftMargin(*blobs(3000, 1500, gap=0.1), penalty='l1').solve()",
 }
+
+
+def test_no_compiled_loop_returns_an_array():
+    """numba turns a Ctrl-C that arrives while it converts one into a `SystemError`."""
+    for path in (ROOT / "margins").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if any(ast.unparse(d) == "compiled" for d in getattr(node, "decorator_list", [])):
+                assert set(re.findall(r"\w+", ast.unparse(node.returns))) <= SCALARS, node.name
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
