@@ -27,6 +27,7 @@ from margins._problems.hard_margin import HardMargin
 from margins._problems.one_class import OneClass
 from margins._problems.problem import _LINEAR
 from margins._problems.soft_margin import SoftMargin
+from margins._solvers.routes import POLISHED_ROWS
 from margins._solvers.run import Run, Settings
 
 MOST_CLASSES = 1000
@@ -202,6 +203,8 @@ class Multiclass:
         """`solve` without its warning."""
         ovo = self.strategy == "ovo"
         starts = self._starts(combinations(self._members, 2) if ovo else self._members, warm_start)
+        if self._n > POLISHED_ROWS:
+            run.settings = dataclasses.replace(run.settings, polish=False)
         with run.active():
             base = None if ovo else self._against_rest(next(iter(starts)), None)
             parts = solve_all(partial(self._solve_part, base, route), starts, run)

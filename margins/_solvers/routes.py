@@ -18,7 +18,9 @@ CHEAP_FINISH = 3e8
 LONG_FINISH = 3e10
 """Operations for the finish where a method has stalled: a few seconds."""
 
-_POLISHED_VARIABLES = 10_000  # beyond this, the finish's passes over all rows are not cheap
+POLISHED_ROWS = 10_000
+"""With more rows, an answer that is good enough gets no finish, as that is no longer cheap."""
+
 _MOST_ATTEMPTS = 40
 _UNDECIDED_ATTEMPTS = 6  # for a hard margin while no iterate separates the classes
 _LEAST_PROGRESS = 0.01  # the share of the gap that an attempt must close to earn another
@@ -62,7 +64,7 @@ def solve_large(dual: StandardDual, route: str, start: Candidate, run: Run) -> N
     merged = Merged(dual.boxed)
     methods = _methods(merged.dual, route)
     candidate, target, last = merged.contract(start), run.settings.tol / 2, None
-    polish = run.settings.polish and dual.size <= _POLISHED_VARIABLES
+    polish = run.settings.polish and dual.gram.n <= POLISHED_ROWS
     for count in range(1, _MOST_ATTEMPTS + 1):
         name, method = methods[0]
         attempt = method(merged.dual, candidate, target, run)

@@ -6,6 +6,7 @@ bound are set aside, and their scores are brought up to date only when the rest 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,9 @@ from margins._solvers.method import Attempt
 from margins._solvers.run import Run
 from margins._solvers.stored import on_matrix
 
-_BLOCK = 1024  # larger blocks need fewer rounds, but each SMO step scans the whole block
+# Larger blocks need fewer rounds, but each SMO step scans the whole block. About 7√n is best.
+_BLOCK = 1024
+_FEW_ROWS = 2500  # up to here, float32 and setting variables aside cost more than they save
 _ROUGH_GAP = 3e-5  # float32 scores are good enough down to about here
 
 
@@ -28,8 +31,8 @@ def working_set(dual: StandardDual, start: Candidate, target: float, run: Run) -
         return on_matrix(gram.matrix, dual, start, target, run)
     if gram.n <= block_size:  # one block holds the whole matrix
         return on_matrix(gram.block(np.arange(gram.n), np.arange(gram.n)), dual, start, target, run)
-    state = _State(dual, start, run, block_size)
-    if start.scores is None and gram.has_rough:
+    state = _State(dual, start, run, min(block_size, 64 * math.isqrt(gram.n // 90 + 1)))
+    if start.scores is None and gram.n > _FEW_ROWS and gram.has_rough:
         state.converge(np.arange(dual.size), max(target, _ROUGH_GAP), rough=True)
         if state.gap <= _ROUGH_GAP:
             near = state.near_margin()
@@ -79,11 +82,11 @@ class _State:
             if self.steps > smo.STEPS_PER_VARIABLE * dual.size or self.run.expired():
                 return False
             self.run.show(self.gap, int(np.count_nonzero(self.beta)))
-            unsafe = _safety(part, beta, pull) < violation / 2
-            if self.block_size < 0.75 * len(variables) > unsafe.sum():
+            shrinks = dual.gram.n > _FEW_ROWS and 0.75 * len(variables) > self.block_size
+            if shrinks and (unsafe := _safety(part, beta, pull) < violation / 2).mean() < 0.75:
                 if not self._converge_without(variables, unsafe, target, rough):
                     return False
-            elif not self._round(part, variables, pull, rough):
+            elif not self._round(part, problem, variables, pull, rough):
                 return False
 
     def _converge_without(self, variables: Indices, kept: Mask, target: float, rough: bool) -> bool:
@@ -96,9 +99,10 @@ class _State:
         self.steps += 1
         return reached and bool(change.any())
 
-    def _round(self, part: StandardDual, variables: Indices, pull: Floats, rough: bool) -> bool:
+    def _round(
+        self, part: StandardDual, problem: Any, variables: Indices, pull: Floats, rough: bool
+    ) -> bool:
         dual, beta, size = self.dual, self.beta[variables], self.block_size
-        problem = survey.terms(part)
         if part.size <= size:
             chosen = np.argsort(part.group, kind="stable")
         else:

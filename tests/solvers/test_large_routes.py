@@ -55,6 +55,12 @@ def test_newtons_method_on_a_band_of_many_rows(name, convert):
     solved_by("proximal Newton", problem)
 
 
+def test_the_working_set_in_float32_and_then_float64():
+    X, y = blobs(2600, 2)
+    for name in ("soft", "nu regression"):
+        solved_by("working set", family(X, y, np.sin(X[:, 0]) + X[:, 1], kernel=RBF)[name]())
+
+
 def test_a_band_that_the_sample_misplaces_is_mended():
     X, y = blobs(150_000, 4)
     X[:, 3], X[:12, 3] = 0, 50 * y[:12]  # a feature that no sample is likely to see
@@ -111,7 +117,7 @@ def test_the_time_limit_gives_the_best_answer_so_far_with_its_gap(kernel):
 def test_memory_stays_within_the_budget(kernel):
     X, y = blobs(8000, 30, gap=2)
     problem, budget = mg.SoftMargin(X / 4, y, kernel=kernel), 2**24  # K would take 512 MB
-    mg.SoftMargin(X[:1100], y[:1100], kernel=RBF).solve()  # compiling takes memory of its own
+    mg.SoftMargin(X[:2600] / 4, y[:2600], kernel=RBF).solve()  # compiling takes memory of its own
     tracemalloc.start()
     problem.solve(memory=budget)
     peak = tracemalloc.get_traced_memory()[1]

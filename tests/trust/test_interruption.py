@@ -17,7 +17,7 @@ import margins as mg
 from tests.support import blobs
 signal.signal(signal.SIGINT, signal.default_int_handler)
 warnings.simplefilter("ignore")
-X, y = blobs(1100, 8, gap=0.2)
+X, y = blobs(2600, 8, gap=0.2)
 mg.SoftMargin(X, y, kernel=mg.RBF(gamma=1)).solve()
 mg.SoftMargin(X[:50], y[:50], kernel=mg.RBF(gamma=1)).dual().solve()
 X, y = blobs(300_000, 8, gap=0.2)
