@@ -82,7 +82,7 @@ class StandardDual:
         """Whether the primal asks for signᵢ·f(xᵢ) ≥ 1, so that enlarging f can remove slack."""
         return self.sums in ((), (0.0,)) and np.array_equal(self.p, -self.sign)
 
-    @cached_property
+    @property  # not cached: holding itself would keep X in memory until the collector ran
     def boxed(self) -> "StandardDual":
         """The same optimum in a finite box, so that a solver cannot run off along rounding errors.
 

@@ -1,6 +1,8 @@
 """The methods for large problems, each on data that needs it, judged by the referee."""
 
+import gc
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +14,7 @@ from threadpoolctl import threadpool_info
 import margins as mg
 from margins._solvers import sifting
 from tests import referee
-from tests.support import blobs
+from tests.support import LEARNERS, WAYS, blobs
 
 RBF = mg.RBF(gamma=0.5)
 
@@ -167,3 +169,18 @@ def test_the_progress_bar_shows_only_when_wanted(capsys):
     assert capsys.readouterr() == ("", "")
     count = len(problem.solve(progress=True).support)
     assert f"{count} support vectors" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("way", ["dual", "working_set"])
+@pytest.mark.parametrize("name", [name for name in LEARNERS if "l1" not in name])
+def test_the_rows_are_freed_with_their_problem_without_waiting_for_the_collector(name, way):
+    WAYS[way](LEARNERS[name])  # importing and compiling leave cycles of their own
+    gc.disable()
+    try:
+        problem = LEARNERS[name].replace(X=LEARNERS[name].X.copy())
+        rows = weakref.ref(problem.X)
+        WAYS[way](problem)
+        del problem
+        assert rows() is None
+    finally:
+        gc.enable()
