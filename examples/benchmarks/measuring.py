@@ -18,7 +18,7 @@ from sklearn.model_selection import train_test_split
 
 import margins as mg
 
-MOST_RUNS = 25
+MOST_RUNS = 1000  # many, so that a short fit is not judged by one noisy moment
 WARM_UP_ROWS = 1500
 
 

@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="a picture to write")
     options = parser.parse_args()
     every = workloads.full(options.folder) if options.folder else workloads.quick()
-    budget = options.budget if options.budget is not None else 15 if options.folder else 0.5
+    budget = options.budget if options.budget is not None else 10 if options.folder else 0.5
 
     measured = []
     print(reporting.table(reporting.HEADER, []))

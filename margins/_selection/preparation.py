@@ -18,12 +18,6 @@ _FEW_CATEGORIES = 20  # up to here, any column of text passes for categories
 Range = tuple[float, float] | None
 
 
-def fit_preprocessing(X: Any, *, scale: Any = (-1, 1), categorical: Any = None) -> Preprocessing:
-    """The preprocessing that suits the raw rows X."""
-    columns = read_columns(X, categorical)
-    return fitted(columns, np.ones(len(columns)), checked_scale(scale))
-
-
 def checked_scale(scale: Any) -> Range:
     """The range to scale to, or None to leave numbers as they are."""
     if scale is None:

@@ -5,7 +5,12 @@ from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler
 
 import margins as mg
-from margins._selection.preparation import MOST_CATEGORIES, fit_preprocessing
+from margins._selection.preparation import MOST_CATEGORIES, checked_scale, fitted, read_columns
+
+
+def fit_preprocessing(X, scale=(-1, 1), categorical=None):
+    columns = read_columns(X, categorical)
+    return fitted(columns, np.ones(len(columns)), checked_scale(scale))
 
 
 def test_the_training_range_becomes_the_scale_and_a_constant_column_stays_at_zero():

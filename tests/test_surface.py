@@ -1,0 +1,80 @@
+"""The public names and signatures are a promise: lines may join surface.txt, but none may leave."""
+
+import dataclasses
+import inspect
+import re
+import typing
+
+import margins
+from margins import estimators, plot, textbook
+from margins._cli.arguments import parser
+from tests.support import ROOT
+
+NOT_CALLED = (
+    margins.Formulation, margins.Model, margins.Solution, textbook.Example,
+    margins.MarginsError, margins.MarginsWarning, margins.NotSeparableError,
+)  # fmt: skip
+
+
+def signature(function):
+    """The names, kinds and defaults of the arguments."""
+    bare = [
+        parameter.replace(annotation=inspect.Parameter.empty)
+        for name, parameter in inspect.signature(function).parameters.items()
+        if name != "self" and not name.startswith("_")
+    ]
+    return re.sub(r"<class '[\w.]*\.(\w+)'>", r"\1", str(inspect.Signature(bare)))
+
+
+def ours(value):
+    return getattr(value, "__module__", "").partition(".")[0] == "margins"
+
+
+def members(kind):
+    """What a class's own code offers, leaving out what it inherits from other packages."""
+    found = {}
+    for base in filter(ours, reversed(kind.__mro__)):
+        fields = dataclasses.fields(base) if dataclasses.is_dataclass(base) else ()
+        found |= {field.name: None for field in fields}
+        found |= {name: getattr(base, name, None) for name in vars(base)}
+    return {name: found[name] for name in sorted(found) if not re.match(r"_|set_.*_request", name)}
+
+
+def classes_in(hint):
+    if inspect.isclass(hint) and ours(hint) and not inspect.isabstract(hint):
+        yield hint
+    for part in typing.get_args(hint):
+        yield from classes_in(part)
+
+
+def results(value):
+    """The classes of margins that a function returns, or that a class holds in public fields."""
+    hints = inspect.get_annotations(value)
+    if inspect.isfunction(value):
+        hints = {"return": hints.get("return")}
+    return [kind for name, hint in hints.items() if name[0] != "_" for kind in classes_in(hint)]
+
+
+def surface():
+    lines, reached = [], []
+    for module in (margins, estimators, plot, textbook):
+        for name in module.__all__:
+            value = getattr(module, name)
+            made_by_users = callable(value) and value not in NOT_CALLED
+            lines.append(f"{module.__name__}.{name}{signature(value) if made_by_users else ''}")
+            reached += [value] if inspect.isclass(value) else results(value) if ours(value) else []
+    for kind in reached:  # it grows, so results that have no public name are covered too
+        found = results(kind)
+        for name, value in members(kind).items():
+            called = inspect.isfunction(value)
+            lines.append(f"{kind.__name__}.{name}{signature(value) if called else ''}")
+            found += results(value) if called else []
+        reached += [new for new in dict.fromkeys(found) if new not in reached]
+    for name, command in parser()._subparsers._group_actions[0].choices.items():
+        options = sorted(set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", command.format_usage())))
+        lines.append(f"margins {name} {' '.join(options)}")
+    return list(dict.fromkeys(lines))
+
+
+def test_the_public_surface_is_the_promised_one():
+    assert surface() == (ROOT / "tests/fixtures/surface.txt").read_text("utf-8").splitlines()
