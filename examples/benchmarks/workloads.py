@@ -31,7 +31,7 @@ class Workload:
 
 
 def full(folder: Path) -> list[Workload]:
-    """The "held out" group was not looked at while the solvers were tuned."""
+    """Every workload. Do not tune the solvers on the "held out" group."""
 
     def on(group, name, preparation, compared, halved=False, **settings):
         rows = partial(public, folder, name, preparation, halved)

@@ -97,8 +97,8 @@ def new_rows(path: str, model: Model) -> Rows:
         if table.shape[1] != model._width:
             raise InputError(
                 f"{path} has {table.shape[1]} columns that cannot be matched by name, and the "
-                "model "
-                f"has {model._width}. Give the file a header, or just the model's columns in order."
+                f"model has {model._width}. Give the file a header, or just the model's columns in "
+                "order."
             )
         return Rows(table.to_numpy(), None)
     names = {key(name): name for name in table.columns}

@@ -101,10 +101,8 @@ def _compare(posed: _Posed) -> None:
         solution = problem.solve()
         lines = [*solution._summary(), *posed.scores(solution).items()]
         names = {"objective": "primal value", "dual bound": "dual value"}
-        print(
-            f"{posed.title}\n\nThis is too large for CVXPY, so solve() found one answer. The "
-            "optimum"
-        )
+        print(f"{posed.title}\n")
+        print("This is too large for CVXPY, so solve() found one answer. The optimum")
         print("lies between its primal and dual values.\n")
         print(aligned([(names.get(name, name), value) for name, value in lines], (0, 1), space=3))
         return
