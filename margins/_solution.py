@@ -11,6 +11,7 @@ from margins._base.errors import InputError
 from margins._base.kernels import Kernel
 from margins._base.tables import html_table
 from margins._certificate.certificate import Certificate
+from margins._model.functions import Ball
 from margins._model.model import Model
 
 Status = Literal["optimal", "inaccurate", "time_limit", "stationary"]
@@ -98,7 +99,7 @@ class Solution:
     support_vectors: Matrix
     slack: Floats
     margin: float
-    """Half the width of the band, in feature space."""
+    """Half the width of the band, in feature space. A ball has none: NaN."""
     route: str
     steps: tuple[Step, ...]
     multipliers: Mapping[str, Any]
@@ -140,7 +141,14 @@ class Solution:
         return self.model.decision_function(X)
 
     def distance(self, X: Any) -> Floats:
-        """f(x)/‖w‖: the signed distance of each row from the boundary, in feature space."""
+        """The signed distance of each row from the boundary, in feature space.
+
+        It is f(x)/‖w‖, or for a ball R − ‖φ(x) − c‖.
+        """
+        if isinstance(self.model._function, Ball):
+            squared = self.values["radius_squared"]
+            from_centre = np.sqrt(np.maximum(squared - self.decision_function(X), 0.0))
+            return np.asarray(np.sqrt(squared) - from_centre)
         if self._training.norm == 0:
             raise InputError("w is 0, so there is no boundary to measure from. Use a larger C.")
         return self.decision_function(X) / self._training.norm
@@ -163,14 +171,23 @@ class Solution:
             return np.array2string(values, precision=6, threshold=12, suppress_small=True)
 
         counts = f"{len(self.free_support)} free, {len(self.bounded_support)} at the bound"
-        return [
-            ("status", self.status),
-            ("objective", f"{self.objective:.10g}"),
-            ("dual bound", f"{self.certificate.dual:.10g}"),
-            ("gap", f"{self.certificate.gap:.1e}"),
+        shape = [
             *([] if self._w is None else [("w", brief(self._w))]),
             ("b", f"{self.b:.10g}"),
             ("margin", f"{self.margin:.6g}"),
+        ]
+        if isinstance(self.model._function, Ball):
+            shape = [
+                *([] if self._w is None else [("centre", brief(self._w / 2))]),
+                ("radius", f"{self.values['radius_squared'] ** 0.5:.6g}"),
+            ]
+        assumed = ", if the kernel is PSD beyond the rows sampled" * self.certificate.assumes_psd
+        return [
+            ("status", self.status + assumed),
+            ("objective", f"{self.objective:.10g}"),
+            ("dual bound", f"{self.certificate.dual:.10g}"),
+            ("gap", f"{self.certificate.gap:.1e}"),
+            *shape,
             ("support vectors", f"{len(self.support)} of {len(self.alpha)} rows ({counts})"),
             ("route", f"{self.route}: {', '.join(dict.fromkeys(s.solver for s in self.steps))}"),
         ]

@@ -82,6 +82,11 @@ class Gram:
         return np.sqrt(np.maximum(np.abs(self.diagonal), np.abs(first)))
 
     @cached_property
+    def roundings(self) -> float:
+        """The error of a kernel value, in roundings."""
+        return self.kernel._roundings(self.X)
+
+    @cached_property
     def column_sizes(self) -> Floats:
         """The norm of each column of X."""
         return column_sizes(self.X)
@@ -152,7 +157,8 @@ class Gram:
         """Check a kernel that is not PSD by construction, on a sample where the data is large."""
         if self.kernel._psd:
             return Definiteness()
-        rows = np.sort(np.random.default_rng(0).permutation(self.n)[:_PSD_ROWS])
+        sample = np.random.default_rng(0).permutation(self.n)[:_PSD_ROWS]
+        rows = np.union1d(sample, self.diagonal.argmin())  # the likeliest culprit is never missed
         K = self.block(rows, rows)
         size = float(np.abs(K).max())
         if not np.isfinite(size):
@@ -195,6 +201,14 @@ def require_symmetric(K: Floats, rows: Indices) -> None:
                 f"k(row {rows[j]}, row {rows[i]}) is {K[j, i]:g}. Use (K + K.T) / 2 if that is "
                 "what you mean."
             )
+
+
+def symmetric_part(K: Floats) -> Floats:
+    """(K + Kᵀ)/2, where K is symmetric but for rounding."""
+    require_symmetric(K, np.arange(len(K)))
+    total = K + K.T
+    total /= 2
+    return total
 
 
 def pivoted_factor(K: Floats) -> tuple[Floats, Indices]:

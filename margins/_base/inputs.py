@@ -37,8 +37,10 @@ class Rational(float):
 def _real(value: Any) -> float:
     if isinstance(value, Rational):
         return value
-    if isinstance(value, str) and "/" in value:
-        return Rational(value.replace("−", "-").replace(" ", ""))
+    if isinstance(value, str):
+        value = value.replace("−", "-")
+        if "/" in value:
+            return Rational(value.replace(" ", ""))
     return Rational(value) if isinstance(value, Fraction) else float(value)
 
 
@@ -124,9 +126,11 @@ def floats(values: Any, name: str, *, copy: bool = True) -> Floats:
             try:
                 array[position] = _real(value)
             except (TypeError, ValueError, ArithmeticError):
+                remedy = "Write numbers as in 0.5 or '1/2'."
+                if name == "X":
+                    remedy = "Fill in missing values and encode categories (tune does both)."
                 raise InputError(
-                    f"{name} has {value!r} at {_place(position)}, which is not a number. Fill in "
-                    "missing values and encode categories as numbers (tune does both)."
+                    f"{name} has {value!r} at {_place(position)}, which is not a number. {remedy}"
                 ) from None
     if not _in_range(array):
         position = tuple(np.argwhere(~(np.abs(array) <= LARGEST_VALUE))[0])

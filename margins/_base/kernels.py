@@ -59,6 +59,10 @@ class Kernel(ABC):
         """k(aᵢ, aᵢ) for checked rows."""
         return np.concatenate([self._matrix(A[s], A[s]).diagonal() for s in spans(A.shape[0], 128)])
 
+    def _roundings(self, A: Matrix) -> float:
+        """The error of a value on such rows, in roundings of the largest value."""
+        return 1.0
+
     @property
     def _psd(self) -> bool:
         """Whether every Gram matrix is positive semidefinite by construction."""
@@ -122,13 +126,13 @@ class Polynomial(Kernel):
                 "values. Use the kernel itself, which never forms φ."
             )
         rows = dense(rows)
-        columns = []
-        for monomial, count in self._monomials(rows.shape[1]):
-            weight = (
-                count * self.gamma ** len(monomial) * self.coef0 ** (self.degree - len(monomial))
-            )
-            columns.append(math.sqrt(weight) * rows[:, list(monomial)].prod(axis=1))
-        return np.column_stack(columns)
+        columns, gamma, coef0 = [], np.float64(self.gamma), np.float64(self.coef0)
+        with np.errstate(all="ignore"):
+            for monomial, count in self._monomials(rows.shape[1]):
+                weight = gamma ** len(monomial) * coef0 ** (self.degree - len(monomial))
+                root = np.sqrt(weight * count) if count < 1e300 else np.inf
+                columns.append(root * rows[:, list(monomial)].prod(axis=1))
+        return finite(np.column_stack(columns), "φ")
 
     def _dimension(self, d: int) -> int:
         return math.comb(d + self.degree - (self.coef0 == 0), self.degree)
@@ -147,6 +151,9 @@ class Polynomial(Kernel):
 
     def _diagonal(self, A: Matrix) -> Floats:
         return self._power(squared_norms(A))
+
+    def _roundings(self, A: Matrix) -> float:
+        return self.degree
 
     def _power(self, dots: Floats) -> Floats:
         # Squaring and multiplying is many times faster than NumPy's general power.
@@ -194,6 +201,9 @@ class RBF(Kernel):
 
     def _diagonal(self, A: Matrix) -> Floats:
         return np.ones(A.shape[0])
+
+    def _roundings(self, A: Matrix) -> float:
+        return min(self.gamma * float(squared_norms(shifted(A, offset(A))).max()), EXPANSION_LIMIT)
 
 
 def _subtract_close_pairs(distances: Floats, close: Any, A: Matrix, B: Matrix) -> None:
@@ -267,6 +277,9 @@ class _Pair(Kernel):
     def __post_init__(self) -> None:
         _refuse_precomputed(self.left, self.right)
 
+    def _roundings(self, A: Matrix) -> float:
+        return self.left._roundings(A) + self.right._roundings(A)
+
     @property
     def _psd(self) -> bool:
         return self.left._psd and self.right._psd
@@ -317,6 +330,9 @@ class Scaled(Kernel):
     def _matrix(self, A: Matrix, B: Matrix) -> Floats:
         return self.factor * self.kernel._matrix(A, B)
 
+    def _roundings(self, A: Matrix) -> float:
+        return self.kernel._roundings(A)
+
     @property
     def _psd(self) -> bool:
         return self.kernel._psd
@@ -324,6 +340,16 @@ class Scaled(Kernel):
     @property
     def _strict(self) -> bool:
         return self.kernel._strict
+
+
+def finite(values: Floats, name: str) -> Floats:
+    """Values with a row for each row of X, or an error that names the first to overflow."""
+    if not np.isfinite(values).all():
+        raise InputError(
+            f"{name} overflows at row {np.argwhere(~np.isfinite(values))[0][0]}. Scale the "
+            "features, or lower gamma or the degree."
+        )
+    return values
 
 
 def checked_kernel(kernel: Any) -> Kernel:

@@ -139,7 +139,10 @@ class StandardDual:
         gram = self.gram
         radii = self.by_variable(gram.radii)
         if w is None:
-            return np.asarray(ROUNDOFF * radii * (np.abs(beta) @ radii))
+            # The sum is rounded, and so is each kernel value, independently of the others.
+            terms = np.abs(beta) * radii
+            size = terms.sum() + gram.roundings * np.linalg.norm(terms)
+            return np.asarray(ROUNDOFF * size * radii)
         size = np.minimum(radii * np.linalg.norm(w), gram.column_sizes @ np.abs(w))
         return np.asarray(ROUNDOFF * (size + np.abs(gram.shift) @ np.abs(w)))
 

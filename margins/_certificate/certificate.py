@@ -30,7 +30,7 @@ class Certificate:
     gap: float
     """(primal − dual) / max(|primal|, |dual|), or 0 where both are 0."""
     resolution: float
-    """How much of a relative gap float64 rounding could hide. "optimal" needs gap + this ≤ tol."""
+    """How much of a relative gap rounding could hide. "optimal" needs |gap| + this ≤ tol."""
     primal_feasibility: float
     """The largest violation of a primal constraint."""
     dual_feasibility: float
@@ -44,16 +44,20 @@ class Certificate:
     assumes_psd: bool = False
     """True where the kernel was checked to be PSD on a sample of the rows only."""
 
+    @property
+    def _doubt(self) -> float:
+        """Bounds that cross are wrong by at least that much, so a negative gap counts too."""
+        return abs(self.gap) + self.resolution
+
     def _proves(self, tol: float) -> bool:
-        return self.gap + self.resolution <= tol
+        return self._doubt <= tol
 
     @property
     def _rank(self) -> tuple[float, float]:
         """Smaller is better."""
-        doubt = self.gap + self.resolution
-        if math.isnan(doubt):  # an edited problem whose residuals allow no bound
+        if math.isnan(self._doubt):  # an edited problem whose residuals allow no bound
             return math.inf, self.primal_feasibility + self.stationarity
-        return doubt, -self.dual
+        return self._doubt, -self.dual
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ For z in the dual cone, the Lagrangian L(x, z) = ½xᵀPx + qᵀx + offset − z
 r = Px + q + Aᵀz, and every feasible x + d has an objective of at least L(x, z) + rᵀd + ½dᵀPd.
 Where xⱼ has a square of its own in the objective, as w has, the least value over dⱼ is exact. For
 another variable the bound holds for steps as long as the variable's size, and so it is reported
-only where r is negligible.
+only where r is negligible, both for such a step and against the terms that should cancel in it.
 """
 
 import math
@@ -23,6 +23,7 @@ from margins._certificate.certificate import Certificate, relative_gap
 from margins._certificate.cones import Cones
 
 _LARGEST_RESIDUAL = 1e-7  # relative; a looser tol widens the gap, but never the constraints
+_LARGEST_IMBALANCE = 1e-3  # of the terms in one entry of r, however small those are
 _ROUNDINGS = 64  # a sum this many roundings from 0 is 0
 _RAY_RESIDUAL = 1e-7  # relative; the data must move less than this for a ray to be exact
 _RAY_NOISE = (0.0, 1e-10, 1e-8, 1e-6, 1e-4)  # the shares of a ray's largest entry to try dropping
@@ -125,7 +126,12 @@ def certify(conic: Conic, point: Point, tol: float, primal: float) -> Certificat
     # A violated constraint buys a lower objective, at the price of its multiplier.
     doubt = float(np.abs(z) @ outside + ROUNDOFF * (terms @ np.abs(x) + abs(conic.offset)))
     feasible = (outside <= limit * units.rows).all()
-    if not (feasible and drift <= limit * max(size, units.cost) and math.isfinite(primal)):
+    # A tiny force that nothing opposes can move a variable far beyond its present size.
+    binding = np.abs(z) * units.rows > limit * units.cost
+    pushed = ~separate & ((conic.q != 0) | (conic.magnitudes.T @ binding > 0))
+    balanced = (unexplained <= _LARGEST_IMBALANCE * terms)[pushed].all()
+    steady = balanced and drift <= limit * max(size, units.cost)
+    if not (feasible and steady and math.isfinite(primal)):
         lower = math.nan
     products = np.add.reduceat(z * s, conic.cones.starts) if len(s) else s
     gap = math.nan if math.isnan(lower) else relative_gap(primal, lower)
@@ -133,8 +139,7 @@ def certify(conic: Conic, point: Point, tol: float, primal: float) -> Certificat
         primal=primal,
         dual=lower,
         gap=gap,
-        # Twice the amount by which the bounds cross, so that a negative gap counts as a positive.
-        resolution=(doubt / size if 0 < size < math.inf else 0.0) + (-2 * gap if gap < 0 else 0),
+        resolution=doubt / size if 0 < size < math.inf else 0.0,
         primal_feasibility=float(outside.max(initial=0.0)),
         dual_feasibility=float(np.abs(z - point.z).max(initial=0.0)),
         balance=float(np.abs(r[~separate]).max(initial=0.0)),

@@ -51,6 +51,8 @@ class Compiled:
         self.program, self.problem = program, program.problem()
         if unset := [p.name() for p in self.problem.parameters() if p.value is None]:
             raise InputError(f"the parameter {unset[0]} has no value. Set its .value.")
+        if not self.problem.variables():
+            raise InputError("the edits leave no variable in the problem. Keep a term with w.")
         with backends.LOCK:
             try:
                 data, self._chain, self._inverse = self.problem.get_problem_data(

@@ -63,13 +63,23 @@ def _read(answer: Answer, space: PrimalSpace, dual: StandardDual) -> Edited:
     alpha = answer.multipliers.get("margin", ())
     alpha = np.ravel(alpha[0] if isinstance(alpha, tuple) and alpha else alpha)
     beta = dual.sign * alpha / dual.scale if len(alpha) == dual.size else np.zeros(dual.size)
-    scores, basis = (space.features @ w)[: gram.n], None
+    scores, basis = space.features @ w, None
     if not gram.linear:
-        # The model is a sum over points, whose rounding may move f from the values certified.
+        # The answer was certified on a factor of K, but the model is a sum of kernel values.
         basis = space.expansion(values.pop("w"))
-        moved = np.abs(space.scores(basis) - scores)[dual.rows] @ np.abs(dual.scale * beta)
-        hidden = float(moved) / (abs(certificate.primal) or 1.0)
-        certificate = replace(certificate, resolution=certificate.resolution + hidden)
+        moved = np.abs(space.scores(basis) - scores)
+        unit = float(np.abs(dual.p).max() or np.abs(scores).max() or 1.0)
+        size = max(abs(certificate.primal), float(w @ w) / 2) or 1.0
+        hidden = (
+            moved[dual.rows] @ np.abs(dual.scale * beta) / (abs(certificate.primal) or 1.0)
+            + space.norm_error(basis) / size
+            + (moved / np.maximum(np.abs(scores + b), unit)).max()
+        )
+        certificate = replace(
+            certificate,
+            resolution=certificate.resolution + float(hidden),
+            primal_feasibility=certificate.primal_feasibility + float(moved.max()),
+        )
     level = b + float(gram.shift @ w) if gram.linear else b
     return Edited(
         certificate=replace(certificate, assumes_psd=gram.definiteness.sampled),

@@ -75,7 +75,8 @@ def _scalar(term: Any) -> Any:
 def _admitted(program: Program, part: Any, convex: bool, what: str) -> Program:
     """The program with the variables of a new part, once that is known to be convex."""
     leaves = part.variables()
-    if any(leaf.attributes["boolean"] or leaf.attributes["integer"] for leaf in leaves):
+    whole = any(leaf.attributes["boolean"] or leaf.attributes["integer"] for leaf in leaves)
+    if whole or isinstance(part, cp.FiniteSet):
         raise InputError(
             f"{what} has an integer variable, which is not convex. Relax it to a range."
         )
@@ -87,6 +88,11 @@ def _admitted(program: Program, part: Any, convex: bool, what: str) -> Program:
     variables = dict(program.variables)
     known = {leaf.id for value in variables.values() for leaf in value.variables()}
     for leaf in leaves:
+        if leaf.name() == "b" and "b" not in variables:
+            raise InputError(
+                f"{what} has a variable named 'b', which is the intercept's name. Give it another, "
+                "or use fit_intercept=True."
+            )
         if leaf.id not in known and variables.setdefault(leaf.name(), leaf) is not leaf:
             raise InputError(
                 f"{what} has another variable named {leaf.name()!r}. Each call of primal() makes "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats, Indices, Matrix, first_equal_row, stack
+from margins._base.arrays import ROUNDOFF, Floats, Indices, Matrix, first_equal_row, stack
 from margins._base.errors import InputError
 from margins._base.gram import Gram, double_centred, pivoted_factor
 from margins._base.kernels import Precomputed
@@ -100,9 +100,15 @@ class PrimalSpace:
         return rows[order], self._points.X[rows[order]], coefficients[order]
 
     def scores(self, expansion: tuple[Indices, Matrix, Floats]) -> Floats:
-        """w·φ(x) at the training rows, from the kernel itself."""
+        """w·φ(x) at the training rows and the extra points, from the kernel itself."""
         coefficients = np.bincount(expansion[0], expansion[2], self._points.n)
-        return self._points.times(coefficients.astype(np.float64), np.arange(self.gram.n))
+        return self._points.times(coefficients.astype(np.float64))
+
+    def norm_error(self, expansion: tuple[Indices, Matrix, Floats]) -> float:
+        """How far the rounding in K and in its factor may move ‖w‖²."""
+        points = self._points
+        size = float(np.abs(expansion[2]) @ points.radii[expansion[0]])
+        return ROUNDOFF * (1 + points.roundings / max(len(expansion[0]), 1)) * size * size
 
 
 class DualSpace:

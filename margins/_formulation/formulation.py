@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Never
 
 from margins._base import inputs
 from margins._base.errors import InputError
@@ -59,8 +59,10 @@ class Formulation:
         """The whole of it, as a `cvxpy.Problem`."""
         return self._program.problem()
 
-    def subject_to(self, /, **constraints: Any) -> "Formulation":
+    def subject_to(self, /, *unnamed: Never, **constraints: Any) -> "Formulation":
         """Add each named constraint, replace the one of that name, or drop it if given None."""
+        if unnamed:
+            raise InputError("each constraint needs a name, as in subject_to(signs=w >= 0).")
         return self._with(edits.subject_to(self._editable(), constraints))
 
     def plus(self, term: Any) -> "Formulation":

@@ -9,6 +9,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Labels, Matrix
 from margins._base.errors import InputError
 from margins._base.files import FilePath
+from margins._base.kernels import finite
 from margins._model import storage
 from margins._model.calibration import Calibration, Classifier
 from margins._model.functions import Function
@@ -40,16 +41,20 @@ class Model:
 
     def decision_function(self, X: Any) -> Floats:
         """f(x) for each row; with several classes, a column for each subproblem."""
+        function, rows = self._prepared(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return finite(function(rows), "f(x)")
+
+    def _prepared(self, X: Any) -> tuple[Function, Matrix]:
         function, preprocessing = self._function, self._preprocessing
         if self._first_index is not None:
             X = inputs.matrix(X, copy=False)
             if preprocessing is None or preprocessing.plain:
-                function, X = matched(function, X)
-                return function(X)
+                return matched(function, X)
             X = resized(X, preprocessing.width)  # scaling maps a column that was constant to 0
         if preprocessing is None:
-            return function(checked_rows(X, function.width, self.columns))
-        return function(preprocessing(_by_name(X, self.columns), self.columns))
+            return function, checked_rows(X, function.width, self.columns)
+        return function, preprocessing(_by_name(X, self.columns), self.columns)
 
     def predict(self, X: Any) -> Labels:
         """The label, the regression value, or +1 (inside) and −1 (outside), for each row.

@@ -238,7 +238,7 @@ class Multiclass:
             rows = np.arange(self._n)
             name, positive = f"class {key!r} against the rest", key
             problem = self._against_rest(key, base)
-        route = problem._large_route if route == "auto" else route
+        route = problem._large_route if str(route) == "auto" else route
         try:
             return Part(rows, problem._solve(run, route, start.solution if start else None))
         except NotSeparableError as error:

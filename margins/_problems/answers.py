@@ -129,7 +129,7 @@ class Reading:
             bounded_support=self.support[bounded],
             support_vectors=self.vectors,
             slack=self.slack,
-            margin=band / certified.norm if certified.norm else math.inf,
+            margin=band / certified.norm if certified.norm else math.inf * (band or 1),
             steps=steps,
             multipliers=Named(multipliers),
             values=Named({k: v for k, v in {**shared, **values}.items() if v is not None}),
@@ -149,7 +149,10 @@ class EditedReading(Reading):
         self.edited = edited
         self.b = float(edited.values.get("b", 0.0))
         self.b_interval = self.b, self.b
-        self.slack = edited.values.get("slack", np.zeros(dual.gram.n))
+        slack = edited.values.get("slack", ())
+        self.slack = (
+            np.asarray(slack) if np.shape(slack) == self.alpha.shape else np.zeros(dual.gram.n)
+        )
 
     @cached_property
     def function(self) -> Hyperplane | Expansion | Lookup:
@@ -179,6 +182,12 @@ def warn_unless_optimal(solution: Solution, settings: Settings) -> None:
         )
     elif solution.status == "time_limit":
         warn(f"stopped at the time limit of {settings.time_limit:g} s: {gap}. Allow more time.")
+    elif solution.status == "inaccurate" and _near_zero(solution):
+        warn(
+            f"the answer is inaccurate: {gap}. The optimum is between {certificate.dual:.1e} and "
+            f"{certificate.primal:.1e}, and if it is 0, as with a constant y, no relative gap can "
+            "be proved. Otherwise scale the features to about [-1, 1]."
+        )
     elif solution.status == "inaccurate" and certificate.resolution > tol / 100:
         warn(
             f"the answer is inaccurate: {gap}, and rounding could hide "
@@ -190,6 +199,11 @@ def warn_unless_optimal(solution: Solution, settings: Settings) -> None:
             f"the answer is inaccurate: {gap}. Scale the features to about [-1, 1], lower C, or "
             "raise tol. solution.steps shows how far each solver got."
         )
+
+
+def _near_zero(solution: Solution) -> bool:
+    certificate = solution.certificate
+    return certificate.gap >= 1 and abs(certificate.primal) < 1e-9
 
 
 def vanishes(dual: StandardDual, certified: Certified, run: Run) -> bool:

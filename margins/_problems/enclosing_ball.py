@@ -1,5 +1,7 @@
 """The smallest enclosing ball, also called the support vector data description."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +60,9 @@ class EnclosingBall(Region):
     def _model(self, reading: Reading) -> Model:
         assert not isinstance(reading.function, Lookup)
         return Model(Ball(self.kernel, reading.function), self._rule(reading), self._columns)
+
+    def _band(self, values: Mapping[str, Any]) -> float:
+        return math.nan
 
     def _decision(self, space: PrimalSpace, X: Any) -> Any:
         return super()._decision(space, X) - self.kernel._diagonal(self._new_rows(X))

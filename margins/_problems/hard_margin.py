@@ -67,7 +67,7 @@ class HardMargin(Classification):
             raise NotSeparableError(self._describe(proof), proof)
 
     def _check_answer(self, certified: Certified, run: Run) -> None:
-        known = any(step.note == "separable" for step in run.steps)
+        known = separability.found_separable(run)
         if math.isfinite(certified.certificate.primal) or (known and run.expired()):
             return
         # Along the ray through any feasible α, the dual reaches (Σα)²/(2‖w‖²).
@@ -75,9 +75,9 @@ class HardMargin(Classification):
         total, lower = float(np.abs(beta).sum()), certified.certificate.dual
         noise = float(np.abs(beta) @ self._standard.score_error(beta, None))
         bound = math.sqrt(max(2 * (total - lower), 0.0) + noise) / total if total else math.inf
-        finding = "the classes are separable" if known else "separability is undecided"
+        finding = "the classes are separable, but" if known else "separability is undecided:"
         raise SolverError(
-            f"{finding}: no solver found a separating hyperplane within its "
+            f"{finding} no solver found a separating hyperplane within its "
             f"{'time' if run.expired() else 'work'} limit, and any margin is at most {bound:.3g}. "
             "Use SoftMargin, or scale the features."
         )

@@ -13,7 +13,7 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Floats, Matrix, dense, frozen
 from margins._base.errors import InputError
-from margins._base.gram import Gram, require_symmetric
+from margins._base.gram import Gram, symmetric_part
 from margins._base.kernels import Kernel, Linear, Precomputed, checked_kernel
 from margins._base.standard_dual import StandardDual
 from margins._certificate.certificate import Certified
@@ -51,8 +51,7 @@ class Problem(ABC):
                     f"with Precomputed, X is the Gram matrix and must be square, but it has shape "
                     f"{self.X.shape}. Pass kernel(X, X), or use another kernel."
                 )
-            self._set(X=frozen(dense(self.X)), _columns=None)
-            require_symmetric(self.X, np.arange(self._n))
+            self._set(X=frozen(symmetric_part(dense(self.X))), _columns=None)
         self._check_targets()
         self._check()
 

@@ -14,7 +14,8 @@ from margins._model.rules import Inside
 from margins._problems.answers import Reading
 from margins._problems.problem import Problem
 
-_PREDICTION_ROUNDINGS = 1e4  # prediction sums in another order, and RBF values carry some error
+# Prediction sums in another order, and a kernel's values carry some error of their own.
+_LINEAR_ROUNDINGS, _KERNEL_ROUNDINGS = 32, 1e4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +61,8 @@ class Region(Problem):
         """A boundary just thick enough that only rows with α at its cap can fall outside."""
         slack = reading.slack[~reading.at_cap].max(initial=0.0)
         size = abs(reading.b) + float(np.abs(reading.dual.p[reading.support]).max())
-        return Inside(float(slack) + _PREDICTION_ROUNDINGS * ROUNDOFF * size)
+        roundings = _LINEAR_ROUNDINGS if self._gram.linear else _KERNEL_ROUNDINGS
+        return Inside(float(slack) + roundings * ROUNDOFF * size)
 
     def _constants(self) -> list[str]:
         return [f"Cᵢ = row i's share of the weight / ν, ν = {self.nu:g}"]

@@ -66,8 +66,8 @@ def starting_point(dual: StandardDual, warm_start: Any) -> Candidate:
     earlier = warm_start._training
     if earlier.beta is None or len(earlier.beta) != dual.size:
         raise InputError(
-            f"warm_start comes from a {earlier.learner} of {len(warm_start.alpha)} rows, whose "
-            "variables do not match this problem's. Use an unedited solution on the same rows."
+            f"warm_start comes from a {earlier.learner} whose variables do not match this "
+            "problem's. Use an unedited solution on the same rows, not a part of a Multiclass."
         )
     # Multipliers at their bound must follow it: a start that leaves them behind gains nothing.
     ratio = float(dual.cap.sum()) / earlier.capacity if not np.isinf(earlier.capacity) else 1.0

@@ -45,7 +45,7 @@ class Settings:
         progress: Any = None,
         allow_indefinite: Any = False,
     ) -> "Settings":
-        unlimited = time_limit is None or time_limit == math.inf
+        unlimited = time_limit is None or (isinstance(time_limit, float) and time_limit == math.inf)
         memory = DEFAULT_MEMORY if memory is None else memory
         return Settings(
             tol=inputs.number(tol, "tol", above=0, most=1),

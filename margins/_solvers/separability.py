@@ -35,6 +35,15 @@ class Verdict:
     separable: bool = False
     proof: Floats | None = None
 
+    def __str__(self) -> str:
+        undecided = "undecided" if self.proof is None else "not separable"
+        return "separable" if self.separable else undecided
+
+
+def found_separable(run: Run) -> bool:
+    """Whether a stage of this run showed that the classes are separable."""
+    return any(step.note == str(Verdict(separable=True)) for step in run.steps)
+
 
 def decide(dual: StandardDual, run: Run) -> Verdict:
     """Decide, as a stage of the run, for the dual of a hard margin."""
@@ -45,8 +54,7 @@ def decide(dual: StandardDual, run: Run) -> Verdict:
     if gram.linear and min(gram.X.shape) > _FEW_FEATURES and _descent_separates(dual, run):
         return Verdict(separable=True)
     verdict, rounds = _generate_rows(gram, y, run)
-    note = "separable" if verdict.separable else "undecided"
-    run.record("HiGHS", rounds, math.nan, math.nan, note)
+    run.record("HiGHS", rounds, math.nan, math.nan, str(verdict))
     return verdict
 
 
@@ -56,7 +64,7 @@ def _descent_separates(dual: StandardDual, run: Run) -> bool:
 
     attempt = coordinate_descent(dual, Candidate(np.zeros(dual.size)), 0.3, run)
     separates = math.isfinite(certify(dual, attempt.candidate).certificate.primal)
-    note = "separable" if separates else "undecided"
+    note = str(Verdict(separates))
     run.record("coordinate descent", attempt.iterations, attempt.objective, attempt.gap, note)
     return separates
 

@@ -146,7 +146,9 @@ def test_an_idle_edit_changes_nothing_and_a_binding_one_holds(problem):
     assert idle.objective == pytest.approx(plain.objective, rel=1e-7)
     assert mg.compare(plain, idle).agree
     assert idle.multipliers["idle"] == 0
-    assert idle.margin == pytest.approx(plain.margin, rel=1e-5)
+    assert idle.margin == pytest.approx(
+        plain.margin, rel=1e-5, nan_ok=isinstance(problem, mg.EnclosingBall)
+    )
     binding = primal.subject_to(at=f == before[0] + 0.5).solve()
     assert binding.decision_function(problem.X[:1]) == pytest.approx(before[0] + 0.5)
 
@@ -165,6 +167,11 @@ MISTAKES = {
     "infeasible: nothing meets ball, high": lambda p, w: p.subject_to(
         ball=cp.norm(w) <= 1, high=w[0] >= 2
     ).solve(),
+    "needs a name": lambda p, w: p.subject_to(w >= 0),
+    "integer variable, which": lambda p, w: p.subject_to(c=cp.FiniteSet(w[0], [0, 1])),
+    "no variable": lambda p, w: (
+        p.minimize(0).subject_to(margin=None, nonnegative_slack=None).solve()
+    ),
     "unbounded": lambda p, w: p.plus(-1e6 * p.variables["b"]).solve(),
     "another variable named 'w'": lambda p, w: p.plus(cp.sum(soft(4).variables["w"])),
     "no constraint 'cap'": lambda p, w: p.subject_to(cap=None),
@@ -191,3 +198,9 @@ def test_a_rough_answer_claims_no_gap():
         solution = edited.solve(finish=False, solver_options={"max_iter": 5})
     assert solution.status == "inaccurate"
     assert np.isnan(solution.certificate.gap)
+
+
+def test_a_variable_cannot_pose_as_the_intercept():
+    primal = mg.SoftMargin([[1], [-1]], [1, -1], fit_intercept=False).primal()
+    with pytest.raises(mg.MarginsError, match="intercept's name"):
+        primal.subject_to(peak=primal.variables["w"] <= cp.Variable(name="b"))

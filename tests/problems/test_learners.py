@@ -135,3 +135,12 @@ def test_a_second_solve_leaves_the_first_answer_alone():
 def test_a_kernel_solution_says_why_it_has_no_w():
     with pytest.raises(AttributeError, match="feature space"):
         _ = LEARNERS["hard, rbf"].solve().w
+
+
+@pytest.mark.parametrize("shift", [0, 50])
+def test_a_ball_measures_distance_from_its_surface(shift):
+    solution = mg.EnclosingBall(np.array([[0, 0], [2, 0]]) + shift).solve()
+    new = np.array([[1, 0.5], [3, 0]]) + shift
+    np.testing.assert_allclose(solution.distance(new), [0.5, -1])
+    assert np.isnan(solution.margin)
+    assert "radius           1\n" in str(solution)

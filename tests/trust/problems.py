@@ -67,7 +67,9 @@ def draw(seed, *, name=None, tame=False):
     wild = not tame and chance(0.5)
     reach = 0.5 if tame else 6 if wild else 2
     scale = 10 ** random.uniform(-reach, reach, d if chance(0.3) else 1)
-    X = (X + (10 ** random.uniform(0, 5) if wild and chance(0.2) else 0)) * scale
+    if wild and chance(0.15):  # two clumps far apart, which no centring brings near the origin
+        X = X + random.choice([-1, 1], (n, 1)) * 10 ** random.uniform(1, 2.5)
+    X = (X + (10 ** random.uniform(0, 7) if wild and chance(0.2) else 0)) * scale
     gamma = 1 / (d * np.square(scale).mean())
     if not name.startswith("l1") and chance(0.55):
         rbf = mg.RBF(gamma=gamma * 10 ** random.uniform(-1.5, 1))

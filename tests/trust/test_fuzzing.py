@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import margins as mg
+from margins._cli.arguments import parser
 from margins._cli.data import training_rows
 from tests.model.kinds import KINDS, THREE, X
 from tests.support import FIXTURES
@@ -73,7 +74,7 @@ def survivors(attempt):
 def test_data_files(content, tmp_path):
     def attempt(chance):
         (tmp_path / "data").write_bytes(mangled(content, chance))
-        training_rows(str(tmp_path / "data"), None)
+        training_rows(parser().parse_args(["compare", str(tmp_path / "data")]))
 
     assert 0 < survivors(attempt) < COUNT
 

@@ -61,6 +61,7 @@ CASES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:the answer is inaccurate")
 @pytest.mark.parametrize(("name", "change"), CASES)
 @settings(derandomize=True, deadline=None, database=None, max_examples=6)
 @given(seed=st.integers(0, 2**32))
@@ -76,6 +77,8 @@ def test_the_optimum_is_unchanged(name, change, seed):
             drawn.solve(second)
         return
     after = drawn.solve(second)
+    # float64 cannot prove six digits of an optimum this near 0, but they must agree all the same.
+    assert before.status == after.status == "optimal" or abs(before.objective) < 1e-9
     assert after.objective == pytest.approx(before.objective, rel=2e-6)
     if not name.startswith("l1"):  # w is unique, and so is f but for its constant
         f, g = (
