@@ -27,6 +27,9 @@ class Comparison:
     _table: tuple[tuple[str, str, str], ...]
     """The headings, then a quantity on each line."""
 
+    def __bool__(self) -> bool:
+        return self.agree
+
     def __str__(self) -> str:
         return f"{aligned(self._table, range(3), space=3)}\n\n{textwrap.fill(self.verdict, 88)}"
 

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any, NoReturn
 
-from margins._base import kernels
+from margins._base import inputs, kernels
 from margins._base.errors import InputError
 from margins._base.version import VERSION
 from margins._problems.hard_margin import HardMargin
@@ -38,6 +38,11 @@ def parser() -> argparse.ArgumentParser:
             sub.add_argument("model", metavar="MODEL", help="a saved model, or one of LIBSVM's")
         count = "?" if optional_file else None
         sub.add_argument("file", metavar="FILE", nargs=count, help="LIBSVM or CSV data")
+        sub.add_argument(
+            "--header",
+            action=argparse.BooleanOptionalAction,
+            help="whether a CSV file's first row names the columns (guessed)",
+        )
         if name != "predict":
             _model_options(sub)
         return sub
@@ -63,19 +68,26 @@ def parser() -> argparse.ArgumentParser:
 
 def _model_options(sub: Any) -> None:
     sub.add_argument("--target", metavar="COLUMN", help="the CSV column to predict (the last one)")
+    drop = "leave out a CSV column, such as an id; may be repeated"
+    sub.add_argument("--drop", metavar="COLUMN", action="append", default=[], help=drop)
     sub.add_argument("--test", metavar="FILE", help="score the model on these rows")
     margin = sub.add_mutually_exclusive_group()
-    margin.add_argument("-C", type=float, help="the price of slack (1)")
+    margin.add_argument("-C", type=number, help="the price of slack (1)")
     margin.add_argument("--hard", action="store_true", help="allow no slack")
     sub.add_argument("--kernel", type=_kernel_name, choices=_KERNEL_OPTIONS, help="(linear)")
-    sub.add_argument("--gamma", type=float, help="the kernel's gamma (1 / features)")
+    sub.add_argument("--gamma", type=number, help="the kernel's gamma (1 / features)")
     sub.add_argument("--degree", type=int, help="the polynomial's degree (3)")
-    sub.add_argument("--coef0", type=float, help="the kernel's constant (0)")
+    sub.add_argument("--coef0", type=number, help="the kernel's constant (0)")
     sub.add_argument(
         "--scale",
         action=argparse.BooleanOptionalAction,
         help="scale each feature to [-1, 1] (only for train, with --tune or a CSV file)",
     )
+
+
+def number(text: str) -> float:
+    """A decimal, or a fraction such as 1/2. argparse shows this function's name in its error."""
+    return inputs.number(text, "it") if "/" in text else float(text)
 
 
 def _kernel_name(name: str) -> str:

@@ -1,5 +1,6 @@
 """The rows of a command's FILE, which is in LIBSVM's format or is a table."""
 
+import os
 import re
 import sys
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from margins._base.errors import InputError, warn
 from margins._base.tables import listed
 from margins._io import text
 from margins._io.cells import key
+from margins._io.headers import positions
 from margins._io.libsvm_data import read_lines
 from margins._io.sparse_lines import spelled
 from margins._io.tables import read_table
@@ -48,27 +50,39 @@ class Rows:
         return replace(model, _target=self.target, _first_index=self.first_index)
 
 
+def require_rereadable(path: str) -> None:
+    """A file is read once for its format and again for its content, which a pipe would lose."""
+    if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
+        raise InputError(f"{path} is a pipe or a device. Save it as a file, and give that name.")
+
+
 def is_libsvm(path: str) -> bool:
     """By the name, or else by whether a line near the top looks like `-1 3:0.5`."""
+    require_rereadable(path)
     with text.opened(path) as stream:
         head = stream.read(2**16)
     labels_only = _LABELS_ONLY.fullmatch(head) and len(head.split()) <= len(head.splitlines())
     return not _TABLE_NAME.search(path) and bool(_PAIRS.search(head) or labels_only)
 
 
-def training_rows(path: str, target: str | None, test: str | None = None) -> Rows:
-    """The rows that have an answer. A `test` file has a say in where LIBSVM's indices start."""
+def training_rows(options: Any) -> Rows:
+    """The rows that have an answer. A test file has a say in where LIBSVM's indices start."""
+    path, target, test = options.file, options.target, options.test
     if is_libsvm(path):
-        if target is not None:
-            raise InputError(f"{path} is a LIBSVM file, whose labels come first. Drop --target.")
+        if target is not None or options.drop or options.header is not None:
+            raise InputError(
+                f"{path} is a LIBSVM file, whose labels come first and whose columns have no "
+                "names. Leave out --target, --drop and --header."
+            )
         lines = read_lines(path)
         others = [read_lines(test)] if test and is_libsvm(test) else []
         first = min(file.first_index for file in (lines, *others))
         return Rows(lines.matrix(first, lines.last_index), lines.heads[:, 0], first_index=first)
-    table = read_table(path, [target] if target else [], target)
+    known = [*([target] if target else []), *options.drop]
+    table = read_table(path, known, target or "", options.header, options.drop)
     if target is None:
-        note(f"Predicting the last column, {table.columns[-1]!r}. --target names another.")
-        table = read_table(path, [], target := table.columns[-1])
+        target = table.columns[-1]
+        note(f"Predicting the last column, {target!r}. --target names another.")
     names = {key(name): name for name in table.columns}
     if key(target) not in names or len(names) < 2:
         raise InputError(
@@ -83,17 +97,23 @@ def training_rows(path: str, target: str | None, test: str | None = None) -> Row
             f"{len(lines)} rows have no {target!r} or nothing else, and were left out: lines "
             f"{listed(lines)}."
         )
-    return Rows(X[~empty], y[~empty].to_numpy(), target)
+    labels = y[~empty].to_numpy()
+    if labels.dtype.kind == "f" and (np.abs(labels) < 2**53).all() and not (labels % 1).any():
+        labels = labels.astype(np.int64)  # as the file writes them
+    return Rows(X[~empty], labels, target)
 
 
-def new_rows(path: str, model: Model) -> Rows:
+def new_rows(path: str, model: Model, header: bool | None) -> Rows:
     """Every row of the file, with its columns as the model knows them."""
     if is_libsvm(path):
         return _new_libsvm_rows(path, model)
     wanted, target = model.columns, model._target
-    table = read_table(path, [*(wanted or ()), *([target] if target else [])], target)
-    unnamed = list(table.columns) == [str(k + 1) for k in range(table.shape[1])]
-    if wanted is None or (unnamed and not wanted[0].isdigit()):
+    known = [*(wanted or ()), *([target] if target else [])]
+    table = read_table(path, known, target, header)
+    if skipped := sorted(set(range(table.index[0], table.index[-1])) - set(table.index)):
+        warn(f"lines {listed(skipped)} of {path} hold no values, and so get no prediction.")
+    unnamed = list(table.columns) == positions(table.shape[1])
+    if wanted is None or (unnamed and not set(wanted) <= set(table.columns)):
         if table.shape[1] != model._width:
             raise InputError(
                 f"{path} has {table.shape[1]} columns that cannot be matched by name, and the "
@@ -139,7 +159,7 @@ def score(model: Model, rows: Rows, predicted: Any) -> str:
     if not len(actual):
         return "no row has an answer to score against"
     if isinstance(model._rule, Value):
-        if actual.dtype.kind != "f":
+        if actual.dtype.kind not in "fi":
             return "the answers are not all numbers, so there is no score"
         misses = Misses.of(actual, predicted, np.ones(len(actual)))
         return f"root mean squared error {np.sqrt(misses.mse):.6g}, R² {misses.r2:.4f}"

@@ -8,7 +8,7 @@ import margins.plot as plot
 import margins.textbook as textbook
 from margins._analysis import comparison
 from margins._base.arrays import stored
-from margins._base.errors import InputError
+from margins._base.errors import InputError, NotSeparableError
 from margins._base.files import replacing
 from margins._base.kernels import Linear
 from margins._base.lazy import require
@@ -42,10 +42,10 @@ class _Posed:
         self.preprocessing = data.preprocessing(data.targets.used)
         X = self.preprocessing.apply(data.columns)
         self.problem = data.problem(X, *arguments.learner(options, X.shape[1]))
-        if not self.preprocessing.categories:
+        if not self.preprocessing.categories and not "".join(self.names or ()).isdigit():
             self.problem._set(_columns=self.names)
         self.title = f"{name}{', scaled' * bool(scale)}: {self.problem!r}"
-        self.test = options.test
+        self.test, self.header = options.test, options.header
 
     def model(self, solution: Solution) -> Model:
         """The solution's model, for rows as the file has them."""
@@ -56,7 +56,7 @@ class _Posed:
         model = self.model(solution)
         found = {"training": score(model, self.rows, solution.predict(self.problem.X))}
         if self.test:
-            if (rows := new_rows(self.test, model)).y is None:
+            if (rows := new_rows(self.test, model, self.header)).y is None:
                 raise InputError(
                     f"{self.test} has no labels to test against. Add the target column."
                 )
@@ -65,7 +65,7 @@ class _Posed:
 
 
 def _posed(options: Any) -> _Posed:
-    return _Posed(options.file, training_rows(options.file, options.target, options.test), options)
+    return _Posed(options.file, training_rows(options), options)
 
 
 def compare(options: Any) -> None:
@@ -73,8 +73,8 @@ def compare(options: Any) -> None:
     if options.file is not None:
         _compare(_posed(options))
         return
-    if options.test or options.target:
-        raise InputError("--test and --target need a FILE to train on.")
+    if options.test or options.target or options.drop or options.header is not None:
+        raise InputError("--test, --target, --drop and --header need a FILE to train on.")
     from sklearn.datasets import load_breast_cancer
 
     example = textbook.example("li_hang_example_7_1")
@@ -116,16 +116,25 @@ def explain(options: Any) -> None:
     """Print the worked solution, and save its picture."""
     figure = _figure(options.plot) if options.plot else None
     posed = _posed(options)
-    problem, solution = posed.problem, posed.problem.solve()
+    problem = posed.problem
+    try:
+        solution = problem.solve()
+    except NotSeparableError:
+        if figure is not None and problem._gram.linear and problem.X.shape[1] <= 2:
+            _save(plot.hulls(problem, ax=figure.subplots()), options.plot)
+        raise
     if posed.test:
         note(f"test accuracy {posed.scores(solution)['test accuracy']}")
     if figure is not None:
         draw = plot.boundary if problem.X.shape[1] <= 2 else plot.margins
-        draw(problem, solution, ax=figure.subplots())
-        with replacing(options.plot) as stream:
-            figure.savefig(stream, format=_suffix(options.plot), dpi=150)
+        _save(draw(problem, solution, ax=figure.subplots()), options.plot)
     worked = explanation.explain_fit(Fit(problem, solution), may_choose=True)
     print(worked.latex() if options.latex else worked)
+
+
+def _save(ax: Any, path: str) -> None:
+    with replacing(path) as stream:
+        ax.figure.savefig(stream, format=_suffix(path), dpi=150)
 
 
 def _suffix(path: str) -> str:

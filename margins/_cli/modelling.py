@@ -10,7 +10,15 @@ import numpy as np
 from margins._base.errors import InputError
 from margins._base.files import reading
 from margins._cli import arguments
-from margins._cli.data import Rows, new_rows, note, score, training_rows, written
+from margins._cli.data import (
+    Rows,
+    new_rows,
+    note,
+    require_rereadable,
+    score,
+    training_rows,
+    written,
+)
 from margins._io.libsvm_model import read_libsvm_model
 from margins._model.model import Model, load
 from margins._model.storage import is_saved_model
@@ -21,7 +29,7 @@ from margins._selection.tuning import tune
 def train(options: Any) -> None:
     """Fit a model, or search for the best one, and save it."""
     _check_output(options)
-    rows = training_rows(options.file, options.target, options.test)
+    rows = training_rows(options)
     scaled = options.tune or rows.target is not None if options.scale is None else options.scale
     shared = {
         "scale": (-1, 1) if scaled else None,
@@ -33,7 +41,8 @@ def train(options: Any) -> None:
     model.save(options.output)
     note(f"Saved {options.output}{', with its scaling to [-1, 1]' * scaled}.")
     if options.test:
-        _report("test", model, test := new_rows(options.test, model), model.predict(test.X))
+        test = new_rows(options.test, model, options.header)
+        _report("test", model, test, model.predict(test.X))
 
 
 def _check_output(options: Any) -> None:
@@ -83,10 +92,11 @@ def _report(name: str, model: Model, rows: Rows, predicted: Any) -> None:
 
 def predict(options: Any) -> None:
     """Print one line for each row of the file, in order."""
+    require_rereadable(options.model)
     with reading(options.model) as name, open(name, "rb") as stream:
         saved = is_saved_model(stream)
     model = (load if saved else read_libsvm_model)(options.model)
-    rows = new_rows(options.file, model)
+    rows = new_rows(options.file, model, options.header)
     decision = model.decision_function(rows.X)
     predicted = model._predictions(decision)
     columns = [list(map(written, predicted.tolist()))]

@@ -78,6 +78,13 @@ class _Column:
         mostly = max(self.numbers.mean(), dressed.mean()) >= _MOSTLY and len(self.distinct) > 8
         if mostly and not self.numbers.all():
             raise self.fault(name, self.distinct.index[~self.numbers][0], "is not a plain number")
+        fractions = self.plain.str.fullmatch(r"[-+]?\d+/\d+").astype(bool)
+        if not self.is_labels and len(self.plain) and (self.numbers | fractions).mean() >= 0.5:
+            line = self.distinct.index[~self.numbers][0]
+            warn(
+                f"in {name}, column {self.cells.name!r} counts as categories, because line {line} "
+                f"has {shown(self.cells[line])}. If it is a quantity, write each as in 1234.5."
+            )
         if len(alike := self.distinct[self.distinct.str.casefold().duplicated(keep=False)]):
             values = listed(sorted(map(repr, alike), key=lambda text: str(text).casefold()))
             warn(

@@ -188,7 +188,8 @@ def write_libsvm_model(model: Model, path: FilePath) -> None:
     no preprocessing, but a linear model's scaling is folded into its weights.
     """
     if not isinstance(model, Model):
-        raise InputError(f"this is a {type(model).__name__}, not a model. Pass its .model.")
+        part = "model_" if hasattr(model, "model_") else "model"
+        raise InputError(f"this is a {type(model).__name__}, not a model. Pass its .{part}.")
     text.write(path, _lines(model))
 
 

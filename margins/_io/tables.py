@@ -2,8 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import islice
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,18 +13,25 @@ from margins._base.lazy import require
 from margins._base.tables import listed
 from margins._io import text
 from margins._io.cells import is_number, key, typed
-from margins._model.columns import GAPS
+from margins._io.headers import is_header, positions
 
 _SEPARATORS = ",;\t| "
 _HEAD = 200  # lines from which the layout is worked out
 _LONGEST_HEAD_LINE = 2**24
 
 
-def read_table(path: FilePath, known: Collection[str] = (), labels: str | None = None) -> Any:
+def read_table(
+    path: FilePath,
+    known: Collection[str] = (),
+    labels: str | None = None,
+    header: bool | None = None,
+    dropped: Collection[str] = (),
+) -> Any:
     """A data frame of numbers and text, indexed by line number, with NaN for a missing value.
 
     `known` are names that the header may have. A file with no header gets the names 1, 2, …. The
-    column `labels` keeps text such as 007, and "none".
+    column `labels`, or the last one if that is "", keeps text such as 007, and "none". `header`
+    says whether there is one, in place of a guess.
     """
     pandas, name = require("pandas", "tables"), name_of(path)
     with text.opened(path) as stream:
@@ -51,11 +57,22 @@ def read_table(path: FilePath, known: Collection[str] = (), labels: str | None =
         ) from None
     cells.index += start + 1
     cells = cells.fillna("").apply(lambda column: column.str.strip())
-    cells = cells[(cells != "").any(axis=1) & ~cells[0].str.startswith("# ")]
-    cells = _named(cells, {key(column) for column in known}, name)
+    filled = (cells != "").sum(axis=1)
+    cells = cells[(filled > 0) & ~(cells[0].str.startswith("# ") & (filled <= width / 2))]
+    if len(spanning := cells.index[cells.apply(lambda c: c.str.contains("\n")).any(axis=1)]):
+        warn(
+            f"{name} has a quoted value that runs over several lines, from line {spanning[0]}, "
+            "which makes them one row. If that is not meant, close the quote."
+        )
+    if header is None:
+        header = len(cells) > 0 and is_header(cells, {key(column) for column in known}, name)
+    cells = _named(cells, name) if header and len(cells) else _numbered(cells)
     if not len(cells):
         raise InputError(f"{name} has no rows. Give a file with at least one.")
-    return typed(cells, name, separator, labels and key(labels))
+    cells = _without(cells, dropped, name)
+    return typed(
+        cells, name, separator, labels if labels is None else key(labels or cells.columns[-1])
+    )
 
 
 def _layout(lines: list[str], known: set[str], name: str) -> tuple[str, int, int]:
@@ -86,7 +103,9 @@ def _layout(lines: list[str], known: set[str], name: str) -> tuple[str, int, int
 
     def is_title(k: int) -> bool:
         words = not any(map(is_number, rows[k]))
-        return not filled[k] or rows[k][0].startswith("# ") or (words and filled[k] <= usual / 2)
+        if filled[k] and rows[k][0].startswith("# "):
+            return bool(len(rows[k]) != width or filled[k] <= width / 2)
+        return not filled[k] or bool(words and filled[k] <= usual / 2)
 
     first = next((k for k in range(len(rows)) if not is_title(k)), 0)
     first = next((k for k in header if k >= first and len(rows[k]) >= width - 1), first)
@@ -99,11 +118,22 @@ def _layout(lines: list[str], known: set[str], name: str) -> tuple[str, int, int
     return separator, starts[first], max(width, len(rows[first]))
 
 
-def _named(cells: Any, known: set[str], name: str) -> Any:
+def _without(cells: Any, dropped: Collection[str], name: str) -> Any:
+    titles = {key(title): title for title in cells}
+    if not set(map(key, dropped)) < titles.keys():
+        raise InputError(
+            f"{name} has the columns {listed(list(map(repr, cells)), 30)}. Drop only some of those."
+        )
+    return cells.drop(columns=[titles[key(column)] for column in dropped])
+
+
+def _numbered(cells: Any) -> Any:
+    cells = cells.loc[:, (cells != "").any()[::-1].cummax()[::-1]]
+    return cells.set_axis(positions(cells.shape[1]), axis=1)
+
+
+def _named(cells: Any, name: str) -> Any:
     """The rows under their header. Columns with no name are a saved index, or empty."""
-    if not len(cells) or not _is_header(cells, known):
-        cells = cells.loc[:, (cells != "").any()[::-1].cummax()[::-1]]
-        return cells.set_axis([str(k + 1) for k in range(cells.shape[1])], axis=1)
     header, rows = [" ".join(cell.split()) for cell in cells.iloc[0]], cells.iloc[1:]
     if (again := (rows == cells.iloc[0]).all(axis=1)).any():
         warn(f"{name} repeats its header, which was passed over, at line {rows.index[again][0]}.")
@@ -119,16 +149,3 @@ def _named(cells: Any, known: set[str], name: str) -> Any:
     if twice := [title for title, n in Counter(key(header[k]) for k in kept).items() if n > 1]:
         raise InputError(f"{name} has two columns named {twice[0]!r}. Rename one of them.")
     return rows[kept].set_axis([header[k] for k in kept], axis=1)
-
-
-def _is_header(cells: Any, known: set[str]) -> bool:
-    first: Sequence[str] = cells.iloc[0].tolist()
-    words = [cell.lower() not in GAPS and not is_number(cell) for cell in first]
-    if any(word and key(cell) in known for word, cell in zip(words, first, strict=True)):
-        return True
-    if len(first) > 2 and list(first[:-1]) == list(map(str, range(len(first) - 1))):
-        return True  # pandas's default names
-    if not any(map(is_number, first)):
-        return any(words)
-    below = (islice(cells[k], 1, _HEAD) for k, word in enumerate(words) if word)
-    return any(np.mean([*map(is_number, column), 0]) >= 0.5 for column in below)

@@ -60,7 +60,7 @@ def _numbered(groups: Any, n: int) -> Indices:
 
 
 def _weighted(rows: Any, targets: Targets) -> Indices:
-    chosen = np.unique(np.arange(len(targets.weights))[np.asarray(rows)])
+    chosen = np.sort(np.arange(len(targets.weights))[np.asarray(rows)])
     return np.asarray(chosen[targets.weights[chosen] > 0])
 
 

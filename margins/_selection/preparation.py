@@ -70,7 +70,10 @@ def _question(title: str, categories: tuple[str, ...], n: int) -> None:
     finding = (
         f"{title} has {len(categories):,} different values in {n:,} rows, such as {words[0]!r}"
     )
-    remedy = "Drop it if it is an id, convert it if it is a quantity, or name it in categorical=."
+    remedy = (
+        "Leave it out if it is an id (the commands have --drop), convert it if it is a quantity, "
+        "or name it in tune's categorical=."
+    )
     if len(categories) > MOST_CATEGORIES:
         raise InputError(f"{finding}, and the limit is {MOST_CATEGORIES:,} categories. {remedy}")
     if 2 * len(categories) > n or 2 * len(words) < len(categories):

@@ -63,7 +63,11 @@ class Targets:
         notes: tuple[str, ...] = ()
         if task == "auto":
             task, reason = guessed_task(labels, codes)
-            if needs and task not in needs.values() and labels.dtype.kind in "iuf":
+            # An argument settles a doubtful case, but cannot make classes of a measured quantity.
+            doubtful = labels.dtype.kind in "iuf" and (
+                task == CLASSIFICATION or 2 * len(labels) <= n
+            )
+            if needs and task not in needs.values() and doubtful:
                 task, reason = next((need, f"{name} asks for it") for name, need in needs.items())
             notes = (f"The task is {task}, because {reason}.",)
         for name, need in needs.items():
@@ -89,8 +93,7 @@ class Targets:
 
     def training_weights(self, rows: Indices) -> Floats:
         """Sample weight times class weight for a fit to these rows, and 0 for the other rows."""
-        weights = np.zeros(len(self.weights))
-        weights[rows] = self.weights[rows]
+        weights = self.weights * np.bincount(rows, minlength=len(self.weights))
         if self.classes is not None:
             factors = inputs.class_factors(self.class_weight, self.classes, self.values, weights)
             weights *= factors[self.values]

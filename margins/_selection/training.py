@@ -147,7 +147,8 @@ def _calibrated(
 
     def held_out(train: Indices, test: Indices) -> Floats:
         # Every refit needs every class, so one that lies wholly in the test fold is trained on too.
-        train = np.union1d(train, used[~np.isin(targets.values[used], targets.values[train])])
+        unseen = used[~np.isin(targets.values[used], targets.values[train])]
+        train = np.sort(np.append(train, unseen))
         X, changes = features(train), {"y": y[train], **unweighted}
         if unweighted or getattr(problem, "sample_weight", None) is not None:
             changes["sample_weight"] = weights[train]

@@ -26,6 +26,8 @@ class Tuned:
     """The best setting, how it and the others scored, and its model fitted to all rows."""
 
     model: Model
+    solution: Any
+    """The refit and its certificate. Its w and support vectors are in preprocessed coordinates."""
     best: dict[str, Any]
     """Its "kernel", "C" and "gamma", and for regression its "epsilon"."""
     score: float

@@ -98,6 +98,7 @@ def tune(
     del features
     parts, scorer = split(X, targets, folds, seed, groups), Scorer.checked(scoring, targets)
     baseline = scorer.baseline(parts)
+    scorer.require_gain(parts)
     _warn_of_untrained_classes(targets, parts)
 
     search = Search(
@@ -115,15 +116,20 @@ def tune(
 
     with limit_threads(settings.threads):
         arguments = {"kernel": best[0], "C": best[1], **own}
-        model = data.fit(None, arguments, parts if probability else None, settings).model
+        refit = data.fit(None, arguments, parts if probability else None, settings)
     score, spread = float(search.scores[best].mean()), float(search.scores[best].std())
     if score <= baseline:
         advice = " If a class is rare, try class_weight='balanced' and scoring='balanced_accuracy'."
         notes.append("No setting beats the baseline." + advice * (targets.classes is not None))
     elif edges := grid.edges(*best):
         notes.append(f"The best {' and '.join(edges)} lies at the edge of the grid.")
-    setting = _setting(best) | own
-    return Tuned(model, setting, score, spread, scorer.name, baseline, table, tuple(notes))
+    if probability and not scorer.ranks:
+        notes.append(
+            "The scores are those of the sign of f. The model predicts the most probable class, "
+            "which may score differently, above all where a class is rare."
+        )
+    figures = score, spread, scorer.name, baseline, table, tuple(notes)
+    return Tuned(refit.model, refit.solution, _setting(best) | own, *figures)
 
 
 def _best(scores: dict[Cell, Floats]) -> Cell:

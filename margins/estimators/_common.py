@@ -17,6 +17,7 @@ from margins._base.errors import InputError
 from margins._model.functions import Hyperplane
 from margins._model.model import Model
 from margins._multiclass import Multiclass
+from margins._problems.hard_margin import HardMargin
 from margins._solvers.run import DEFAULT_MEMORY, Run, Settings
 
 _DEFAULT_GAP = 1e-6
@@ -69,7 +70,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         factors = inputs.class_factors(self.class_weight, labels, codes, weights)
         totals = np.bincount(codes, weights)
         cls, arguments = learner(X, weights, np.array([totals, totals * factors]))
-        arguments["sample_weight"] = weights = weights * factors[codes]
+        if cls is not HardMargin:  # which no positive weight can change
+            arguments["sample_weight"] = weights * factors[codes]
         self.class_weight_ = factors[totals * factors > 0]
         if len(labels) <= 2:
             return cls(X, y, **arguments)

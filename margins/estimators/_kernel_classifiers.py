@@ -13,6 +13,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Labels
 from margins._base.errors import InputError, warn
 from margins._model.rules import RankedVote, Vote
+from margins._problems.hard_margin import HardMargin
 from margins._problems.nu_margin import NuMargin
 from margins._problems.soft_margin import SoftMargin
 from margins._selection.training import calibrated
@@ -28,7 +29,11 @@ def _has_probabilities(estimator: Any) -> bool:
 class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
     def _own(self, data: tuple[Any, Any, Floats], totals: Floats) -> tuple[Any, dict[str, Any]]:
         """The learner and its argument. `totals` are by class, before and after `class_weight`."""
-        return SoftMargin, {"C": self.C}
+        if np.inf != self.C:
+            return SoftMargin, {"C": self.C}
+        if not (data[2].all() and totals.all()):
+            raise InputError("C is infinite, so no weight may be 0. Leave those rows out.")
+        return HardMargin, {}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify a problem for each pair of classes."""
@@ -37,7 +42,9 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         )
         if inputs.flag(self.break_ties, "break_ties") and shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
-        probability = inputs.flag(self.probability, "probability")
+        # "deprecated" is scikit-learn's default from 1.9, and arrives with its get_params().
+        unset = str(self.probability) == "deprecated"
+        probability = not unset and inputs.flag(self.probability, "probability")
 
         def learner(X: Any, weights: Floats, totals: Floats) -> tuple[Any, dict[str, Any]]:
             cls, own = self._own((X, y, weights), totals)

@@ -100,3 +100,9 @@ def test_the_notebook_display_keeps_text_as_text():
 def test_only_solutions_are_compared():
     with pytest.raises(mg.MarginsError, match="the second is of type HardMargin"):
         mg.compare(FOUR.solve(), FOUR)
+
+
+def test_a_comparison_is_true_only_where_they_agree():
+    problem = mg.SoftMargin([[0], [1], [2], [3]], [0, 1, 0, 1])
+    assert mg.compare(problem.primal().solve(), problem.dual().solve())
+    assert not mg.compare(problem.solve(), problem.replace(C=0.1).solve())

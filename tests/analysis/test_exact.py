@@ -114,3 +114,7 @@ REFUSED = {
 def test_a_problem_beyond_exact_arithmetic_is_refused(message):
     with pytest.raises(mg.MarginsError, match=message):
         mg.exact(REFUSED[message])
+
+
+def test_the_margin_is_half_the_distance_between_two_points():
+    assert mg.exact(mg.HardMargin([[0, 0], [3, 4]], [0, 1])).margin == pytest.approx(2.5)

@@ -146,3 +146,20 @@ def test_a_scikit_learn_model_is_measured():
 def test_a_mistake_in_the_call_is_named(message, arguments):
     with pytest.raises(mg.MarginsError, match=message):
         mg.verify(FOUR, **arguments)
+
+
+@pytest.mark.parametrize("answer", [{"w": [0.67, 0], "b": "−1"}, {"alpha": [0.22, 0.22]}])
+def test_a_rounded_answer_is_told_from_a_wrong_one(answer):
+    verdict = mg.verify(mg.HardMargin([[0, 0], [3, 0]], [0, 1]), **answer)
+    assert not verdict
+    assert ["decimals=2" in note for note in verdict.notes] == [True]
+
+
+def test_a_blank_answer_is_refused():
+    with pytest.raises(mg.MarginsError, match="give either"):
+        mg.verify(mg.HardMargin([[0], [3]], [0, 1]), alpha=[None, None])
+
+
+def test_unsigned_multipliers_of_a_regression_get_a_hint():
+    problem = mg.Regression([[0], [1], [2]], [0, 2, 1])
+    assert "α − α*" in str(mg.verify(problem, alpha=problem.solve().alpha))

@@ -164,3 +164,45 @@ def test_public_tables_need_no_option_but_the_target(margins, name, target, rows
     path = data_path(f"csv/{name}.csv")
     margins(f"train {path} --target {target} -o model")
     assert len(margins(f"predict model {path}").out.splitlines()) == rows
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="it needs a named pipe")
+@pytest.mark.parametrize("line", ["train pipe -o m", "predict pipe test", "compare -"])
+def test_a_pipe_is_refused_before_any_of_it_is_lost(line, margins):
+    os.mkfifo("pipe")
+    assert "Save it as a file" in margins(line, status=1).err
+
+
+def test_a_column_can_be_dropped(margins):
+    TABLE.assign(id=[f"bird {k}" for k in range(90)]).to_csv("ids.csv", index=False)
+    assert "--drop" in margins("train ids.csv --target kind -o m").err
+    margins("train ids.csv --target kind --drop ID --drop home -C 1/2 -o m")
+    assert mg.load("m").columns == ("size",)
+    assert "Drop only some" in margins("train ids.csv --drop age -o m", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("header", "target", "features"),
+    [("400,410,class\n", "class", "400,410\n"), ("2019,2020,2021\n", "2021", "2019,2020\n"),
+     ("", "3", "")],
+)  # fmt: skip
+def test_columns_may_be_named_by_numbers(header, target, features, margins, tmp_path):
+    (tmp_path / "old.csv").write_text(header + "5,0,7\n6,0,7\n0,5,9\n0,6,9\n")
+    (tmp_path / "new.csv").write_text(features + "0,7\n8,0\n")
+    margins(f"train old.csv --target {target} -o m")
+    assert margins("predict m new.csv").out.split() == ["9", "7"]
+
+
+def test_features_alone_match_a_model_whose_target_came_first(margins, tmp_path):
+    (tmp_path / "old.csv").write_text("7,5,0\n7,6,0\n9,0,5\n9,0,6\n")
+    (tmp_path / "new.csv").write_text("2,3\n,\n8,0\n")
+    margins("train old.csv --target 1 -o m")
+    printed = margins("predict m new.csv")
+    assert printed.out.split() == ["9", "7"]
+    assert "lines 2 of new.csv hold no values" in printed.err
+
+
+def test_inseparable_classes_get_the_picture_of_their_hulls(margins, tmp_path):
+    (tmp_path / "xor.csv").write_text("0,1,1\n1,0,1\n0,0,0\n1,1,0\n")
+    assert "(0.5, 0.5)" in margins("explain xor.csv --hard --plot xor.png", status=1).err
+    assert (tmp_path / "xor.png").read_bytes().startswith(b"\x89PNG")

@@ -148,3 +148,12 @@ def test_an_estimator_never_loads_cvxpy():
         "assert 'cvxpy' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_infinite_C_is_a_hard_margin_and_the_peers_parameters_carry_over(classes):
+    y = np.arange(30) % classes
+    X = blobs(30, 2, gap=0)[0] + 8 * y[:, None]
+    peer = svm.SVC(kernel="linear", C=1e9, tol=1e-8).fit(X, y)
+    ours = estimators.SVC(**peer.get_params() | {"C": np.inf}).fit(X, y)
+    np.testing.assert_allclose(ours.coef_, peer.coef_, rtol=1e-4)

@@ -63,3 +63,39 @@ def test_gaps_become_nan_and_labels_stay_text(tmp_path):
 def test_what_is_ambiguous_is_named(content, cause, tmp_path):
     with pytest.raises(mg.MarginsError, match=cause):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1,-1\n0,0,-1\n0,3,1\n",
+        "0,1,a\n2,3,a\n4,5,b\n",
+        "1,2,3\n4,5,6\n7,8,8\n",
+        "sunny,hot,no\nrainy,hot,yes\nsunny,mild,no\n",
+        "item,a,b\n# 1,1,1\n# 2,-1,-1\n# a remark\nx,2,2\n",
+        "# of rooms,area,y\n1,2,a\n3,4,b\n5,6,a\n",
+    ],
+)
+def test_no_row_is_mistaken_for_a_header_or_a_remark(text, tmp_path):
+    assert read(tmp_path, text).shape == (3, 3)
+
+
+@pytest.mark.parametrize("header", ["0,1,2,3", "0,1,2,y", "400,410,420,class"])
+def test_a_header_of_numbers_is_a_guess_that_is_announced_and_can_be_overruled(header, tmp_path):
+    text = f"{header}\n5,6,7,a\n7,6,5,b\n"
+    with pytest.warns(mg.MarginsWarning, match="line 1 .* --no-header"):
+        assert list(read(tmp_path, text)) == header.split(",")
+    assert list(read(tmp_path, text, header=True)) == header.split(",")
+    assert len(read(tmp_path, text, header=False, labels="")) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "finding"),
+    [
+        ("x,kind\n1/2,a\n0,b\n1/3,a\n", "counts as categories, because line 2 has '1/2'"),
+        ('x,kind\n1,"5 inch\n2,b\n3,7 inch"\n4,a\n', "several lines, from line 2"),
+    ],
+)
+def test_what_may_not_be_meant_is_announced(text, finding, tmp_path):
+    with pytest.warns(mg.MarginsWarning, match=finding):
+        read(tmp_path, text)

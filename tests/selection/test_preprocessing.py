@@ -86,7 +86,7 @@ def test_an_id_column_is_questioned_then_refused_unless_it_is_named():
     X = pd.DataFrame({"id": [f"row{k}" for k in range(MOST_CATEGORIES + 1)]})
     with pytest.warns(mg.MarginsWarning, match="'id' has 50 different values"):
         fit_preprocessing(X[:50])
-    with pytest.raises(mg.MarginsError, match=r"'id' has 1,001 different.*Drop it"):
+    with pytest.raises(mg.MarginsError, match=r"'id' has 1,001 different.*Leave it out"):
         fit_preprocessing(X)
     assert fit_preprocessing(X, categorical="id")(X).nnz == len(X)
 

@@ -122,3 +122,38 @@ def test_groups_stay_together():
 def test_bad_arguments_are_named(options, cause):
     with pytest.raises(mg.MarginsError, match=cause):
         mg.tune(X, Y, **options)
+
+
+def test_a_loss_is_refused_as_the_score_to_maximise():
+    X, _ = blobs(40, 2)
+    with pytest.raises(mg.MarginsError, match="is a loss"):
+        mg.tune(X, X[:, 0], scoring=lambda actual, predicted: np.abs(actual - predicted).mean())
+
+
+def test_a_class_weight_does_not_make_classes_of_a_quantity():
+    X, _ = blobs(40, 2)
+    with pytest.raises(mg.MarginsError, match="class_weight is for classification"):
+        mg.tune(X, X[:, 0], class_weight="balanced")
+
+
+def test_a_row_that_a_fold_repeats_counts_as_often():
+    X, y = blobs(60, 2, gap=0.5)
+    train, test = [*range(30), *[*range(0, 30, 2)] * 4], list(range(30, 60))
+    peer = svm.SVC(kernel="linear", C=0.05, tol=1e-8)
+    expected = peer.fit(X[train], y[train]).score(X[test], y[test])
+    assert expected != peer.fit(X[:30], y[:30]).score(X[test], y[test])
+    options = {"kernel": "linear", "C": 0.05, "scale": None, "refine": False}
+    assert mg.tune(X, y, folds=[(train, test)], **options).score == pytest.approx(expected)
+    checked = mg.cross_validate(
+        lambda X, y: mg.SoftMargin(X, y, C=0.05).solve(), X, y, folds=[(train, test)]
+    )
+    assert checked.score == pytest.approx(expected)
+
+
+def test_the_refit_has_its_certificate_and_says_what_was_scored():
+    X, y = blobs(60, 2)
+    tuned = mg.tune(X, y, kernel="linear", C=1, scale=None, refine=False, probability=True)
+    assert tuned.solution.status == "optimal"
+    peer = svm.SVC(kernel="linear", tol=1e-8).fit(X, y)
+    np.testing.assert_allclose(tuned.solution.w, peer.coef_[0], atol=1e-5)
+    assert any("sign of f" in note for note in tuned.notes)

@@ -1,5 +1,6 @@
 """Answers in fractions, checked against every KKT condition with no tolerance."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -25,6 +26,8 @@ class Exact:
     b_interval: tuple[Fraction, Fraction]
     """Every b in it is optimal, and `b` is its middle."""
     objective: Fraction
+    margin: float
+    """1/‖w‖, which is seldom a fraction."""
     slack: tuple[Fraction, ...]
     support: tuple[int, ...]
     _w: tuple[Fraction, ...] | None
@@ -100,6 +103,7 @@ def solve_exactly(data: RationalData) -> Exact:
         b=b,
         b_interval=(low, high),
         objective=Fraction(primal),
+        margin=1 / math.sqrt(norm_squared) if float(norm_squared) else math.inf,
         slack=tuple(slack),
         support=tuple(np.flatnonzero(alpha).tolist()),
         _w=tuple((alpha * y) @ data.X) if problem._gram.linear else None,

@@ -5,6 +5,8 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from margins._analysis.verification import rounding, slips
 from margins._analysis.verification.conditions import Conditions, Failure
 from margins._analysis.verification.given import Given, read_estimator, read_parts
@@ -31,6 +33,7 @@ class Verification:
     """The primal objective of the answer; infinite if it breaks a hard margin."""
     gap: float
     """How far that lies above the certified lower bound on the optimum, against their size."""
+    _optimum: float
     _passed: str
 
     @property
@@ -44,10 +47,9 @@ class Verification:
     def __repr__(self) -> str:
         lines = [f"The answer passes: {self._passed}." if self.ok else "The answer fails."]
         lines += [f"- {failure}" for failure in self.failures]
-        if not self.ok and math.isfinite(self.gap):
+        if not self.ok and 1e-8 < self.gap < math.inf:
             lines.append(
-                f"Its objective is {self.objective:.8g}, a relative {max(self.gap, 0):.1e} above "
-                "the optimum."
+                f"Its objective is {self.objective:.9g}, and the optimum is {self._optimum:.9g}."
             )
         hanging = [(line, "  " * line.startswith("-")) for line in [*lines, *self.notes]]
         return "\n".join(textwrap.fill(line, 96, subsequent_indent=gap) for line, gap in hanging)
@@ -77,7 +79,8 @@ def verify(
     problem = checked_problem(problem)
     if tol is not None and decimals is not None:
         raise InputError("tol and decimals are two ways to mark an answer. Give one of them.")
-    if (estimator is None) == (w is None and b is None and alpha is None):
+    blank = alpha is None or all(entry is None for entry in np.array(alpha, object).flat)
+    if (estimator is None) == (w is None and b is None and blank):
         raise InputError("give either a fitted estimator, or some of w=, b= and alpha=.")
     tol = _DEFAULT_TOL if tol is None else inputs.number(tol, "tol", least=0, most=1)
     if estimator is None:
@@ -106,7 +109,9 @@ def _verified(
         passed = f"an optimum rounds to it at {decimals} decimals"
         found, objective = rounding.check(conditions, given, half)
     failures += found
-    if failures:
+    if found and decimals is None and (places := slips.rounded_to(conditions, given)):
+        notes.append(f"An optimum rounds to these numbers. To accept that, use decimals={places}.")
+    elif failures:
         notes += slips.recognised(conditions, given, half, objective)
     gap = relative_gap(objective, optimum.certificate.dual)
-    return Verification(tuple(failures), tuple(notes), objective, gap, passed)
+    return Verification(tuple(failures), tuple(notes), objective, gap, optimum.objective, passed)

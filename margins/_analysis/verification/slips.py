@@ -5,16 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from margins._analysis.verification import rounding
 from margins._analysis.verification.conditions import Conditions, shown
 from margins._analysis.verification.given import Given
 from margins._analysis.verification.rounding import optimal_w
 from margins._base.arrays import Floats
 from margins._problems.classification import Classification
+from margins._problems.tube import Tube
 
 SIGNED = (
     "These α have the signs of y, so they look like the products αᵢyᵢ. Each α is 0 or more. The "
     "other conditions were checked on their sizes."
 )
+_MOST_PLACES = 6
 _ALIKE = 2e-3  # relative; numbers this close are taken to be meant as the same
 
 
@@ -25,6 +28,16 @@ def unsigned(conditions: Conditions, given: Given) -> Given | None:
         return None
     signed = (alpha < 0).any() and (alpha > 0).any() and not (alpha * problem._signs < 0).any()
     return replace(given, alpha=np.abs(alpha)) if signed else None
+
+
+def rounded_to(conditions: Conditions, given: Given) -> int | None:
+    """The decimals that the answer is written to, if it is an optimum rounded to that many."""
+    parts = [np.ravel(part) for part in (given.w, given.b, given.alpha) if part is not None]
+    values = np.nan_to_num(np.concatenate(parts))
+    places = next((k for k in range(_MOST_PLACES + 1) if (values.round(k) == values).all()), 0)
+    if places < 2:  # so few digits would excuse a real mistake
+        return None
+    return None if rounding.check(conditions, given, 0.5 * 10.0**-places)[0] else places
 
 
 def recognised(conditions: Conditions, given: Given, half: float, objective: float) -> list[str]:
@@ -62,6 +75,9 @@ def recognised(conditions: Conditions, given: Given, half: float, objective: flo
             f"{closest / np.linalg.norm(w):.6g}, and w = {shown(optimal_w(conditions))} gives "
             f"{optimum.margin:.6g}."
         )
+    tube = isinstance(conditions.problem, Tube)
+    if tube and given.alpha is not None and given.alpha.any() and given.alpha.min() >= 0:
+        notes.append("For regression, give α − α*, which is negative below the tube.")
     if beta is not None and b and dual.sums == (0.0,) and abs(beta.sum() - b) <= _ALIKE * abs(b):
         notes.append(
             "Σ αᵢyᵢ equals b, which is what comes of adding a constant feature: that penalises b "
