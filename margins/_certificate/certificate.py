@@ -124,7 +124,7 @@ def assess(
     lower, lower_error, stationarity = _dual_value(dual, candidate, feasible, implied, model)
     primal, lower = dual.scale * model.value, dual.scale * lower
     size = max(abs(primal), abs(lower))
-    r = model.residuals - dual.d * beta
+    r = model.residuals if dual.diagonal is None else model.residuals - dual.diagonal * beta
     outward = dual.sign * r
     room = np.where(np.isinf(dual.cap), 0.0, dual.cap - np.abs(feasible))
     sums = [beta[members].sum() - s for members, s in zip(dual.members, dual.sums, strict=True)]
@@ -198,6 +198,10 @@ def _separating(
     """
     if not dual.unit_margin:
         return None
+    some = slice(None, None, dual.size // 1000 + 1)  # a few rows usually show an overlap
+    lowest_positive = -largest(-scores[some], dual.hi[some] > 0)
+    if lowest_positive < largest(scores[some], dual.lo[some] < 0):
+        return None
     margins = dual.sign * scores - (0.0 if dual.hard else 4 * errors)
     positive, negative = (-largest(-margins, side) for side in (dual.hi > 0, dual.lo < 0))
     middle = (negative - positive) / 2 if dual.sums else 0.0
@@ -235,4 +239,6 @@ def _dual_value(
     # Adding λᵀ(s − Σβ), which is 0 but for rounding, removes the effect of that rounding.
     multipliers = model.multipliers / model.stretch
     linear = (dual.p + dual.per_variable(multipliers)) @ beta - multipliers @ dual.sums
-    return -quadratic - float(linear + dual.d @ beta**2 / 2), error, stationarity
+    if dual.diagonal is not None:
+        quadratic += float(dual.diagonal @ beta**2) / 2
+    return -quadratic - float(linear), error, stationarity

@@ -46,6 +46,8 @@ class Path:
     """A column for each C: of w for the linear kernel, else of the support rows' coefficients."""
     b: Floats
     certified: Mask
+    known: tuple[Indices, Floats] | None = None
+    """The problem's rows of weight 0, and f there, which the certificate has computed anyway."""
 
     @staticmethod
     def constant(b: float, count: int) -> "Path":
@@ -55,6 +57,8 @@ class Path:
     def __call__(self, X: Matrix, rows: Indices) -> Floats:
         if isinstance(self.kernel, Linear):
             return np.asarray(X[rows] @ self.weights + self.b)
+        if self.known is not None and np.array_equal(rows, self.known[0]):
+            return self.known[1] + self.b
         if isinstance(self.kernel, Precomputed) or not len(self.support):
             return np.asarray(X[np.ix_(rows, self.support)] @ self.weights + self.b)
         return kernel_product(self.kernel, X[rows], X[self.support], self.weights) + self.b
@@ -136,6 +140,8 @@ class Study:
         linear, solution = isinstance(problem.kernel, Linear), None
         weights = np.zeros((problem.X.shape[1] if linear else len(rows), len(Cs)))
         b, certified = np.empty(len(Cs)), np.empty(len(Cs), bool)
+        idle = np.flatnonzero(problem.sample_weight == 0)
+        scores = np.empty((len(idle), len(Cs)))
         for k, C in enumerate(Cs):
             solution = problem.replace(C=C)._solve(Run(settings), problem._large_route, solution)
             b[k], certified[k] = solution.b, solution.status == "optimal"
@@ -143,10 +149,11 @@ class Study:
                 weights[:, k] = solution.w
             else:
                 weights[solution.support, k] = solution.dual_coef
+                scores[:, k] = solution._training.scores[idle]
         if linear:
             return Path(problem.kernel, rows, weights, b, certified)
-        support = weights.any(axis=1)
-        return Path(problem.kernel, rows[support], weights[support], b, certified)
+        support, known = weights.any(axis=1), (rows[idle], scores)
+        return Path(problem.kernel, rows[support], weights[support], b, certified, known)
 
     def _scores(self, X: Matrix, test: Indices, paths: tuple[Path, ...]) -> Floats:
         classes, count, answers = self.data.targets.classes, len(paths[0].b), []

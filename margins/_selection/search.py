@@ -33,7 +33,7 @@ class Search:
         """Score the cells of the grid that have no score yet."""
         count = len(self._study.folds)
         alone, jobs = [(k,) for k in range(count)], []
-        for kernel in grid.kernels:
+        for kernel in reversed(grid.kernels):  # a large γ takes longest, so it must not come last
             if Cs := tuple(C for C in grid.Cs if (kernel, C) not in self.scores):
                 self.scores |= {(kernel, C): np.empty(count) for C in Cs}
                 shared = alone if isinstance(kernel, Linear) else self._alike

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from margins._base.jit import compiled
-from margins._solvers.rows import row_add, row_dot, row_outer
+from margins._solvers.rows import row_add, row_dot
 
 
 def dots(X: Any, rows: Any, w: Any) -> Any:
@@ -26,10 +26,3 @@ def add_rows(X: Any, rows: Any, amounts: Any, w: Any) -> None:
     for i, row in enumerate(rows):
         if amounts[i] != 0:
             row_add(X, row, amounts[i], w)
-
-
-@compiled
-def add_outer_products(X: Any, rows: Any, amounts: Any, H: Any) -> None:
-    """The lower triangle of H += Σ amountᵢ·xᵢxᵢᵀ"""
-    for i, row in enumerate(rows):
-        row_outer(X, row, amounts[i], H)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from margins._base.jit import compiled, helper
-from margins._solvers.rows import row_add, row_dot
+from margins._solvers.rows import row_add, row_dot, row_outer
 
 
 @compiled
@@ -44,6 +44,22 @@ def advance(X: Any, problem: Any, state: Any, q: Any, t: float) -> tuple[int, in
             change += q[i] * (group[i] == g)
         total[len(total) - groups + g] += change
     return count, crossed, distance
+
+
+@compiled
+def add_curvature(X: Any, problem: Any, free: Any, rate: Any, products: bool, H: Any) -> None:
+    """The lower triangle of H += A_Jᵀ·rate·A_J. Without `products`, only the groups' rows of it."""
+    rows, _, _, _, _, group, groups, _ = problem
+    if products:
+        for i in free:
+            row_outer(X, np.uintp(rows[i]), rate[i], H)
+    for g in range(groups):
+        own, total = H[len(H) - groups + g], 0.0
+        for i in free:
+            amount = rate[i] * (group[i] == g)
+            row_add(X, np.uintp(rows[i]), amount, own)
+            total += amount
+        own[len(H) - groups + g] += total
 
 
 @compiled

@@ -72,24 +72,29 @@ class _State:
         survey.fill_pulls(self.problem, self.beta, scores, self.residuals)
         self.residuals += dual.d * self.beta
         self.gradient = np.zeros(len(self.w) + len(dual.sums))
+        self.row_size = float(dual.gram.diagonal.mean())
         self.iterations = 0
 
     def progress(self) -> tuple[float, float]:
         """The dual objective and the relative gap."""
         dual, beta, d = self.dual, self.beta, len(self.w)
-        implied, bend = self.w - self.gradient[:d], 0 if dual.diagonal is None else dual.d * beta
-        objective = -float(implied @ implied / 2 + beta @ dual.p + np.sum(beta * bend) / 2)
-        excess = survey.shortfall(self.problem, beta, self.residuals - bend)[0]
+        implied, pull = self.w - self.gradient[:d], self.residuals
+        objective = -float(implied @ implied / 2 + beta @ dual.p)
+        if dual.diagonal is not None:
+            bend = dual.diagonal * beta
+            objective, pull = objective - float(beta @ bend) / 2, pull - bend
+        excess = survey.shortfall(self.problem, beta, pull)[0]
         excess += float(self.gradient[:d] @ self.gradient[:d]) / 2
         # Restoring the sums will move Xᵀβ by about one row for each unit that they are off.
-        excess += float(self.gradient[d:] @ self.gradient[d:] * dual.gram.diagonal.mean())
+        excess += float(self.gradient[d:] @ self.gradient[d:]) * self.row_size
         return objective, survey.relative(excess, objective)
 
     def step(self, sigma: Floats, exact: bool) -> bool:
         """One proximal step. False if Newton's method did not get there."""
         dual, d, X, problem = self.dual, len(self.w), self.X, self.problem
         rate = sigma if dual.diagonal is None else sigma / (1 + sigma * dual.diagonal)
-        v, typical_rate = rate * (self.beta / sigma + self.residuals), float(rate.mean())
+        v, typical_rate = rate * self.residuals, float(rate.mean())
+        v += self.beta if dual.diagonal is None else rate / sigma * self.beta
         u, q, total = np.zeros(dual.size), np.zeros(dual.size), np.zeros(len(self.gradient))
         free, moving = np.empty((2, dual.size), np.uintp)
         state = self.beta, rate, self.residuals, v, u, free, moving, total
@@ -101,8 +106,7 @@ class _State:
             converged = iteration > 0 and not crossed
             if converged or self.run.expired():
                 break
-            chosen = free[:count].view(np.intp)
-            direction = self._direction(chosen, rate[chosen], typical_rate)
+            direction = self._direction(free[:count].view(np.intp), rate, typical_rate)
             slope = float(self.gradient @ direction)
             converged = -slope <= (1e-9 if exact else 1e-2) * distance
             if (converged and not (exact and slope < 0)) or iteration + 1 == _MOST_NEWTON_STEPS:
@@ -136,23 +140,20 @@ class _State:
         """Solve (diag(I, 0) + A_Jᵀ·rate·A_J) z = −gradient over the free variables J."""
         dual, d = self.dual, len(self.w)
         # A group with no free variable has no curvature; the line search then sets the length.
-        lone = np.bincount(dual.group[free], minlength=len(dual.sums))[: len(dual.sums)] == 0
+        groups = dual.group[free if len(dual.sums) > 1 else free[:1]]
+        lone = np.bincount(groups, minlength=len(dual.sums))[: len(dual.sums)] == 0
         ridge = np.concatenate([np.ones(d), np.where(lone, 1e-3 * typical_rate, 0.0)])
         if d <= _DIRECT_WIDTH and 16 * d * d <= self.run.settings.memory:
             return _solve_directly(self._hessian(free, rate, ridge), self.gradient)
-        return self._solve_iteratively(free, rate, ridge)
+        return self._solve_iteratively(free, rate[free], ridge)
 
     def _hessian(self, free: Indices, rate: Floats, ridge: Floats) -> Floats:
         dual, d, X = self.dual, len(self.w), self.dual.gram.X
-        H = np.diag(ridge)
-        if sparse.issparse(X) or d <= _NARROW:
-            linear_loops.add_outer_products(self.X, dual.rows[free], rate, H)
-        else:
-            for s in spans(len(free), 2**16 // d + 256):
-                scaled = X[dual.rows[free[s]]] * np.sqrt(rate[s])[:, None]
-                H[:d, :d] += scaled.T @ scaled
-        for g in range(len(dual.sums)):
-            H[d + g] += self._combine(free, rate * (dual.group[free] == g))
+        H, by_loop = np.diag(ridge), sparse.issparse(X) or d <= _NARROW
+        newton_loops.add_curvature(self.X, self.problem, free.view(np.uintp), rate, by_loop, H)
+        for s in [] if by_loop else spans(len(free), 2**16 // d + 256):
+            scaled = X[dual.rows[free[s]]] * np.sqrt(rate[free[s]])[:, None]
+            H[:d, :d] += scaled.T @ scaled
         return H
 
     def _solve_iteratively(self, free: Indices, rate: Floats, ridge: Floats) -> Floats:

@@ -21,7 +21,7 @@ from margins._solvers.run import Run
 
 _BAND = 3  # rows in the band for each one in the sample; a wider band is right more often
 _SAMPLE_GAP = 1e-2  # the sample's own error is larger than this
-_LEAST_SAMPLE = 4000  # on fewer rows, the interpreter takes longer than the passes that are saved
+_LEAST_SAMPLE = 2000  # on fewer rows, the interpreter takes longer than the passes that are saved
 _ROUNDS = 6
 
 
