@@ -41,7 +41,8 @@ def bounds(problem, solution):
         assert abs(beta.sum()) <= 1e-9 * alpha.sum()
         beta -= alpha * beta.sum() / (alpha.sum() or 1)
     if problem.kernel == mg.Linear():
-        w, implied = solution.w.astype(LONG), beta @ X
+        # Where Σβ = 0 any origin gives the same sum, and a near one keeps its digits.
+        w, implied = solution.w.astype(LONG), beta @ (X - X[0] * balanced)
         f, norm, dual_norm = X @ w + solution.b, w @ w, implied @ implied
     else:
         K = gram(problem.kernel, X)
