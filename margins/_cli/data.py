@@ -23,6 +23,7 @@ from margins._selection.metrics import Misses
 
 _TABLE_NAME = re.compile(r"\.(csv|tsv)(\.(gz|bz2|xz))?$", re.IGNORECASE)
 _PAIRS = re.compile(r"^[^\S\n]*[^\s,;]+[^\S\n]+(qid:\d+\s+)?-?\d+:", re.MULTILINE)
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _LABELS_ONLY = re.compile(r"[\d\s+.-]*")
 
 
@@ -92,6 +93,11 @@ def training_rows(options: Any) -> Rows:
     target = names[key(target)]
     X, y = table.drop(columns=target), table[target]
     empty = y.isna() | X.isna().all(axis=1)  # such as a footnote
+    if empty.all():
+        raise InputError(f"no row of {path} has both a {target!r} and a feature. Fill them in.")
+    first = table.iloc[:, 0]
+    if str(first.iloc[-1]).casefold() in _SUMMARIES and (first == first.iloc[-1]).sum() == 1:
+        warn(f"line {table.index[-1]} of {path} looks like a summary. Remove it if it is no row.")
     if lines := table.index[empty].tolist():
         warn(
             f"{len(lines)} rows have no {target!r} or nothing else, and were left out: lines "

@@ -117,7 +117,9 @@ class _ActiveSet:
             direction[others] = self._newton(others, pivots, reduced, noise)
             if pivots is not None:
                 np.subtract.at(direction, pivots, direction[others])
-            self._search(direction, float(reduced @ direction[others]))
+            with np.errstate(over="ignore", invalid="ignore"):  # the search refuses such a step
+                slope = float(reduced @ direction[others])
+            self._search(direction, slope)
             return True
         self.repeats = 0
         return self._release(4 * noise) or self._snap()

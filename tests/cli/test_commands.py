@@ -206,3 +206,9 @@ def test_inseparable_classes_get_the_picture_of_their_hulls(margins, tmp_path):
     (tmp_path / "xor.csv").write_text("0,1,1\n1,0,1\n0,0,0\n1,1,0\n")
     assert "(0.5, 0.5)" in margins("explain xor.csv --hard --plot xor.png", status=1).err
     assert (tmp_path / "xor.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_row_of_totals_and_an_empty_target_are_named(margins, tmp_path):
+    (tmp_path / "sums.csv").write_text("kind,x,y\na,1,\nb,2,\na,0,\nb,3,\nTotal,6,\n")
+    assert "line 6 of sums.csv looks like" in margins("train sums.csv --target kind -o m").err
+    assert "both a 'y' and a feature" in margins("train sums.csv --target y -o m", status=1).err

@@ -85,3 +85,7 @@ def test_nearly_every_reasonably_scaled_problem_is_solved():
     print(f"reasonable: {dict(counts[True])}, extreme: {dict(counts[False])}")
     solved, failed = counts[True]["optimal"], counts[True]["inaccurate"] + counts[True]["undecided"]
     assert solved >= 0.99 * (solved + failed) > 0.3 * COUNT
+
+
+def test_a_step_that_overflows_is_refused_quietly():
+    assert outcome(draw(6058)) in {"inaccurate", "not separable", "undecided"}
