@@ -117,9 +117,7 @@ class _ActiveSet:
             direction[others] = self._newton(others, pivots, reduced, noise)
             if pivots is not None:
                 np.subtract.at(direction, pivots, direction[others])
-            with np.errstate(over="ignore", invalid="ignore"):  # the search refuses such a step
-                slope = float(reduced @ direction[others])
-            self._search(direction, slope)
+            self._search(direction, float(reduced @ direction[others]))
             return True
         self.repeats = 0
         return self._release(4 * noise) or self._snap()
@@ -174,7 +172,8 @@ class _ActiveSet:
         with np.errstate(over="ignore"):
             room = (bounds - self.beta[moving]) / step
             length = min(-slope / curvature if curvature > 0 else np.inf, room.min())
-        if not length < 1e150:
+        # Along a ray with no end, ‖w‖² must stay within float64.
+        if not length < 1e100 / max(self.radii[moving].max(), 1e-50):
             self.repeats = _NEWTON_REPEATS
             return
         self._move(moving, length * step)
