@@ -101,6 +101,7 @@ class Reading:
             steps = tuple(replace(step, gap=math.nan) for step in steps)
             status = "stationary" if status == "optimal" else status
         bounded = self.at_cap[self.support]
+        endless = math.inf * (band or 1)  # the margin where w = 0; a ball's stays NaN
         shared = {"w": self.w, "b": self.b, "slack": self.slack, "alpha": self.alpha}
         assert certified.candidate.scores is not None
         edited = isinstance(certified, Edited)
@@ -129,7 +130,7 @@ class Reading:
             bounded_support=self.support[bounded],
             support_vectors=self.vectors,
             slack=self.slack,
-            margin=band / certified.norm if certified.norm else math.inf * (band or 1),
+            margin=band / certified.norm if certified.norm else endless,
             steps=steps,
             multipliers=Named(multipliers),
             values=Named({k: v for k, v in {**shared, **values}.items() if v is not None}),

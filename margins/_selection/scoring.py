@@ -99,12 +99,12 @@ class Scorer:
         answers = (np.full(len(fold.test), self.targets.constant(fold.train)) for fold in folds)
         return float(np.mean([self(fold.test, a) for fold, a in zip(folds, answers, strict=True)]))
 
-    def require_gain(self, folds: list[Fold]) -> None:
+    def require_gain(self, folds: list[Fold], baseline: float) -> None:
         """Refuse a caller's metric that prefers a constant answer to the right one."""
         if not callable(self.scoring):
             return
         perfect = np.mean([self(test, self.targets.values[test]) for _, test in folds])
-        if perfect < self.baseline(folds):
+        if perfect < baseline:
             raise InputError(
                 f"{self.name} is a loss, but the search takes the highest score. Give a function "
                 "that negates it, or a name such as 'neg_mean_squared_error'."

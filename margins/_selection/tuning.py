@@ -98,7 +98,7 @@ def tune(
     del features
     parts, scorer = split(X, targets, folds, seed, groups), Scorer.checked(scoring, targets)
     baseline = scorer.baseline(parts)
-    scorer.require_gain(parts)
+    scorer.require_gain(parts, baseline)
     _warn_of_untrained_classes(targets, parts)
 
     search = Search(

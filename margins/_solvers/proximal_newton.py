@@ -151,9 +151,10 @@ class _State:
         dual, d, X = self.dual, len(self.w), self.dual.gram.X
         H, by_loop = np.diag(ridge), sparse.issparse(X) or d <= _NARROW
         newton_loops.add_curvature(self.X, self.problem, free.view(np.uintp), rate, by_loop, H)
-        for s in [] if by_loop else spans(len(free), 2**16 // d + 256):
-            scaled = X[dual.rows[free[s]]] * np.sqrt(rate[free[s]])[:, None]
-            H[:d, :d] += scaled.T @ scaled
+        if not by_loop:
+            for s in spans(len(free), 2**16 // d + 256):
+                scaled = X[dual.rows[free[s]]] * np.sqrt(rate[free[s]])[:, None]
+                H[:d, :d] += scaled.T @ scaled
         return H
 
     def _solve_iteratively(self, free: Indices, rate: Floats, ridge: Floats) -> Floats:

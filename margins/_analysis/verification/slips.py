@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from margins._analysis.verification import rounding
 from margins._analysis.verification.conditions import Conditions, shown
 from margins._analysis.verification.given import Given
-from margins._analysis.verification.rounding import optimal_w
+from margins._analysis.verification.rounding import check, optimal_w
 from margins._base.arrays import Floats
 from margins._problems.classification import Classification
 from margins._problems.tube import Tube
@@ -37,7 +36,7 @@ def rounded_to(conditions: Conditions, given: Given) -> int | None:
     places = next((k for k in range(_MOST_PLACES + 1) if (values.round(k) == values).all()), 0)
     if places < 2:  # so few digits would excuse a real mistake
         return None
-    return None if rounding.check(conditions, given, 0.5 * 10.0**-places)[0] else places
+    return None if check(conditions, given, 0.5 * 10.0**-places)[0] else places
 
 
 def recognised(conditions: Conditions, given: Given, half: float, objective: float) -> list[str]:
