@@ -24,6 +24,7 @@ LAYERS = [
 LEVEL = {name: level for level, layer in enumerate(LAYERS) for name in layer}
 USERS = {
     "numba": {"_base", "_solvers"},
+    "llvmlite": {"_base", "_solvers"},
     "sklearn": {"estimators", "_selection", "_io", "_cli"},
     "matplotlib": {"plot", "_cli"},
 }

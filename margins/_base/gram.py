@@ -84,7 +84,7 @@ class Gram:
     @cached_property
     def roundings(self) -> float:
         """The error of a kernel value, in roundings."""
-        return self.kernel._roundings(self.X)
+        return self._exact.reach if self._exact else self.kernel._roundings(self.X)
 
     @cached_property
     def column_sizes(self) -> Floats:

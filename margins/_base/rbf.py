@@ -4,7 +4,6 @@ a′ is a, centred and scaled by √(2γ/ln 2), and hₐ = −½‖a′‖².
 """
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,20 +39,17 @@ class RBFPoints:
         h = squared_norms(rows) / -2
         self.reach = float(-h.min() * math.log(2))
         """The largest γ‖x‖². The error in a value is about this many roundings."""
-        if self.accurate:
-            self.h = h.astype(dtype)
-            rows = dense(rows) if layout == "dense" else _as_csr(rows)
-            self.rows: Matrix = rows.astype(dtype, copy=False)
+        if not self.accurate:
+            return
+        self.h, rows = h.astype(dtype), rows.astype(dtype, copy=False)
+        if layout == "fused":
+            self.arrays = (*_compressed(rows), self.h)
+        else:
+            self.rows: Matrix = dense(rows) if layout == "dense" else sparse.csr_array(rows)
 
     @property
     def accurate(self) -> bool:
         return self.reach <= EXPANSION_LIMIT
-
-    @cached_property
-    def arrays(self) -> tuple[Any, ...]:
-        """What the compiled loops take. Unsigned indices spare them a test for negative ones."""
-        rows = self.rows
-        return rows.indptr.astype(np.intp), rows.indices.astype(np.uint32), rows.data, self.h
 
     def block(self, rows: Indices, others: "RBFPoints", columns: Indices) -> Any:
         """K(self[rows], others[columns])"""
@@ -104,9 +100,11 @@ class RBFPoints:
         return result
 
 
-def _as_csr(X: Matrix) -> Matrix:
+def _compressed(X: Matrix) -> tuple[Any, Any, Any]:
+    """CSR's three arrays. Unsigned indices spare the compiled loops a test for negative ones."""
     if sparse.issparse(X) or np.count_nonzero(X) < 0.9 * X.size:
-        return sparse.csr_array(X)
+        X = sparse.csr_array(X)
+        return X.indptr.astype(np.uintp), X.indices.astype(np.uint32), X.data
     n, d = X.shape
-    indices = np.tile(np.arange(d, dtype=np.int32), n)
-    return sparse.csr_array((X.ravel(), indices, np.arange(0, n * d + 1, d)), shape=X.shape)
+    indices = np.tile(np.arange(d, dtype=np.uint32), n)
+    return np.arange(0, n * d + 1, d, dtype=np.uintp), indices, X.ravel()

@@ -1,79 +1,43 @@
 """Compiled loops for RBF values, written as 2^(a·b + hₐ + h_b). Each serves float32 and float64.
 
-`points` is (indptr, indices, data, h): CSR rows, and the term h of each.
+`points` is (indptr, indices, data, h): CSR rows, and the term h of each. One side is packed into
+strips, with a point in each lane: first the lanes of h, then those of each feature. The points of
+the other side pass over a strip one by one.
 """
 
-import math
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
 from margins._base.jit import compiled, helper
+from margins._base.lanes import aligned_zeros, count, exp2, load, multiply_add, store
 
-# Columns are packed this many at a time, so that the packed features stay in the cache.
-_TILE_BYTES = 2048
-
-
-def exp2(x: Any) -> Any:
-    """2^x for x ≤ 0, to rounding. Compiled, it is plain arithmetic, and so it vectorises."""
-    return np.exp2(x)
-
-
-@overload(exp2, jit_options={"fastmath": {"contract", "nnan"}, "forceinline": True})
-def _compiled_exp2(x: Any) -> Any:
-    single = x == types.float32
-    real: Any = np.float32 if single else np.float64
-    integer: Any = np.int32 if single else np.int64
-    # Values below 2^floor become 0, since subnormal numbers are slow.
-    degree, mantissa, floor = (6, 23, real(-60)) if single else (12, 52, real(-700))
-    series = tuple(real(math.log(2) ** k / math.factorial(k)) for k in range(degree, -1, -1))
-    # Adding this rounds x to a whole number, and leaves that in the low bits, ready to shift.
-    rounder = real(1.5 * 2**mantissa)
-
-    def implementation(x: Any) -> Any:
-        rounded = real(x + rounder)
-        fraction = x - (rounded - rounder)
-        power = series[0]
-        for k in range(1, degree + 1):
-            power = power * fraction + series[k]
-        bits = integer(real(power).view(integer) + (rounded.view(integer) << mantissa))
-        return bits.view(real) if x > floor else real(0)
-
-    return implementation
+_PASSING = 512  # points that pass over a strip before the next is packed; more leave the cache
+_SUMMED = 16  # terms that are added before they join the rest, which keeps rounding errors small
+_STRIPS = 4  # for a block, side by side: a row of it is written faster in longer runs
 
 
 @helper
-def _pack(points: Any, columns: Any, packed: Any) -> None:
-    """A row for each feature and a column for each point; the last row is h."""
+def _pack(points: Any, members: Any, strips: Any, size: int, factor: int) -> None:
+    """Write the members times `factor` into strips of this size. A factor of 0 clears them."""
     indptr, indices, data, h = points
-    packed.fill(0)
-    for j, row in enumerate(columns):
-        packed[-1, j] = h[row]
-        for k in range(indptr[row], indptr[row + 1]):
-            packed[indices[k], j] = data[k]
+    lanes = count(strips)
+    for j in range(len(members)):
+        row, place = np.uintp(members[j]), j // lanes * size + j % lanes
+        strips[place] = factor * h[row]
+        for k in range(indptr[row], indptr[row + np.uintp(1)]):
+            strips[np.uintp(place + (indices[k] + 1) * lanes)] = factor * data[k]
 
 
 @helper
-def _exponents(points: Any, row: int, packed: Any, out: Any) -> None:
-    """The exponent of one row against each packed point, four features at a time."""
+def _values(points: Any, point: int, strips: Any, place: int) -> Any:
+    """The kernel values of one point against the strip that starts at this place."""
     indptr, indices, data, h = points
-    k, end, last = indptr[row], indptr[row + 1], len(packed) - 1
-    own = h[row]
-    for j in range(len(out)):
-        out[j] = packed[last, j] + own
-    while k + 4 <= end:
-        a, b, c, d = indices[k], indices[k + 1], indices[k + 2], indices[k + 3]
-        p, q, r, s = data[k], data[k + 1], data[k + 2], data[k + 3]
-        for j in range(len(out)):
-            out[j] += p * packed[a, j] + q * packed[b, j] + r * packed[c, j] + s * packed[d, j]
-        k += 4
-    while k < end:
-        a, p = indices[k], data[k]
-        for j in range(len(out)):
-            out[j] += p * packed[a, j]
-        k += 1
+    lanes, row = count(strips), np.uintp(point)
+    exponent = multiply_add(1, load(strips, place), h[row])
+    for k in range(indptr[row], indptr[row + np.uintp(1)]):
+        exponent = multiply_add(data[k], load(strips, place + (indices[k] + 1) * lanes), exponent)
+    return exp2(exponent)
 
 
 @compiled
@@ -81,39 +45,51 @@ def add_product(
     points: Any, rows: Any, others: Any, columns: Any, width: int, weights: Any, result: Any
 ) -> None:
     """result += K(points[rows], others[columns]) @ weights"""
-    size = min(_TILE_BYTES // weights.itemsize, len(columns))
-    packed = np.empty((width + 1, size), weights.dtype)
-    exponents = np.empty(size, weights.dtype)
-    for start in range(0, len(columns), size):
-        _pack(others, columns[start : start + size], packed)
-        tile = weights[start : start + size]
-        out = exponents[: len(tile)]
-        for i, row in enumerate(rows):
-            _exponents(points, row, packed, out)
-            total = weights.dtype.type(0)
-            for j in range(len(tile)):
-                total += tile[j] * exp2(out[j])
-            result[i] += total
+    lanes = count(weights)
+    strip, sums = aligned_zeros((width + 1) * lanes, weights), aligned_zeros(lanes, weights)
+    zero = load(sums, 0)
+    for first in range(0, len(columns), _PASSING):
+        last = min(first + _PASSING, len(columns))
+        for start in range(0, len(rows), lanes):
+            members = rows[start : start + lanes]
+            _pack(points, members, strip, len(strip), 1)
+            store(sums, 0, zero)
+            for group in range(first, last, _SUMMED):
+                total = zero
+                for j in range(group, min(group + _SUMMED, last)):
+                    total = multiply_add(weights[j], _values(others, columns[j], strip, 0), total)
+                store(sums, 0, multiply_add(1, total, load(sums, 0)))
+            for i in range(len(members)):
+                result[start + i] += sums[i]
+            _pack(points, members, strip, len(strip), 0)
 
 
 @compiled
 def fill_block(points: Any, rows: Any, others: Any, columns: Any, width: int, block: Any) -> None:
     """block = K(points[rows], others[columns])"""
-    size = min(_TILE_BYTES // block.itemsize, len(columns))
-    packed = np.empty((width + 1, size), block.dtype)
-    for start in range(0, len(columns), size):
-        _pack(others, columns[start : start + size], packed)
-        for i, row in enumerate(rows):
-            out = block[i, start : start + size]
-            _exponents(points, row, packed, out)
-            for j in range(len(out)):
-                out[j] = exp2(out[j])
+    lanes = count(block)
+    size = (width + 1) * lanes
+    strips, run = aligned_zeros(_STRIPS * size, block), aligned_zeros(_STRIPS * lanes, block)
+    for start in range(0, len(columns), len(run)):
+        members = columns[start : start + len(run)]
+        _pack(others, members, strips, size, 1)
+        for i in range(len(rows)):
+            for s in range((len(members) + lanes - 1) // lanes):
+                store(run, s * lanes, _values(points, rows[i], strips, s * size))
+            for j in range(len(members)):
+                block[i, np.uintp(start + j)] = run[j]
+        _pack(others, members, strips, size, 0)
 
 
 @compiled
 def exponentiate(dots: Any, row_terms: Any, column_terms: Any) -> None:
     """Turn a tile of dot products into kernel values, in place."""
+    lanes, m = count(dots), len(column_terms)
+    run = aligned_zeros(m + lanes, dots)
     for i in range(len(row_terms)):
-        out, own = dots[i], row_terms[i]
-        for j in range(len(out)):
-            out[j] = exp2(out[j] + own + column_terms[j])
+        for j in range(m):
+            run[j] = dots[i, j] + (row_terms[i] + column_terms[j])
+        for start in range(0, m, lanes):
+            store(run, start, exp2(load(run, start)))
+        for j in range(m):
+            dots[i, j] = run[j]

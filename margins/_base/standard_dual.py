@@ -119,6 +119,8 @@ class StandardDual:
 
     def kernel_scores(self, coefficients: Floats, rows: Indices, *, rough: bool = False) -> Floats:
         """K[rows, :] @ coefficients. A row that several variables share is computed once."""
+        if self._one_to_one:
+            return self.gram.times(coefficients, rows, rough=rough)
         wanted = np.zeros(self.gram.n, dtype=bool)
         wanted[rows] = True
         distinct = np.flatnonzero(wanted)
