@@ -14,16 +14,18 @@ from margins._solvers.face import descend
 STEPS_PER_VARIABLE = 100
 """Caps SMO in one attempt; the active-set finish then gets its turn."""
 
+REDUCTION = 0.1
+"""Solving a block further is wasted, if the other variables are going to move it."""
+
 _STEPS_PER_MEMBER = 20  # caps SMO in one block
-_REDUCTION = 0.1  # solving a block further is wasted, as the other variables will move it
 _STEP_WORK = 40  # an SMO step, for each member, against one of the n³ of a factorisation
 _BLOCKED = 1e30  # the penalty that hides a variable which cannot move in some direction
 _FLAT = 1e-12  # stands in for a curvature that is not positive, against the largest diagonal entry
 
 
 @compiled
-def solve_block(Q: Any, problem: Any, block: Any, beta: Any, pull: Any) -> int:
-    """Move the block's β until its violation has fallen tenfold, and return the steps taken.
+def solve_block(Q: Any, problem: Any, block: Any, beta: Any, pull: Any, reduction: float) -> int:
+    """Move the block's β until its violation has fallen by `reduction`. Returns the steps taken.
 
     Q is the block of the kernel matrix, in float32 or float64. The variables are sorted by group.
     """
@@ -39,7 +41,7 @@ def solve_block(Q: Any, problem: Any, block: Any, beta: Any, pull: Any) -> int:
         fall = max(fall, -pull[i] if beta[i] > lo[i] else 0.0)
         for g in range(group[i] + 1, groups + 2):
             ends[g] = k + 1
-    tolerance = _REDUCTION * ((rise + fall) / groups if groups else max(rise, fall))
+    tolerance = reduction * ((rise + fall) / groups if groups else max(rise, fall))
     steps, patience, free = 0, 0, np.zeros(m, np.intp)
     while steps < _STEPS_PER_MEMBER * m:
         count = 0

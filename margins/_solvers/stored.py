@@ -14,7 +14,7 @@ from margins._base.standard_dual import Candidate, StandardDual
 from margins._solvers import survey
 from margins._solvers.method import Attempt
 from margins._solvers.run import Run
-from margins._solvers.smo import STEPS_PER_VARIABLE, solve_block
+from margins._solvers.smo import REDUCTION, STEPS_PER_VARIABLE, solve_block
 from margins._solvers.survey import choose_block, fill_pulls, relative, shortfall
 
 _MOST_FREE = 384
@@ -76,7 +76,7 @@ def _rounds(
             source = K[members[k]]
             for j in range(m):
                 Q[k, j] = source[np.uintp(members[j])]
-        taken = solve_block(Q, problem, block, beta, pull)
+        taken = solve_block(Q, problem, block, beta, pull, REDUCTION)
         for k, i in enumerate(block):
             change[k] += beta[i]
         moved = add_columns(K, members, change, by_row)

@@ -70,6 +70,15 @@ def shortfall(problem: Any, beta: Any, pull: Any) -> tuple[float, float]:
 
 
 @compiled
+def fill_safety(problem: Any, beta: Any, pull: Any, safety: Any) -> None:
+    """How hard each variable is pressed against its bound; minus its violation where it is not."""
+    _, _, lo, hi, _, _, _, _ = problem
+    for i in range(len(beta)):
+        rising = pull[i] if beta[i] < hi[i] else -_NONE
+        safety[i] = -max(rising, -pull[i] if beta[i] > lo[i] else -_NONE)
+
+
+@compiled
 def relative(excess: float, objective: float) -> float:
     """The relative gap, from P − D and D."""
     return excess / max(abs(objective), abs(objective + excess), 1e-300)

@@ -2,7 +2,8 @@
 
 Each round takes a block of the worst violators and free variables, solves it by SMO, and updates
 the scores with one kernel product over the columns that changed. Variables that are safely at a
-bound are set aside, and their scores are brought up to date only when the rest has converged.
+bound are set aside, and their scores are brought up to date only when the rest has converged. Once
+all the others fit in one block, that block is solved to the end.
 """
 
 import math
@@ -62,16 +63,16 @@ class _State:
 
     def near_margin(self) -> Indices:
         """The variables that could still move if the scores changed by more than they should."""
-        pull = pulls(self.dual, self.beta, self.scores)
-        safety = _safety(self.dual, self.beta, pull)
+        pull, safety = pulls(self.dual, self.beta, self.scores), np.empty(self.dual.size)
+        survey.fill_safety(survey.terms(self.dual), self.beta, pull, safety)
         count = 2 * int((safety <= 0).sum()) + self.block_size // 2
         return np.sort(np.argsort(safety)[:count])
 
     def converge(self, variables: Indices, target: float, rough: bool) -> bool:
         """Bring these variables to the target gap. False if the work or the time ran out first."""
-        dual = self.dual
+        dual, size = self.dual, self.block_size
         part = dual if len(variables) == dual.size else dual.subset(variables)
-        problem, pull = survey.terms(part), np.empty(part.size)
+        problem, (pull, safety) = survey.terms(part), np.empty((2, part.size))
         while True:
             beta = self.beta[variables]
             survey.fill_pulls(problem, beta, self.scores[variables], pull)
@@ -82,11 +83,19 @@ class _State:
             if self.steps > smo.STEPS_PER_VARIABLE * dual.size or self.run.expired():
                 return False
             self.run.show(self.gap, int(np.count_nonzero(self.beta)))
-            shrinks = dual.gram.n > _FEW_ROWS and 0.75 * len(variables) > self.block_size
-            if shrinks and (unsafe := _safety(part, beta, pull) < violation / 2).mean() < 0.75:
-                if not self._converge_without(variables, unsafe, target, rough):
-                    return False
-            elif not self._round(part, problem, variables, pull, rough):
+            survey.fill_safety(problem, beta, pull, safety)
+            unsafe = safety < violation / 2
+            count = int(np.count_nonzero(unsafe))
+            if dual.gram.n > _FEW_ROWS and max(count, size) < 0.75 * part.size:
+                moved = self._converge_without(variables, unsafe, target, rough)
+            elif count <= size:  # nothing outside is likely to disturb this block, so finish it
+                chosen = np.flatnonzero(unsafe)[np.argsort(part.group[unsafe], kind="stable")]
+                reduction = min(smo.REDUCTION, target / self.gap / 3)
+                moved = self._round(problem, variables, pull, chosen, reduction, rough)
+            else:
+                chosen = self._worst(part, problem, beta, pull)
+                moved = self._round(problem, variables, pull, chosen, smo.REDUCTION, rough)
+            if not moved:
                 return False
 
     def _converge_without(self, variables: Indices, kept: Mask, target: float, rough: bool) -> bool:
@@ -99,32 +108,32 @@ class _State:
         self.steps += 1
         return reached and bool(change.any())
 
+    def _worst(self, part: StandardDual, problem: Any, beta: Floats, pull: Floats) -> Indices:
+        """A block of the worst violators, and up to half of free variables."""
+        size, chosen = self.block_size, np.empty(part.size, np.intp)
+        free = min(int(np.count_nonzero((beta > part.lo) & (beta < part.hi))), size // 2)
+        count = survey.choose_block(problem, beta, pull, free, size - free, self.steps, chosen)
+        return chosen[:count]
+
     def _round(
-        self, part: StandardDual, problem: Any, variables: Indices, pull: Floats, rough: bool
+        self,
+        problem: Any,
+        variables: Indices,
+        pull: Floats,
+        chosen: Indices,
+        reduction: float,
+        rough: bool,
     ) -> bool:
-        dual, beta, size = self.dual, self.beta[variables], self.block_size
-        if part.size <= size:
-            chosen = np.argsort(part.group, kind="stable")
-        else:
-            free = min(int(np.count_nonzero((beta > part.lo) & (beta < part.hi))), size // 2)
-            chosen = np.empty(part.size, np.intp)
-            count = survey.choose_block(problem, beta, pull, free, size - free, self.steps, chosen)
-            chosen = chosen[:count]
+        dual, beta = self.dual, self.beta[variables]
         block = variables[chosen]
         rows, old = dual.rows[block], beta[chosen]
         Q = dual.gram.block(rows, rows, rough=rough)
-        steps = smo.solve_block(Q, problem, chosen, beta, pull)
+        steps = smo.solve_block(Q, problem, chosen, beta, pull, reduction)
         self.steps += steps + len(block) // 10  # a round costs something however few its steps
         self.beta[block] = new = beta[chosen]
         change: Floats = np.bincount(rows, new - old, dual.gram.n).astype(np.float64, copy=False)
         before = self.scores[block]
-        self.scores[variables] += dual.kernel_scores(change, part.rows, rough=rough)
+        self.scores[variables] += dual.kernel_scores(change, dual.rows[variables], rough=rough)
         slope = dual.p[block] + (before + self.scores[block] + dual.d[block] * (old + new)) / 2
         self.objective -= float((new - old) @ slope)
         return bool((new != old).any())
-
-
-def _safety(dual: StandardDual, beta: Floats, pull: Floats) -> Floats:
-    """How hard each variable is pressed against its bound; minus its violation where it is not."""
-    rising = np.where(beta < dual.hi, pull, -np.inf)
-    return np.asarray(-np.maximum(rising, np.where(beta > dual.lo, -pull, -np.inf)))

@@ -48,6 +48,13 @@ def test_the_working_set_in_several_blocks(name):
     solved_by("working set", family(X, y, np.sin(X[:, 0]) + X[:, 1], kernel=RBF)[name]())
 
 
+def test_a_block_that_holds_every_row_near_the_margin_is_solved_to_the_end():
+    """A digit for each round, from a gap near 1, would take seven rounds or more."""
+    problem = mg.SoftMargin(*blobs(1500, 4, gap=3), C=8, kernel=mg.RBF(gamma=0.1))
+    estimates = [gap for _, gap in solved_by("working set", problem)._training.history]
+    assert sum(gap > 1e-6 for gap in estimates) <= 4
+
+
 @NAMES
 @pytest.mark.parametrize("convert", [np.array, sparse.csr_array])
 def test_newtons_method_on_a_band_of_many_rows(name, convert):
