@@ -1,6 +1,7 @@
 """From a table's text to numbers, with no silent guess where a number could be read two ways."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ _MOSTLY = 0.8  # a column with this share of numbers is meant to hold nothing el
 
 def key(name: str) -> str:
     """What two spellings of one column's name have in common."""
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 
 def is_number(cell: str) -> bool:
@@ -62,8 +63,10 @@ class _Column:
 
     def values(self, name: str, comma_by_default: bool) -> Any:
         if not self.numeric:
-            self._question(name)
-            return self.cells.where(self.cells.isin(self.distinct))
+            # "é" may be one character or two. The file's first spelling stands for both.
+            first = self.distinct.groupby(self.distinct.str.normalize("NFC")).transform("first")
+            self._question(name, first.drop_duplicates())
+            return self.cells.map(dict(zip(self.distinct, first, strict=True))).astype(object)
         if self.needs("point") and self.needs("comma"):
             line = self.plain.index[~self.fits["point"]][0]
             raise self.fault(name, line, "has a decimal comma, where others have a point")
@@ -72,7 +75,7 @@ class _Column:
         numbers = dict(zip(self.distinct, map(float, plain), strict=True))
         return self.cells.map(numbers).astype(np.float64)
 
-    def _question(self, name: str) -> None:
+    def _question(self, name: str, texts: Any) -> None:
         """Object to text that was probably meant as numbers, or as one category."""
         dressed = self.distinct.str.fullmatch(_DRESSED)
         mostly = max(self.numbers.mean(), dressed.mean()) >= _MOSTLY and len(self.distinct) > 8
@@ -85,11 +88,11 @@ class _Column:
                 f"in {name}, column {self.cells.name!r} counts as categories, because line {line} "
                 f"has {shown(self.cells[line])}. If it is a quantity, write each as in 1234.5."
             )
-        if len(alike := self.distinct[self.distinct.str.casefold().duplicated(keep=False)]):
+        if len(alike := texts[texts.str.casefold().str.rstrip(".").duplicated(keep=False)]):
             values = listed(sorted(map(repr, alike), key=lambda text: str(text).casefold()))
             warn(
                 f"in {name}, column {self.cells.name!r} has values that differ only in letter "
-                f"case, and so count as different: {values}."
+                f"case or a full stop, and so count as different: {values}."
             )
 
     def fault(self, name: str, line: int, reason: str) -> InputError:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,7 +46,7 @@ def _parsed(value: Any) -> float | str:
 def _category(value: Any) -> str:
     parsed = _parsed(value)
     if not isinstance(parsed, float):
-        return str(parsed)
+        return unicodedata.normalize("NFC", str(parsed))  # "é" may be one character or two
     return MISSING if math.isnan(parsed) else str(int(parsed) if parsed.is_integer() else parsed)
 
 

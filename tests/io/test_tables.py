@@ -99,3 +99,20 @@ def test_a_header_of_numbers_is_a_guess_that_is_announced_and_can_be_overruled(h
 def test_what_may_not_be_meant_is_announced(text, finding, tmp_path):
     with pytest.warns(mg.MarginsWarning, match=finding):
         read(tmp_path, text)
+
+
+def test_both_ways_to_write_an_accent_are_one_value_in_the_files_first_spelling(tmp_path):
+    table = read(tmp_path, "x,kind\n1,cafe\u0301\n2,tea\n3,caf\xe9\n4,\n", labels="kind")
+    assert table["kind"].fillna("missing").tolist() == [
+        "cafe\u0301",
+        "tea",
+        "cafe\u0301",
+        "missing",
+    ]
+
+
+@pytest.mark.parametrize("other", ["Red", "red."])
+def test_values_that_look_alike_are_kept_apart_with_a_warning(other, tmp_path):
+    with pytest.warns(mg.MarginsWarning, match=f"'colour' has values that differ only.*'{other}'"):
+        table = read(tmp_path, CLEAN.replace("red", other, 1))
+    assert table["colour"].tolist() == [other, "blue", "red", "green"]

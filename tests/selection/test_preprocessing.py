@@ -64,6 +64,11 @@ def test_an_unseen_category_sets_no_feature_and_is_reported():
     assert rows.tolist() == [[0, 0], [0, 1], [0, 0]]
 
 
+def test_a_category_matches_however_its_accent_is_encoded():
+    preprocessing = fit_preprocessing([["cafe\u0301"], ["tea"]])
+    assert preprocessing([["caf\xe9"], ["cafe\u0301"]]).tolist() == [[1, 0], [1, 0]]
+
+
 @pytest.mark.parametrize("one", [1, 1.0, "1", " 1.0", True, "TRUE", np.True_, np.float32(1), b"1"])
 def test_a_category_matches_whatever_type_it_was_read_as(one):
     preprocessing = fit_preprocessing([["0"], ["1"], ["other"]])
