@@ -26,7 +26,7 @@ def test_the_figures_of_a_classifier():
     assert_array_equal(figures.confusion, metrics.confusion_matrix(y, predicted))
     assert_allclose(
         [figures.precision, figures.recall, figures.f1],
-        metrics.precision_recall_fscore_support(y, predicted)[:3],
+        metrics.precision_recall_fscore_support(y, predicted, average=None)[:3],
     )
     assert figures.error == pytest.approx(1 - metrics.accuracy_score(y, predicted))
     assert "bee" in str(figures)

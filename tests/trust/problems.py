@@ -28,15 +28,16 @@ class Drawn:
     way: str
     reasonable: bool
     """Whether the features are within a factor of 100 of 1, and C is from 1e-3 to 1e3."""
+    memory: int | None = None
 
     def solve(self, problem=None):
         problem = problem or self.problem
         if self.way in ("primal", "dual"):
             return getattr(problem, self.way)().solve()
-        return problem.solve(route=self.way)
+        return problem.solve(route=self.way, memory=self.memory)
 
 
-def draw(seed, *, name=None, tame=False):
+def draw(seed, *, name=None, tame=False, n=None):
     """`tame` keeps the flaws of structure, and leaves out extreme scales and C."""
     random = np.random.default_rng(seed)
 
@@ -45,7 +46,7 @@ def draw(seed, *, name=None, tame=False):
 
     name = name or random.choice(list(LEARNERS))
     learner, arguments = LEARNERS[name][0], dict(LEARNERS[name][1])
-    n = int(random.integers(210, 320) if chance(0.06) else random.integers(4, 60))
+    n = n or int(random.integers(210, 320) if chance(0.06) else random.integers(4, 60))
     d = int(random.integers(n, 2 * n) if n < 60 and chance(0.15) else random.integers(1, 7))
     y = np.where(random.permutation(n) < max(1, int(n * random.uniform(0.1, 0.5))), 1, -1)
     X = (

@@ -6,6 +6,7 @@ MARGINS_HARD_PROBLEMS=10000 runs the long version.
 import os
 import warnings
 from collections import Counter
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -85,6 +86,16 @@ def test_nearly_every_reasonably_scaled_problem_is_solved():
     print(f"reasonable: {dict(counts[True])}, extreme: {dict(counts[False])}")
     solved, failed = counts[True]["optimal"], counts[True]["inaccurate"] + counts[True]["undecided"]
     assert solved >= 0.99 * (solved + failed) > 0.3 * COUNT
+
+
+def test_awkward_problems_are_solved_in_several_blocks_too():
+    """The least memory leaves room for a block of 181 rows."""
+    names, counts = [name for name in LEARNERS if not name.startswith("l1")], Counter()
+    for seed in range(COUNT // 10):
+        drawn = draw(seed, name=names[seed % len(names)], n=260)
+        counts[drawn.reasonable, outcome(replace(drawn, way="working_set", memory=2**20))] += 1
+    solved, failed = counts[True, "optimal"], counts[True, "inaccurate"] + counts[True, "undecided"]
+    assert solved >= 0.99 * (solved + failed) > 0.03 * COUNT
 
 
 def test_a_step_that_overflows_is_refused_quietly():
