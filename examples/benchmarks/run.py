@@ -14,7 +14,7 @@ import scaling
 import workloads
 from measuring import apart, measure
 
-GROUPS = ("rbf", "tall", "sparse", "search", "small", "cvxpy", "held out", "scaling")
+GROUPS = ("rbf", "tall", "sparse", "multiclass", "search", "small", "cvxpy", "held out", "scaling")
 
 
 def main() -> None:

@@ -53,6 +53,8 @@ def full(folder: Path) -> list[Workload]:
             for name in ("a9a", "w8a", "rt-polarity", "imdb")
         ),
         Workload("sparse", "Zipf 300,000 × 1,000,000", partial(zipf, 300_000, 10**6), LINEAR, unit),
+        on("multiclass", "letter", "scaled", MULTICLASS, C=8, gamma=1),
+        on("multiclass", "pendigits", "scaled", MULTICLASS, C=8, gamma=0.25),
         on("search", "svmguide1", "scaled", SEARCH),
         on("small", "heart_scale", "raw", ESTIMATOR, C=1, gamma=1 / 13),
         Workload("cvxpy", "dual, 2,000 rows", partial(waves, 2000), DUAL, {"C": 1, "gamma": 0.125}),
@@ -65,7 +67,7 @@ def full(folder: Path) -> list[Workload]:
             unit,
         ),
         on("held out", "casp", "standardised", REGRESSION, C=10, gamma=0.5, epsilon=1),
-        on("held out", "letter", "scaled", MULTICLASS, C=8, gamma=1),
+        on("held out", "vehicle", "scaled", MULTICLASS, C=8, gamma=1),
         on("held out", "letter", "scaled", RBF, halved=True, C=8, gamma=1),
         on("held out", "casp", "standardised", LINEAR, halved=True, C=1),
         on("held out", "leu", "raw", LINEAR, C=1),
