@@ -12,7 +12,7 @@ import margins as mg
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
-DATA = Path(os.environ.get("MARGINS_DATA", ROOT.parent / "shared" / "data"))
+DATA = Path(os.environ.get("MARGINS_DATA", ROOT.parent / "shared" / "data")).resolve()
 EXAMPLES = json.loads((FIXTURES / "worked_examples.json").read_text())
 CASES = json.loads((FIXTURES / "cases.json").read_text())
 
