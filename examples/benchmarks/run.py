@@ -14,7 +14,7 @@ import scaling
 import workloads
 from measuring import apart, measure
 
-GROUPS = ("rbf", "tall", "sparse", "multiclass", "search", "small", "cvxpy", "held out", "scaling")
+GROUPS = (*dict.fromkeys(w.group for w in workloads.full(Path())), "scaling")
 
 
 def main() -> None:
