@@ -4,6 +4,7 @@ pyproject.toml bounds CVXPY's version for this file's sake. Importing it loads C
 modules reach it through `lazy.trees`.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +13,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.quad_form import decomp_quad
+from cvxpy.reductions.dcp2cone.cone_matrix_stuffing import ConeDims
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.solvers import defines
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
@@ -261,6 +263,12 @@ class Compilation:
         )
         solution = self._chain.invert(raw, self._inverse)
         return solution.primal_vars, solution.dual_vars
+
+
+def flat_dims(zero: int, nonnegative: int) -> Any:
+    """CVXPY's description of the cones, for so many equalities and inequalities."""
+    sizes = {cp.Zero: zero, cp.NonNeg: nonnegative}
+    return ConeDims(defaultdict(list, {k: [SimpleNamespace(size=n)] for k, n in sizes.items()}))
 
 
 def solver_interface(solver: str) -> Any:
