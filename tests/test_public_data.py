@@ -71,8 +71,12 @@ def test_tuning_svmguide2_nears_the_guides_accuracy():
     assert mg.tune(*mg.read_libsvm(data_path("guide/svmguide2"))).score >= 0.835
 
 
-def test_a_band_that_strays_hands_over_to_the_whole_form():
+@pytest.mark.parametrize("seed", range(4))
+def test_a_band_with_heavy_tails_takes_few_steps_in_any_order(seed):
+    """Newton's method needs about 20 steps on all the rows, and the sample about 10."""
     X, y = mg.read_libsvm(data_path("regression/casp"))[:2]
-    X = X.toarray()
+    order = np.random.default_rng(seed).permutation(len(y))
+    X, y = X.toarray()[order], y[order]
     solution = mg.SoftMargin((X - X.mean(axis=0)) / X.std(axis=0), y > np.median(y)).solve()
-    assert (solution.steps[0].note, solution.status) == ("stalled", "optimal")
+    assert solution.status == "optimal"
+    assert sum(step.iterations for step in solution.steps) < 70

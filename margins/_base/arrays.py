@@ -1,9 +1,7 @@
 """Array types, and the operations that must treat dense and sparse rows alike."""
 
-import math
 import sys
 import zlib
-from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,9 +18,9 @@ Matrix: TypeAlias = Any
 ROUNDOFF = 2.0**-53
 """The relative error of one float64 operation."""
 
-_HIDDEN = 1e300
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, which mixes a key's bits
-_COMPARED = 2**17  # entries of rows that are copied at once, to compare them
+HIDDEN = 1e300
+"""A penalty that no value outweighs."""
+
 _OFFSET_SAMPLE = 256  # rows that `offset` reads; any shift is valid, so a rough one will do
 _OFFSET_SPREADS = 4.0  # nearer the origin than this, centring gains too little to pay for a copy
 
@@ -55,10 +53,29 @@ def _unpacked(data: bytes, dtype: Any, shape: tuple[int, ...]) -> Labels:
     return np.frombuffer(zlib.decompress(data), dtype).reshape(shape)
 
 
+def hidden(values: Floats, mask: Mask, penalty: float) -> Floats:
+    """The values, with a penalty added outside the mask. That is faster than a selection."""
+    result = (~mask).astype(np.float64)
+    result *= penalty
+    result += values
+    return result
+
+
 def largest(values: Floats, mask: Mask) -> float:
-    """The largest of the values under the mask, or −∞. A penalty is faster than a selection."""
-    top = float((values - _HIDDEN * ~mask).max())
-    return top if top > -_HIDDEN / 2 else -np.inf
+    """The largest of the values under the mask, or −∞."""
+    top = float(hidden(values, mask, -HIDDEN).max())
+    return top if top > -HIDDEN / 2 else -np.inf
+
+
+def clipped(values: Floats, lo: Floats, hi: Floats) -> Floats:
+    """`np.clip`, which takes twice as long between arrays."""
+    result = np.maximum(values, lo)
+    return np.minimum(result, hi, out=result)
+
+
+def magnitude(values: Floats) -> float:
+    """The largest |value|, or 0, without an array of them."""
+    return abs(float(np.maximum(values.max(initial=0.0), -values.min(initial=0.0))))
 
 
 def dense(X: Matrix) -> Floats:
@@ -69,7 +86,17 @@ def dense(X: Matrix) -> Floats:
 
 def stored(X: Matrix) -> int:
     """How many numbers X holds."""
-    return int(X.nnz if sparse.issparse(X) else X.size)
+    return int(X.size)  # of a sparse array too
+
+
+def with_entries(M: Any, values: Floats) -> Any:
+    """A compressed matrix with other values in the same places. It shares M's indices."""
+    return type(M)((values, M.indices, M.indptr), M.shape)
+
+
+def absolute(M: Any) -> Any:
+    """|M|, for a compressed matrix with no entry twice."""
+    return with_entries(M, np.abs(M.data))
 
 
 def stack(blocks: list[Matrix]) -> Matrix:
@@ -93,8 +120,7 @@ def squared_norms(X: Matrix) -> Floats:
 def column_sizes(X: Matrix) -> Floats:
     """The Euclidean norm of each column."""
     if sparse.issparse(X):
-        squares = sparse.csr_array((np.square(X.data), X.indices, X.indptr), X.shape)
-        return np.asarray(np.sqrt(np.ones(X.shape[0]) @ squares))
+        return np.asarray(np.sqrt(np.ones(X.shape[0]) @ with_entries(X, np.square(X.data))))
     return np.asarray(np.sqrt(np.einsum("ij,ij->j", X, X)))
 
 
@@ -129,46 +155,9 @@ def shifted(X: Matrix, shift: Floats) -> Matrix:
     return frozen(X - shift)
 
 
-def first_equal_row(
-    X: Matrix, rows: Indices | None = None, alike: Sequence[Any] = (), least: float = 0.0
-) -> Indices:
-    """For each of X[rows], the place of an identical one that stands for all its copies.
-
-    Copies must also agree in each array of `alike`. None are reported if they are fewer than the
-    share `least`. Rows are matched by a random projection and then compared, so no match is wrong.
-    """
-    rows = np.arange(X.shape[0]) if rows is None else rows
-    keys, first = _projection(X)[rows], np.arange(len(rows))
-    for k, values in enumerate(alike):
-        keys += math.sqrt(k + 0.3) * values
-    # A hash in the high bits and the place in the low ones: a plain sort is the fastest there is.
-    bits, places = np.uint64(len(rows).bit_length()), first.view(np.uint64)
-    hashes = (keys + 0.0).view(np.uint64)
-    packed = np.sort((hashes ^ hashes >> np.uint64(32)) * _SPREAD >> bits << bits | places)
-    hashes = packed >> bits
-    starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
-    if len(starts) > (1 - least) * len(rows):
-        return first
-    order = (packed - (hashes << bits)).view(np.intp)
-    first[order] = np.repeat(order[starts], np.diff(starts, append=len(rows)))
-    copies = np.flatnonzero(first != np.arange(len(rows)))
-    for start in range(0, len(copies), size := _COMPARED * X.shape[0] // (stored(X) + 1) + 1):
-        own = copies[start : start + size]
-        A, B = (_taken(X, rows[side]) for side in (own, first[own]))
-        unequal = [*(v[own] != v[first[own]] for v in alike), (A != B) @ np.ones(X.shape[1], bool)]
-        own = own[np.logical_or.reduce(unequal)]
-        first[own] = own
-    return first
-
-
-def _taken(X: Matrix, rows: Indices) -> Matrix:
-    return X[rows] if sparse.issparse(X) else X.take(rows, axis=0)
-
-
-def _projection(X: Matrix) -> Floats:
-    direction = np.random.default_rng(0).random(X.shape[1]) + 0.5
-    # BLAS may round equal rows differently, by their position; einsum does not.
-    return np.asarray(X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction))
+def taken(X: Matrix, rows: Indices) -> Matrix:
+    """X[rows], which for few columns is several times faster this way."""
+    return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
 
 
 def nudged(b: Any, steps: Any) -> Floats:

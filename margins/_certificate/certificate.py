@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from margins._base.arrays import ROUNDOFF, Floats, largest
+from margins._base.arrays import ROUNDOFF, Floats, clipped, largest, magnitude
 from margins._base.lazy import cached_property
 from margins._certificate.multipliers import estimated_prices, midpoints, multiplier_intervals
 from margins._form.form import Candidate, Form
@@ -66,6 +66,8 @@ class Certificate:
         """Smaller is better."""
         if math.isnan(self._doubt):  # an edited problem whose residuals allow no bound
             return math.inf, self.primal_feasibility + self.stationarity
+        if 0.5 < self._doubt < math.inf:  # near an optimum of 0, every relative gap is about 1
+            return 0.5, self._doubt * max(abs(self.primal), abs(self.dual))
         return self._doubt, -self.dual
 
 
@@ -160,7 +162,7 @@ def assess(form: Form, candidate: Candidate, feasible: Floats, implied: Floats |
         gap=relative_gap(primal, lower),
         resolution=(error / size if size else 0.0) + model.breach,
         primal_feasibility=float(function.violations(model.residuals).max()) if form.hard else 0.0,
-        dual_feasibility=form.scale * float(np.abs(beta - np.clip(beta, form.lo, form.hi)).max()),
+        dual_feasibility=form.scale * magnitude(beta - clipped(beta, form.lo, form.hi)),
         balance=form.scale * float(np.abs(off).max(initial=0.0)),
         stationarity=stationarity,
         complementary_slackness=form.scale
@@ -244,8 +246,9 @@ class _Function:
         errors = stretch * self.errors + ROUNDOFF * levels
         r = -form.p - self.priced(stretch) - form.per_variable(multipliers)
         if form.diagonal is None:
-            loss = float(high @ np.maximum(r, 0.0) + low @ np.minimum(r, 0.0))
-            slopes = np.maximum(np.abs(high) * (r > -errors), np.abs(low) * (r < errors))
+            u = clipped(np.copysign(np.inf, r), low, high)
+            loss, slopes, tied = float(u @ r), np.abs(u), np.flatnonzero(np.abs(r) < errors)
+            slopes[tied] = np.maximum(np.abs(low[tied]), np.abs(high[tied]))
         else:
             curved, rate = form.d > 0, 1 / np.maximum(form.d, 1e-100)
             u = np.where(curved, np.clip(r * rate, form.lo, form.hi), np.where(r > 0, high, low))

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import ROUNDOFF, Floats
+from margins._base.arrays import ROUNDOFF, Floats, absolute
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certificate, relative_gap
 from margins._certificate.cones import Cones
@@ -58,7 +58,7 @@ class Conic:
     @cached_property
     def magnitudes(self) -> Any:
         """|A|"""
-        return abs(self.A)
+        return absolute(self.A)
 
     @cached_property
     def _column_sizes(self) -> Floats:
@@ -151,7 +151,9 @@ def violations(conic: Conic, point: Point, tol: float) -> tuple[Floats, bool]:
     """How far each row lies outside its cone, and whether that is negligible for all of them."""
     s = conic.b - conic.A @ point.x
     outside = np.abs(conic.cones.enter(s, dual=False) - s)
-    return outside, bool((outside <= min(tol, _LARGEST_RESIDUAL) * conic.units(point).rows).all())
+    scaled = outside / min(tol, _LARGEST_RESIDUAL)
+    plainly = (scaled <= conic.magnitudes @ np.abs(point.x) + np.abs(conic.b)).all()
+    return outside, bool(plainly or (scaled <= conic.units(point).rows).all())
 
 
 def conflict(conic: Conic, z: Floats) -> Floats | None:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats
+from margins._base.arrays import Floats, magnitude
 from margins._form.equalities import least_squares
 from margins._form.form import Form
 from margins._form.groups import Groups, running_sums
@@ -20,10 +20,10 @@ def multiplier_intervals(form: Form, beta: Floats, scores: Floats) -> Floats:
     groups = form.groups
     if not groups.count:
         return np.empty((0, 2))
-    targets, up, down = form.targets(beta, scores), form.hi - beta, beta - form.lo
-    negligible = _NEGLIGIBLE * np.minimum(np.abs(beta).max(), form.cap)
-    rises, falls = up > negligible, down > negligible
-    low, high = groups.max(targets, rises), -groups.max(-targets, falls)
+    targets, negligible = form.targets(beta, scores), np.minimum(magnitude(beta), form.cap)
+    negligible *= _NEGLIGIBLE
+    rises, falls = form.hi - beta > negligible, beta - form.lo > negligible
+    low, high = groups.max(targets, rises), groups.min(targets, falls)
     if (crossed := low > high).any():
         # Only these variables change sides between the extremes. Near the optimum they are few.
         rises &= targets >= groups.spread(np.where(crossed, high, np.inf), np.inf)
@@ -32,12 +32,13 @@ def multiplier_intervals(form: Form, beta: Floats, scores: Floats) -> Floats:
         own = Groups(form.group[inside], groups.count)
         most = 2 * groups.sum(np.abs(beta))[own.group] + 1  # outweighs all that the rest can shift
         t, d = targets[inside], form.d[inside]
-        up, down = (np.where(d > 0, r[inside], np.minimum(r[inside], most)) for r in (up, down))
+        rooms = form.hi[inside] - beta[inside], beta[inside] - form.lo[inside]
+        up, down = (np.where(d > 0, room, np.minimum(room, most)) for room in rooms)
         best = _root(own, t, d, up, down) if d.any() else _quantile(own, t, up, down)
         low, high = np.where(crossed, best, low), np.where(crossed, best, high)
     if form.hard:  # whatever it costs elsewhere, a hard constraint must hold
         least = groups.max(targets, np.isinf(form.hi) & (form.d == 0))
-        greatest = -groups.max(-targets, np.isinf(form.lo) & (form.d == 0))
+        greatest = groups.min(targets, np.isinf(form.lo) & (form.d == 0))
         low, high = (
             np.where(least <= greatest, np.clip(end, least, greatest), end) for end in (low, high)
         )
@@ -73,7 +74,7 @@ def _quantile(groups: Groups, targets: Floats, up: Floats, down: Floats) -> Floa
     slopes = np.empty(len(order))  # of the gap, just above each target
     slopes[order] = running_sums((up + down)[order], groups.group[order])
     rising = slopes >= groups.spread(groups.sum(up))
-    return np.minimum(-groups.max(-targets, rising), groups.max(targets, np.ones_like(rising)))
+    return np.minimum(groups.min(targets, rising), groups.max(targets, np.ones_like(rising)))
 
 
 def _root(groups: Groups, targets: Floats, d: Floats, up: Floats, down: Floats) -> Floats:

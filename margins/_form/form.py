@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import ROUNDOFF, Floats, Indices, Mask, frozen
+from margins._base.arrays import ROUNDOFF, Floats, Indices, Mask, clipped, frozen
 from margins._base.errors import MarginsError
 from margins._base.lazy import cached_property
 from margins._form.equalities import missing, projected
@@ -136,7 +136,7 @@ class Form:
 
         A variable with an endless box and no diagonal is the multiplier of such a constraint.
         """
-        return bool((np.isinf(self.cap) & (self.d == 0)).any())
+        return bool(self.cap.max(initial=0) == np.inf and (self.d[np.isinf(self.cap)] == 0).any())
 
     @cached_property
     def unit_margin(self) -> bool:
@@ -243,8 +243,9 @@ class Form:
             terms = np.abs(beta) * radii
             size = terms.sum() + gram.roundings * np.linalg.norm(terms)
             return np.asarray(ROUNDOFF * size * radii)
-        size = np.minimum(radii * np.linalg.norm(w), gram.column_sizes @ np.abs(w))
-        return np.asarray(ROUNDOFF * (size + np.abs(gram.shift) @ np.abs(w)))
+        w = ROUNDOFF * np.abs(w)
+        errors: Floats = (radii * np.linalg.norm(w)).clip(max=gram.column_sizes @ w)
+        return np.add(errors, np.abs(gram.shift) @ w, out=errors)
 
     def fades(self, beta: Floats, objective: float) -> bool:
         """Whether D(β), in the quadratic program's units, puts the optimum too near 0 to certify.
@@ -270,7 +271,7 @@ class Form:
 
     def feasible(self, beta: Floats) -> Floats:
         """A point near β that meets every constraint, if any does, with few more free variables."""
-        beta = np.clip(beta, self.lo, self.hi)
+        beta = clipped(beta, self.lo, self.hi)
         if self.sums:
             beta = self.groups.with_sums(beta, self.lo, self.hi, self.totals, self._null)
         return beta if self.E is None else projected(*self.equalities, beta, self.lo, self.hi)

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from margins._base.arrays import ROUNDOFF, Floats, Indices, Mask
-
-_HIDDEN = 1e300  # a penalty is faster than a selection
+from margins._base.arrays import HIDDEN, ROUNDOFF, Floats, Indices, Mask, hidden, magnitude
 
 
 class Groups:
@@ -32,8 +30,13 @@ class Groups:
 
     def max(self, values: Floats, mask: Mask) -> Floats:
         """Each group's largest value under the mask, or −∞."""
-        top = self._reduce(np.maximum, values - _HIDDEN * ~mask, -np.inf)
-        return np.where(top > -_HIDDEN / 2, top, -np.inf)
+        top = self._reduce(np.maximum, hidden(values, mask, -HIDDEN), -np.inf)
+        return np.where(top > -HIDDEN / 2, top, -np.inf)
+
+    def min(self, values: Floats, mask: Mask) -> Floats:
+        """Each group's least value under the mask, or ∞."""
+        least = self._reduce(np.minimum, hidden(values, mask, HIDDEN), np.inf)
+        return np.where(least < HIDDEN / 2, least, np.inf)
 
     def spread(self, values: Floats, none: float = 0.0) -> Floats:
         """The value of each variable's group. It may come as one number that serves them all."""
@@ -48,7 +51,8 @@ class Groups:
         """
         for _ in range(3):  # a later round has only the rounding of the one before to mend
             missing = sums - self.sum(beta)
-            missing[np.abs(missing) <= 8 * ROUNDOFF * self.sum(np.abs(beta))] = 0
+            if missing.any():
+                missing[np.abs(missing) <= 8 * ROUNDOFF * self.sum(np.abs(beta))] = 0
             if not missing.any():
                 break
             inner = interior(beta, lo, hi, float(np.abs(missing).max()))
@@ -82,6 +86,4 @@ def running_sums(values: Floats, group: Indices) -> Floats:
 
 def interior(beta: Floats, lo: Floats, hi: Floats, reach: float) -> Floats:
     """How far each variable is from its nearer bound, up to what its peers hold, or `reach`."""
-    return np.minimum(
-        np.minimum(beta - lo, hi - beta), max(float(np.abs(beta).max(initial=0.0)), reach)
-    )
+    return np.minimum(np.minimum(beta - lo, hi - beta), max(magnitude(beta), reach))

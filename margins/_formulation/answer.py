@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats, Indices, Mask, Matrix, frozen, stack
+from margins._base.arrays import Floats, Indices, Mask, Matrix, column_sizes, frozen, stack, taken
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certificate, proves
 from margins._certificate.conic import Point
@@ -74,12 +74,13 @@ class Fit:
 
         What a problem asks of a linear w's own entries adds unit vectors at the end.
         """
-        vectors = self.link.space.points[self.link.slots[self.support]]
+        vectors = taken(self.link.space.points, self.link.slots[self.support])
         coefficients = self.coefficients[self.support]
         if self.w is not None:
             left = self.w - vectors.T @ coefficients
-            noise = max(np.abs(self.w).max(), 1e-6 * (abs(vectors).T @ np.abs(coefficients)).max())
-            if (entries := np.flatnonzero((np.abs(left) > _REMAINDER * noise).any(axis=1))).size:
+            terms = column_sizes(vectors).max() * np.linalg.norm(coefficients)
+            noise = _REMAINDER * max(np.abs(self.w).max(), 1e-6 * terms)
+            if (entries := np.flatnonzero((np.abs(left) > noise).any(axis=1))).size:
                 units = sparse.eye_array(len(left), format="csr")[entries]
                 vectors = stack([vectors, units if sparse.issparse(vectors) else units.toarray()])
                 coefficients = np.vstack([coefficients, left[entries]])

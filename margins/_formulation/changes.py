@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats, Indices, Mask
+from margins._base.arrays import Floats, Indices, Mask, absolute, magnitude, with_entries
+from margins._base.threads import parallel_map, spans
 from margins._formulation.shares import Shares
 
 NOISE = 1e-13
 """Of the terms in a sum: what is left where they should cancel."""
 MOST_MEMBERS = 6
 """Of an equality that a rule tries to remove."""
+
+_AT_ONCE = 2**14  # equalities, whose arrays then stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +58,11 @@ class Members(NamedTuple):
         there, j, a = (self.variables >= 0) & among, self.variables, self.weights
         ends = a * dual.lo[j], a * dual.hi[j]
         parts = residuals[j] / a, dual.d[j] / a**2, np.minimum(*ends), np.maximum(*ends)
-        return Shares(*(np.where(there, part, 0.0) for part in parts))
+        return Shares(*(parts if there.all() else (np.where(there, part, 0.0) for part in parts)))
 
-    def only(self, chosen: Any) -> "Members":
+    def only(self, chosen: Mask | slice) -> "Members":
+        if not isinstance(chosen, slice) and chosen.all():
+            return self
         return Members(self.equalities[chosen], self.variables[:, chosen], self.weights[:, chosen])
 
 
@@ -92,17 +97,36 @@ class Step:
     def recover(self, coordinates: Floats, x: Floats) -> None:
         """Give the primal variables of the removed equalities their best values. They hold 0."""
         if self.removed is not None:
-            dual, rows = self.before, self.removed.equalities
-            shares = self.removed.shares(dual, dual.residuals(coordinates, x))
-            x[dual.column[rows]] = shares.level(dual.r[rows])
+            dual, removed = self.before, self.removed
+            residuals = dual.residuals(coordinates, x)
+
+            def settle(span: slice) -> None:
+                rows, shares = removed.equalities[span], removed.only(span).shares(dual, residuals)
+                x[dual.column[rows]] = shares.level(dual.r[rows])
+
+            parallel_map(settle, spans(len(removed.equalities), _AT_ONCE))
 
 
 def changed(dual: Dual, scale: Floats, start: Floats) -> tuple[Dual, Step]:
     """The same dual in z′, where z = scale·z′ + start."""
-    source = np.arange(len(scale))
-    return linear(
-        dual, Step(dual, mapping(source, source, scale, dual), start, source, scale, start)
-    )
+    source, B, atoms = np.arange(len(scale)), dual.B, dual.atoms
+    step = Step(dual, mapping(None, source, scale, dual), start, source, scale, start)
+    B = with_entries(B, B.data * scale[B.indices])
+    atoms = with_entries(atoms, atoms.data * np.repeat(scale, np.diff(atoms.indptr)))
+    ends = [(end - start) / scale + 0.0 for end in (dual.lo, dual.hi)]
+    lo, hi, p = np.minimum(*ends), np.maximum(*ends), (dual.p + dual.d * start) * scale + 0.0
+    rest = _moved(dual, start, start)
+    return Dual(lo, hi, p, dual.d * scale**2, atoms, B=B, origin=dual.origin, **rest), step
+
+
+def _moved(dual: Dual, t: Floats, zero: Floats, stay: Any = slice(None)) -> dict[str, Any]:
+    """What a step changes by its shift t alone. `zero` has the old variables at z′ = 0."""
+    c, r = dual.c, dual.r
+    if t.any():
+        c = without_noise(c + t @ dual.atoms, np.abs(c))
+        r = without_noise(r - dual.B @ t, np.abs(r) + absolute(dual.B) @ np.abs(t))
+    constant = dual.constant - float(zero @ dual.p + (zero * dual.d) @ zero / 2)
+    return {"c": c, "r": r[stay], "constant": constant, "column": dual.column[stay]}
 
 
 def without_noise(values: Floats, sizes: Floats) -> Floats:
@@ -113,34 +137,27 @@ def without_noise(values: Floats, sizes: Floats) -> Floats:
 def product(left: Any, right: Any) -> Any:
     """A product of sparse matrices, without the entries that should have cancelled."""
     values = sparse.csr_array(left @ right)
-    if values.nnz < (np.diff(right.indptr)[left.indices]).sum():  # some entries are sums
+    most = magnitude(left.data) * magnitude(right.data) * np.diff(left.indptr).max(initial=0)
+    if np.abs(values.data).min(initial=np.inf) <= NOISE * most:
         values = values.multiply(abs(values) > NOISE * (abs(left) @ abs(right))).tocsr()
     return values
 
 
-def mapping(old: Indices, new: Indices, values: Floats, dual: Dual) -> Any:
-    return sparse.csr_array((values, (old, new)), (len(dual.p), new.max(initial=-1) + 1))
+def mapping(old: Indices | None, new: Indices, values: Floats, dual: Dual) -> Any:
+    """A step's M, from its entries. Without `old`, they are one for each old variable in turn."""
+    shape, places = (len(dual.p), new.max(initial=-1) + 1), new.astype(np.int32)
+    if old is None:
+        return sparse.csr_array((values, places, np.arange(len(new) + 1, dtype=np.int32)), shape)
+    return sparse.csr_array((values, (old.astype(np.int32), places)), shape)
 
 
 def substituted(dual: Dual, step: Step, lo: Floats, hi: Floats, p: Floats, d: Floats) -> Dual:
     """The dual after the step, given the box and the costs of the new variables."""
     stay = np.ones(len(dual.r), bool)
     stay[[] if step.removed is None else step.removed.equalities] = False
-    B, r, t, zero = dual.B[stay], dual.r[stay], step.t, step.lift(np.zeros(len(p)))
-    c = without_noise(dual.c + t @ dual.atoms, np.abs(dual.c)) if t.any() else dual.c
-    return Dual(
-        lo + 0.0,
-        hi + 0.0,
-        p,
-        d,
-        product(sparse.csr_array(step.M.T), dual.atoms),
-        c,
-        product(B, step.M),
-        without_noise(r - B @ t, np.abs(r) + abs(B) @ np.abs(t)),
-        dual.constant - float(zero @ (dual.p + dual.d * zero / 2)),
-        dual.origin[step.source],
-        dual.column[stay],
-    )
+    atoms, B = product(sparse.csr_array(step.M.T), dual.atoms), product(dual.B[stay], step.M)
+    moved = _moved(dual, step.t, step.lift(np.zeros(len(p))), stay)
+    return Dual(lo + 0.0, hi + 0.0, p, d, atoms, B=B, origin=dual.origin[step.source], **moved)
 
 
 def linear(dual: Dual, step: Step) -> tuple[Dual, Step]:
@@ -151,8 +168,9 @@ def linear(dual: Dual, step: Step) -> tuple[Dual, Step]:
     np.maximum.at(lo, M.indices, np.minimum(*ends))
     np.minimum.at(hi, M.indices, np.maximum(*ends))
     slopes = dual.p + dual.d * t
-    p = without_noise(slopes @ M, np.abs(slopes) @ abs(M))
-    return substituted(dual, step, lo, np.maximum(lo, hi), p, dual.d @ M.power(2)), step
+    p = without_noise(slopes @ M, np.abs(slopes) @ absolute(M))
+    d = dual.d @ M.power(2) if dual.d.any() else np.zeros(len(p))
+    return substituted(dual, step, lo, np.maximum(lo, hi), p, d), step
 
 
 def members_of(dual: Dual, chosen: Mask) -> Members:
@@ -167,6 +185,10 @@ def members_of(dual: Dual, chosen: Mask) -> Members:
 
 def apart(members: Members, size: int) -> Mask:
     """Equalities that share no variable. Random priorities keep the rounds few."""
+    used = np.zeros(size + 1, bool)
+    used[members.variables] = True
+    if np.count_nonzero(used[:-1]) == np.count_nonzero(members.variables >= 0):
+        return np.ones(len(members.equalities), bool)
     priority = np.random.default_rng(0).permutation(len(members.equalities))
     j, best = members.variables, np.full(size + 1, len(priority))
     for row in j:

@@ -12,7 +12,7 @@ in any other variable gives an equality. `elimination` does the rest.
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats, Indices, Mask
+from margins._base.arrays import Floats, Indices, Mask, absolute
 from margins._certificate.conic import Point
 from margins._formulation import changes, elimination
 from margins._formulation.canonical import Canonical, Link
@@ -47,26 +47,29 @@ class Derivation:
     def _recipe(self, intercepts: Mask) -> Dual:
         canonical, conic = self.canonical, self.canonical.conic
         m, squared = len(conic.b), np.flatnonzero(self._squares > 0)
-        units = sparse.eye_array(len(conic.q), format="csr")[squared]
-        A = -sparse.vstack([sparse.csr_array(conic.A), units], format="csr")
+        A = -conic.A.T
+        if squared.size:
+            units = sparse.eye_array(len(conic.q), format="csc")[:, squared]
+            A = sparse.hstack([A, -units.tocsr()], format="csr")
+        columns = np.flatnonzero(~canonical.linked)
+        B, r, n = A[columns], conic.q[columns], A.shape[1]
         # An intercept drops out of a difference of means, but for rounding.
-        sizes, columns = abs(A) @ canonical.linked, np.flatnonzero(~canonical.linked)
-        B, r = sparse.csr_array(A.T)[columns], conic.q[columns]
-        noisy = np.repeat(intercepts[columns], np.diff(B.indptr))
-        B.data = changes.without_noise(B.data, sizes[B.indices] * noisy)
+        noisy = np.flatnonzero(np.repeat(intercepts[columns], np.diff(B.indptr)))
+        sizes = canonical.linked @ absolute(A)
+        B.data[noisy] = changes.without_noise(B.data[noisy], sizes[B.indices[noisy]])
         B.eliminate_zeros()
         r = changes.without_noise(r, intercepts[columns] * (np.abs(conic.q) @ canonical.linked))
         matters = (np.diff(B.indptr) > 0) | (r != 0)
-        lo = np.full(A.shape[0], -np.inf)
+        lo = np.full(n, -np.inf)
         lo[conic.cones.zero : conic.cones.flat] = 0.0
         return Dual(
             lo=lo,
             hi=np.full(len(lo), np.inf),
             p=np.append(conic.b, np.zeros(len(squared))),
             d=np.append(np.zeros(m), 1 / self._squares[squared]),
-            atoms=changes.product(A, canonical.spread),
+            atoms=changes.product(canonical.spread.T.tocsr(), A).T.tocsr(),
             c=-conic.q @ canonical.spread + 0.0,
-            B=B[matters],
+            B=B if matters.all() else B[matters],
             r=r[matters],
             constant=conic.offset,
             origin=np.append(np.arange(m), m + squared),
@@ -109,6 +112,7 @@ def roles(dual: Dual, link: Link, z: Floats, coordinates: Floats, x: Floats) -> 
     inside = (dual.lo + _AT_BOUND * np.abs(z) < z) & (z < dual.hi - _AT_BOUND * np.abs(z))
     limit = np.where(outward > 0, dual.hi, dual.lo)
     paid = (np.sign(limit) * outward > 0) & (np.isfinite(limit) | (dual.d > 0))
-    each = narrow * np.array([inside & (z != 0), ~inside & (z != 0), paid * np.abs(outward)])
-    free, capped, slack = (link.split(v)[0].sum(axis=1) for v in each @ abs(dual.atoms))
+    each = inside & (z != 0), ~inside & (z != 0), paid * np.abs(outward)
+    sizes = absolute(dual.atoms)
+    free, capped, slack = (link.split((narrow * v) @ sizes)[0].sum(axis=1) for v in each)
     return (capped > 0) & (free == 0), slack

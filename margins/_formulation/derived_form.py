@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import ROUNDOFF, Floats, Indices, Mask, stack
+from margins._base.arrays import ROUNDOFF, Floats, Indices, Mask, absolute, stack
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified, certify, relative_gap
 from margins._certificate.conic import Point, violations
@@ -50,8 +50,9 @@ class DerivedForm:
         sums = dual.B[self._grouped]
         self._flip = np.where(sums @ dual.atoms.sum(axis=1) < 0, -1.0, 1.0)
         entries = sparse.coo_array(sparse.diags_array(self._flip) @ sums)
-        own = np.zeros(entries.nnz, bool)
-        own[np.unique(entries.col, return_index=True)[1]] = True
+        first = np.empty(len(dual.p), np.intp)
+        first[entries.col[::-1]] = np.arange(entries.nnz)[::-1]
+        own = first[entries.col] == np.arange(entries.nnz)
         single, units = np.flatnonzero(np.diff(dual.atoms.indptr) == 1), np.ones(len(dual.p))
         units[single] = dual.atoms.data[dual.atoms.indptr[single]]
         units[entries.col[own]] = entries.data[own]
@@ -66,7 +67,8 @@ class DerivedForm:
 
     def _extended(self, values: Floats, fixed: float, ratios: Any = 0.0) -> Floats:
         copies = values[self._shared] * ratios if np.ndim(ratios) else np.zeros(len(self._shared))
-        return np.concatenate([values, copies, [fixed] * self._fixed])
+        rest = np.append(copies, [fixed] * self._fixed)
+        return np.append(values, rest) if len(rest) else values
 
     def _form(self, group: Indices) -> Form:
         dual, kappa, n, k = self.dual, self._kappa, len(self.dual.p), len(self._shared)
@@ -167,7 +169,7 @@ class DerivedForm:
 
     def _fits(self, z: Floats, inner: Certified) -> list[Fit]:
         dual, form, fits, taken = self.dual, self.form, [], 0
-        sizes = np.abs(dual.c) + np.abs(z) @ abs(dual.atoms)
+        sizes = np.abs(dual.c) + np.abs(z) @ absolute(dual.atoms)
         pulls = inner.stretch * changes.without_noise(dual.c + z @ dual.atoms, sizes)
         for link, penalty in zip(self.canonical.links, self.canonical.penalties, strict=True):
             coefficients, direct = (part / penalty for part in link.split(pulls))
@@ -223,7 +225,9 @@ def _disjoint(dual: Dual) -> Mask:
 
     A variable with no atom may lie in two of them, as it can be copied.
     """
-    entries, sizes = sparse.coo_array(dual.B), np.diff(dual.B.indptr)
+    if len(sizes := np.diff(dual.B.indptr)) <= 1:
+        return np.asarray(sizes > 0)
+    entries = sparse.coo_array(dual.B)
     copied = (np.diff(dual.atoms.indptr) == 0) & (
         np.bincount(entries.col, minlength=len(dual.p)) == 2
     )

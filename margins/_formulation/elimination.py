@@ -46,13 +46,15 @@ def simplified(dual: Dual, kept: Mask, pinned: Mask, named: Mask) -> tuple[Dual,
     for _ in range(_MOST_ROUNDS):
         count = len(steps)
         for rule in (_pairs, absorbed, kinked, _exchanged):
-            free = ~kept[dual.column] & (abs(dual.B) @ pinned[dual.origin] == 0)
-            free &= np.diff(dual.B.indptr) <= MOST_MEMBERS
+            free = ~kept[dual.column] & (np.diff(dual.B.indptr) <= MOST_MEMBERS)
+            if pinned.any():
+                free &= abs(dual.B) @ pinned[dual.origin] == 0
             if free.any() and (taken := rule(dual, free, named[dual.origin])):
                 before, (dual, step) = dual, taken
                 if dual.c is not before.c:
                     pulling = (step.t != 0) & (np.diff(before.atoms.indptr) > 0)
-                    shifted[dual.origin[step.M[pulling].indices]] = True
+                    entries = np.repeat(pulling, np.diff(step.M.indptr))
+                    shifted[dual.origin[step.M.indices[entries]]] = True
                 steps.append(step)
         if len(steps) == count:
             break
@@ -64,22 +66,21 @@ def _pairs(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
     if not (free := free & (np.diff(dual.B.indptr) == 2)).any():
         return None
     members = members_of(dual, free)
-    _, _, lo, hi = members.shares(dual, dual.p)
+    ends = [members.weights * end[members.variables] for end in (dual.lo, dual.hi)]
+    least, most = np.minimum(*ends).sum(axis=0), np.maximum(*ends).sum(axis=0)
     total, room = dual.r[members.equalities], NOISE * np.abs(dual.r[members.equalities])
-    members = members.only((lo.sum(axis=0) <= total + room) & (hi.sum(axis=0) >= total - room))
+    members = members.only((least <= total + room) & (most >= total - room))
     members = members.only(apart(members, len(dual.p)))
-    if not (count := len(members.equalities)):
+    if not len(members.equalities):
         return None
-    worth, each = (busyness(dual) + named / 2)[members.variables], np.arange(count)
-    side = (worth[1] > worth[0]).astype(np.intp)
-    stays, goes = members.variables[side, each], members.variables[1 - side, each]
-    leader, slope, t = np.arange(len(dual.p)), np.ones(len(dual.p)), np.zeros(len(dual.p))
-    leader[goes] = stays
-    slope[goes] = -members.weights[side, each] / members.weights[1 - side, each]
-    t[goes] = dual.r[members.equalities] / members.weights[1 - side, each]
-    old = np.arange(len(leader))
-    source = np.flatnonzero(leader == old)
-    M = mapping(old, (np.cumsum(leader == old) - 1)[leader], slope, dual)
+    worth = (busyness(dual) + named / 2)[members.variables]
+    stays, goes = np.where(worth[1] > worth[0], members.variables[::-1], members.variables)
+    own, other = np.where(worth[1] > worth[0], members.weights[::-1], members.weights)
+    slope, t, left = np.ones(len(dual.p)), np.zeros(len(dual.p)), np.ones(len(dual.p), bool)
+    slope[goes], t[goes], left[goes] = -own / other, dual.r[members.equalities] / other, False
+    source, new = np.flatnonzero(left), np.cumsum(left) - 1
+    new[goes] = new[stays]
+    M = mapping(None, new, slope, dual)
     return linear(dual, Step(dual, M, t, source, slope[source], t[source], members))
 
 

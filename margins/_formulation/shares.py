@@ -40,7 +40,8 @@ class Shares(NamedTuple):
         if self.d.any():
             ends = [np.where(np.isfinite(end), end, 0.0) for end in (self.lo, self.hi)]
             knots = np.vstack([self.target - self.d * end for end in ends])
-        knots = np.sort(knots, axis=0)
+        pair = len(knots) == 2  # the usual case, for which a sort takes ten times as long
+        knots = np.array([knots.min(axis=0), knots.max(axis=0)]) if pair else np.sort(knots, axis=0)
         reach = np.abs(knots).max(axis=0) + 1
         knots = np.vstack([knots[0] - reach, knots, knots[-1] + reach])
         with np.errstate(invalid="ignore"):  # ∞ − ∞, between two hard bounds that conflict

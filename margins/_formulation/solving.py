@@ -145,7 +145,7 @@ def _large(derived: DerivedForm, route: str, start: Candidate, run: Run) -> Answ
             )
         return judged
 
-    best = routes.solve_large(derived.form, route, start, run, judge)
+    best = choosing.solve_on(route, derived.form, start, run, judge)
     assert isinstance(best, Judged)
     return best.answer
 

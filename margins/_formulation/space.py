@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from margins._base import inputs
-from margins._base.arrays import Floats, Indices, Labels, Matrix, first_equal_row, shifted, stack
+from margins._base.arrays import Floats, Indices, Labels, Matrix, shifted, stack
 from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._formulation.features import MOST_KERNEL_ROWS, Factor
 from margins._formulation.lazy import trees
 from margins._formulation.notation import named, subscript
+from margins._kernels.copies import first_equal_row
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Kernel, Linear, Precomputed
 from margins._model.model import checked_rows

@@ -111,6 +111,11 @@ class Combined(Gram):
         self.block_cost = 2 + sum((A.nnz / self.n) ** 2 for A in self._narrow)
         self._points, self._uses = (narrow @ self.A).T.tocsr(), abs(self.A).T.tocsr()
 
+    def simplest(self, rows: Indices) -> tuple[Gram, Indices]:
+        """The simplest Gram matrix that has these rows, and where they are in it."""
+        A, parts = self.A[rows], zip(self.grams, self._starts, strict=False)
+        return combine([Part(gram, A[:, start : start + gram.n]) for gram, start in parts])
+
     def _product(self, coefficients: Floats, wanted: Floats, rough: bool = False) -> Floats:
         """The atoms' products with Σ coefficientsᵢφ(xᵢ). Only the wanted ones are right."""
         used, values = self._uses @ wanted > 0, np.zeros(len(coefficients))

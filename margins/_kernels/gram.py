@@ -8,13 +8,14 @@ from margins._base.arrays import (
     Matrix,
     column_sizes,
     dense,
-    first_equal_row,
     frozen,
+    magnitude,
     offset,
     shifted,
 )
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
+from margins._kernels.copies import first_equal_row
 from margins._kernels.dots import DotRows
 from margins._kernels.fused import of_dots
 from margins._kernels.kept import current_shelf
@@ -53,11 +54,15 @@ class Gram:
             self.matrix = frozen(self.block(everything, everything))
             self.__dict__.pop("_storages", None)
 
+    def simplest(self, rows: Indices) -> tuple["Gram", Indices]:
+        """The simplest Gram matrix that has these rows, and where they are in it."""
+        return self, rows
+
     @cached_property
     def diagonal(self) -> Floats:
         """k(xᵢ, xᵢ)"""
         values = self.kernel._diagonal(self.X) if self.matrix is None else self.matrix.diagonal()
-        if not np.abs(values).max() <= _LARGEST_KERNEL_VALUE:
+        if not magnitude(values) <= _LARGEST_KERNEL_VALUE:
             raise InputError(
                 f"the values of {self.kernel!r} overflow on this data. Scale the features, or "
                 "lower gamma or the degree."
@@ -67,6 +72,8 @@ class Gram:
     @cached_property
     def radii(self) -> Floats:
         """‖φ(xᵢ)‖, which bounds the values in row i: |Kᵢⱼ| ≤ radiusᵢ·radiusⱼ."""
+        if self.linear:
+            return np.sqrt(self.diagonal)
         # A matrix that is PSD only once centred may have its large values off the diagonal.
         first = 0 if self.kernel._psd else self.block(np.arange(self.n), np.arange(1))[:, 0]
         return np.sqrt(np.maximum(np.abs(self.diagonal), np.abs(first)))

@@ -61,6 +61,11 @@ def helper(function: F) -> F:
     return cast(F, numba.extending.register_jitable(**_OPTIONS)(function))
 
 
+def inlined(function: F) -> F:
+    """A helper that takes arrays and runs for each row. A call would count references to them."""
+    return cast(F, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
 def float64_helper(function: F) -> F:
     """A helper that is not even compiled, and does nothing, unless its first array is float64."""
 

@@ -9,19 +9,20 @@ from margins._native.jit import compiled, helper
 from margins._native.records import Terms
 from margins._native.rows import row_add, row_dot, row_outer, row_prefetch
 
+_BATCH = 1024  # rows among which those that count are picked out at once
 _AHEAD = 3  # rows that are being fetched while one is used
 
 
-def dots(X: Any, rows: Indices, w: Floats) -> Floats:
+def dots(X: Any, rows: Indices, w: Floats, out: Floats | None = None) -> Floats:
     """X[rows] @ w"""
-    _fill_dots(X, _writable(rows), w, result := np.empty(len(rows)))
+    _fill_dots(X, _writable(rows), w, result := np.empty(len(rows)) if out is None else out)
     return result
 
 
 def add_rows(X: Any, rows: Indices, amounts: Floats, totals: Floats, cells: Any = None) -> None:
     """totals += amounts @ X[rows]; or with `cells`, each row's share goes to totals[its cell]."""
     cells = np.empty(0, np.intp) if cells is None else _writable(cells)
-    _add_rows(X, _writable(rows), amounts, cells, np.atleast_2d(totals))
+    _add_rows(X, _writable(rows), amounts, cells, totals[None] if totals.ndim == 1 else totals)
 
 
 def _writable(array: Indices) -> Indices:
@@ -37,8 +38,13 @@ def _fill_dots(X: Any, rows: Any, w: Any, result: Any) -> None:
 
 @compiled
 def _add_rows(X: Any, rows: Any, amounts: Any, cells: Any, totals: Any) -> None:
-    for i in range(len(rows)):
-        if amounts[i] != 0:
+    used = np.zeros(_BATCH + 1, np.uintp)
+    for start in range(0, len(rows), _BATCH):
+        count = 0
+        for i in range(start, min(start + _BATCH, len(rows))):  # a branch would be mispredicted
+            used[np.uintp(count)] = i
+            count += amounts[np.uintp(i)] != 0
+        for i in used[:count]:
             row_add(X, np.uintp(rows[i]), amounts[i], totals[cells[i] if len(cells) else 0])
 
 
@@ -220,31 +226,6 @@ def _level(pull: Any, down: Any, up: Any, length: float, step: Any) -> float:
                 step[j], fixed = min(max(wanted, down[j]), up[j]), fixed + 1
         if fixed == count or not fixed:
             return level
-
-
-class Places(NamedTuple):
-    """Where a model puts each variable."""
-
-    residuals: Floats
-    side: Indices
-    """0 at the lower bound, 1 between the bounds, 2 at the upper bound."""
-    amount: Floats
-    """That bound, or 1/d between them."""
-    distance: Floats
-    """How far the residual is from changing the side; −1 for a variable that no centroid holds."""
-
-
-@compiled
-def locate(terms: Terms, scores: Any, levels: Any, out: Places) -> None:
-    """Fill in the places, from w·a for each variable and λ for each slot."""
-    for i in range(len(scores)):
-        lo, hi, d = terms.lo[i], terms.hi[i], terms.d[i]
-        r = -terms.p[i] - scores[i] - levels[np.uintp(terms.slot[i])]
-        low, high = (d * lo, d * hi) if d > 0 else (0.0, 0.0)
-        apart = (lo > 0) | (hi < 0) | ((d == 0) & (hi - lo == np.inf))
-        out.residuals[i], out.side[i] = r, np.intp(r > low) + np.intp(r > high)
-        out.amount[i] = hi if r > high else 1 / d if r > low else lo
-        out.distance[i] = -1 if apart else min(abs(r - low), abs(r - high)) if lo < hi else np.inf
 
 
 class Lasso(NamedTuple):

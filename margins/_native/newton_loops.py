@@ -4,7 +4,7 @@ q is the change in the scores along a direction of w, and t the length. μ is th
 λ, which is always such that u has the group's sum.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def balance(step: Step, t: float) -> tuple[float, float]:
     for g in range(len(step.shifts)):
         start, end = np.uintp(step.starts[g]), np.uintp(step.starts[g + 1])
         low, high, shift = -np.inf, np.inf, 0.0
-        for _ in range(100):  # Newton's method on the sum, kept inside a bracket
+        for tries in range(100):  # Newton's method on the sum, kept inside a bracket
             step.shifts[g] = shift
             total = size = rates = mixed = bend = gain = 0.0
             for i in range(start, end):
@@ -58,6 +58,9 @@ def balance(step: Step, t: float) -> tuple[float, float]:
             trial = shift + (excess / rates if rates else _leap(step, g, t, excess))
             if trial == shift:
                 break
+            if tries > 2 and tries % 2:  # among steep pieces, Newton's method passes few at a time
+                outward = 4 * shift if abs(trial) < abs(4 * shift) else trial
+                trial = outward if high - low == np.inf else (low + high) / 2
             shift = trial if low < trial < high else (low + high) / 2
         slope, curvature = slope + gain, curvature + max(bend, 0.0)
     return slope, curvature
@@ -106,3 +109,12 @@ def advance(step: Step, t: float) -> int:
         for i in range(start, end if count == 1 and g < len(sums) else start):
             weights[i] = 0  # the sum pins it
     return crossed
+
+
+@compiled
+def measure(step: Step, beta: Any, p: Any, d: Any, sigma: Any) -> tuple[float, float]:
+    """The cost pᵀu + ½Σdu², and the squared length Σ(u − β)²/σ of the step so far."""
+    cost = distance = 0.0
+    for i, u in enumerate(step.u):
+        cost, distance = cost + u * (p[i] + d[i] * u / 2), distance + (u - beta[i]) ** 2 / sigma[i]
+    return cost, distance

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.extending import overload
-from scipy import sparse
 
 from margins._base.arrays import Matrix, frozen
 from margins._native.lanes import prefetch
@@ -21,10 +20,10 @@ _PREFETCHED = 128  # entries of a row; on a longer one the processor catches on 
 
 def arrays(X: Matrix) -> Any:
     """X as the loops take it, without a copy. Read-only throughout, so one compilation serves."""
+    if isinstance(X, np.ndarray):
+        return frozen(X.view()) if X.flags.writeable else X
     if hasattr(X, "points"):
         return arrays(X.A), arrays(X.points), *map(np.uintp, X.points.shape)
-    if not sparse.issparse(X):
-        return frozen(X.view())
     unsigned = f"u{X.indices.itemsize}"  # spares the loops a test for negative indices
     return tuple(map(frozen, (X.indptr.view(unsigned), X.indices.view(unsigned), X.data.view())))
 
@@ -51,6 +50,12 @@ def row_add(X: Any, row: Any, amount: Any, w: Any) -> None:
     """w += amount·x"""
     features, values = _entries(X, row)
     w[features] += amount * values
+
+
+def rows_equal(X: Any, row: Any, other: Any) -> Any:
+    """Whether two rows are stored alike."""
+    pairs = zip(_entries(X, row), _entries(X, other), strict=True)
+    return all(np.array_equal(*pair) for pair in pairs)
 
 
 @overload(row_dot, jit_options=_INLINE)
@@ -117,10 +122,8 @@ def row_outer(X: Any, row: Any, amount: Any, H: Any) -> Any:
     return for_dense if isinstance(X, types.Array) else for_sparse
 
 
-@_by_format
-def rows_equal(X: Any, row: Any, other: Any) -> Any:
-    """Whether two rows are stored alike."""
-
+@overload(rows_equal, jit_options=_INLINE)
+def _rows_equal(X: Any, row: Any, other: Any) -> Any:
     def for_dense(X: Any, row: Any, other: Any) -> Any:
         equal = True
         for j in range(X.shape[1]):

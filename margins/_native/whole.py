@@ -37,6 +37,8 @@ class Aim(NamedTuple):
     """The error of a kernel value."""
     deficit: float
     """By how much an eigenvalue of K may lie below 0."""
+    scored: bool = False
+    """Whether the start comes with its scores. They steer the first round, and prove nothing."""
 
 
 class Answers(NamedTuple):
@@ -93,18 +95,23 @@ def _solve(
     beta, scores = answers.beta[first : first + n], answers.scores[first : first + n]
     radii, pull, free = answers.radii[first : first + n], np.zeros(n), np.zeros(n + 1, np.intp)
     work = credit = 0.0
-    highest, least, idle = -np.inf, np.inf, 0
+    highest, least, idle, fresh = -np.inf, np.inf, 0, not aim.scored
     while True:
         _settle(terms, sums, beta)
-        renewal = n * (fill_scores(K, beta, scores) + 50.0)
+        support = fill_scores(K, beta, scores) if fresh else _support(beta)
+        renewal = n * (support + 50.0)
         _bound(terms, sums, beta, scores, radii, aim, answers.intervals[form], bounds, pull)
         size = max(abs(bounds.primal), abs(bounds.dual), 1e-300)
         gap, work = (bounds.primal - bounds.dual) / size, work + renewal
+        steered, fresh = not fresh, True
+        if steered and gap <= aim.gap:
+            continue
         idle += (gap > least / 2) & (bounds.dual - highest < 1e-5 * gap * size)
         highest, least = max(highest, bounds.dual), min(least, gap)
         polishing = aim.polish and gap <= aim.gap
         target = max(_POLISHED_GAP if polishing else aim.gap, bounds.error / size / 8)
-        if gap <= target or work > aim.work or idle >= _IDLE_ROUNDS - 2 * polishing:
+        ended = gap <= target or work > aim.work or idle >= _IDLE_ROUNDS - 2 * polishing
+        if ended and not steered:
             return float(work)
         count = 0
         for g in range(max(terms.groups, 1)):
@@ -119,7 +126,7 @@ def _solve(
             if polishing:
                 continue
         reduction = min(max(target / gap / 3, _REDUCTION), 0.1)
-        allowed = min(cost + 4 * renewal + n * (n + 2000.0), aim.work)
+        allowed = min(cost + 4 * renewal + n * (500.0 if support else n + 2000.0), aim.work)
         steps, spent = improve(K, terms, beta, pull, reduction, allowed, space)
         work, credit = work + spent, credit + spent
         bounds.steps += steps
@@ -228,6 +235,14 @@ def _noise(beta: Any, radii: Any, roundings: float) -> float:
         term = abs(beta[i]) * radii[i]
         total, squares = total + term, squares + term * term
     return float(ROUNDOFF * (total + roundings * np.sqrt(squares)))
+
+
+@helper
+def _support(beta: Any) -> int:
+    count = 0
+    for value in beta:
+        count += value != 0
+    return count
 
 
 @helper

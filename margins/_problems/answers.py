@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.arrays import Floats, Mask, Matrix, frozen
+from margins._base.arrays import Floats, Mask, Matrix, frozen, taken
 from margins._base.errors import InputError, warn
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified
@@ -28,7 +28,7 @@ class Reading:
         self.beta, w = certified.candidate.beta, certified.candidate.w
         self.coefficients = dual.coefficients(self.beta)
         self.alpha = dual.scale * np.abs(self.coefficients)
-        self.support = np.flatnonzero(self.coefficients)
+        self.support = np.flatnonzero(self.coefficients != 0)
         self.dual_coef = certified.stretch * self.coefficients[self.support]
         self.X = X
         self.w = None if w is None else frozen(certified.stretch * w + 0.0)
@@ -45,7 +45,7 @@ class Reading:
 
     @cached_property
     def vectors(self) -> Matrix:
-        return frozen(self.X[self.support])
+        return frozen(taken(self.X, self.support))
 
     @cached_property
     def function(self) -> Hyperplane | Expansion | Lookup:

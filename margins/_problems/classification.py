@@ -50,8 +50,8 @@ class Classification(Classic):
         weights = self._check_weights(given)
         self._set(class_weight=dict(given) if hasattr(given, "items") else given)
         labels = self._data.classes.tolist()
-        for label, total in zip(labels, np.bincount(codes, weights), strict=True):
-            if total == 0:
+        for code, label in enumerate(() if weights.all() else labels):
+            if not weights[codes == code].any():
                 raise InputError(
                     f"every row of class {label!r} has weight zero, which leaves only one class. "
                     "Give each class some positive weight."

@@ -1,19 +1,21 @@
 """From the arguments of `solve` to a route."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from margins._base import inputs
 from margins._base.arrays import stored
 from margins._base.errors import InputError
-from margins._certificate.certificate import Certified
+from margins._certificate.certificate import Certified, Judge, certify
 from margins._form.form import Candidate, Form
 from margins._form.l1 import L1Form
 from margins._solve import routes
 from margins._solve.l1 import solve_l1
 from margins._solve.run import Run
 from margins._solve.settings import Settings
-from margins._solve.whole import whole_or
+from margins._solve.whole import is_plain, whole_or
+from margins._solvers.untying import Untied
 
 ROUTES = ("auto", "osqp", "sparse", "working_set", "highs")
 _OSQP_ROWS = 200  # beyond this the large routes are faster, loading their compiled code included
@@ -67,9 +69,26 @@ def choose_route(
     return str(route)
 
 
-def solve_on(route: str, dual: Form, start: Candidate, run: Run) -> Certified:
-    """Run a route that does not go through CVXPY."""
+def solve_on(
+    route: str, dual: Form, start: Candidate, run: Run, judge: Judge = certify
+) -> Certified:
+    """Run a route that does not go through CVXPY, after any shortcut that the form allows."""
     if isinstance(dual, L1Form):
         return solve_l1(dual, start, run)
-    large = partial(routes.solve_large, dual, route, start, run)
-    return large() if dual.gram.linear else whole_or(large, dual, start, run)
+    large = partial(routes.solve_large, dual, route, run=run, judge=judge)
+
+    def confirmed(found: Candidate) -> Certified:
+        certified = judge(dual, found)
+        run.amend(objective=certified.certificate.dual, gap=certified.certificate.gap)
+        if run.proves(certified) or run.expired():
+            return certified
+        return large(replace(certified.candidate, prices=None))
+
+    def adopted(whole: Certified) -> Certified:
+        return whole if judge is certify and is_plain(dual) else confirmed(whole.candidate)
+
+    if untied := Untied.of(dual, start):
+        inner = solve_on(route, untied.form, untied.start, run)
+        run.amend(note="without the constraints that speak of no function")
+        return confirmed(untied.expand(inner.candidate, inner.multipliers))
+    return whole_or(partial(large, start), dual, start, run, adopted)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,15 +44,27 @@ def is_plain(form: Form) -> bool:
     return form.scale == 1 and len(form.sums) <= 2 and (form.group.min() >= 0 or not form.sums)
 
 
-def whole_or(route: Callable[[], Certified], form: Form, start: Candidate, run: Run) -> Certified:
-    """A small form's answer in one compiled call, or else the route's."""
+def whole_or(
+    route: Callable[[], Certified],
+    form: Form,
+    start: Candidate,
+    run: Run,
+    adopted: Callable[[Certified], Certified],
+) -> Certified:
+    """A small kernel form's answer in one compiled call, once `adopted`, or else the route's.
+
+    That call's certificate leaves out the form's constant and its scale.
+    """
     n, size = form.gram.n, form.size
     small = n <= _MOST_ROWS and size <= MOST_VARIABLES and BYTES * size**2 <= run.memory
-    if not (small and size in (n, 2 * n) and is_plain(form)) or run.expired():
+    if form.gram.linear or not (small and size in (n, 2 * n)) or run.expired():
         return route()
-    if not np.array_equal(form.rows, np.arange(size) % n):
+    bare = replace(form, scale=1.0, constant=0.0) if form.constant or form.scale != 1 else form
+    if not (is_plain(bare) and np.array_equal(form.rows, np.arange(size) % n)):
         return route()
-    return either(lambda: _alone(form, start, run), route, when=True) or route()
+    found: list[Certified] = []
+    whole = either(lambda: _alone(bare, start, run), lambda: found.append(route()), when=True)
+    return adopted(whole) if whole else found[0] if found else route()
 
 
 def _alone(form: Form, start: Candidate, run: Run) -> Certified | None:
@@ -62,7 +75,9 @@ def _alone(form: Form, start: Candidate, run: Run) -> Certified | None:
     gram, rows = form.gram, form.rows[: form.gram.n]
     answers = answers_from(start.beta.copy(), gram.radii[form.rows], np.array([form.sums]))
     _, beta, scores, _, intervals, bounds = answers
-    rest = form.terms, aim_for(gram, run.settings), answers, scratch(form.size), 0
+    aim = aim_for(gram, run.settings)._replace(scored=start.scores is not None)
+    scores[:] = 0.0 if start.scores is None else start.scores
+    rest = form.terms, aim, answers, scratch(form.size), 0
     spans, K = np.array([[[0, gram.n], [0, form.size - gram.n]]]), frozen(np.empty((0, 0)))
     solve_pairs(
         Tiles(K, K, K, spans[:0], True), *rest

@@ -16,8 +16,8 @@ def shifted_cholesky(H: Floats, sizes: Floats | float) -> Callable[[Floats], Flo
     Only the lower triangle of H is read, and its diagonal is overwritten.
     """
     diagonal = H.diagonal().copy()
-    for shift in ROUNDOFF * 30.0 ** np.arange(13):
-        np.fill_diagonal(H, diagonal + shift * sizes)
+    for power in range(13):
+        H.flat[:: len(H) + 1] = diagonal + ROUNDOFF * 30.0**power * sizes
         factor, failed = dpotrf(H, lower=True, clean=False)  # a quarter faster than the upper one
         if not failed:
             return lambda b: np.asarray(dtrsv(factor, dtrsv(factor, b, lower=1), lower=1, trans=1))

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from margins._base.arrays import Floats, first_equal_row
+from margins._base.arrays import Floats
 from margins._form.form import Candidate, Form
 from margins._form.groups import Groups
 from margins._kernels.atoms import Atoms
+from margins._kernels.copies import first_equal_row
 
 _LEAST_VARIABLES = 2000  # below this, looking for copies costs more than it can save
 _LEAST_SAVING = 0.05
+_LEAST_LINEAR_SAVING = 0.15  # a linear fit takes few passes, and merging takes some too
 
 
 class Merged:
@@ -23,12 +25,13 @@ class Merged:
             return
         if gram.matrix is not None or not gram.X.shape[1] or isinstance(gram.X, Atoms):
             return
-        alike = original.p, original.group
-        first = first_equal_row(gram.X, original.rows, alike, _LEAST_SAVING)
-        is_first = first == np.arange(original.size)
-        self.kept = np.flatnonzero(is_first)
-        if len(self.kept) <= (1 - _LEAST_SAVING) * original.size:
-            self.owner = (np.cumsum(is_first) - 1)[first]
+        first = first_equal_row(gram.X, original.terms)
+        self.kept = np.flatnonzero(first == np.arange(original.size))
+        least = _LEAST_LINEAR_SAVING if gram.linear else _LEAST_SAVING
+        if len(self.kept) <= (1 - least) * original.size:
+            places = np.empty_like(first)
+            places[self.kept] = np.arange(len(self.kept))
+            self.owner = places[first]
             lo, hi = self._totals(original.lo), self._totals(original.hi)
             self.form = replace(original.subset(self.kept), lo=lo, hi=hi)
 
@@ -40,7 +43,8 @@ class Merged:
         if self.form is self.original:
             return candidate
         scores = None if candidate.scores is None else candidate.scores[self.kept]
-        beta = np.clip(self._totals(candidate.beta), self.form.lo, self.form.hi)
+        totals = self._totals(candidate.beta) if candidate.beta.any() else np.zeros(self.form.size)
+        beta = np.clip(totals, self.form.lo, self.form.hi)
         return replace(candidate, beta=beta, scores=scores)
 
     def expand(self, candidate: Candidate) -> Candidate:

@@ -207,3 +207,37 @@ def test_a_fault_in_the_derivation_shows_as_a_gap(monkeypatch):
     monkeypatch.setattr("margins._formulation.solving._LAST_RESORT_ENTRIES", 0)
     with pytest.warns(mg.MarginsWarning, match="inaccurate"):
         mg.minimize(hinge(mg.Function(RBF))).solve(route="working_set")
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("apart", [0.0, 5.0], ids=["idle", "binding"])
+def test_an_order_of_thresholds_is_left_out_until_it_binds(kernel, apart):
+    level = X[:, 0].argsort().argsort() * 4 // len(X)
+    low, high = level < 3, level > 0
+
+    def stated(f):
+        theta = cp.Variable(3)
+        loss = cp.sum(cp.pos(1 + f(X)[low] - theta[level[low]]))
+        loss += cp.sum(cp.pos(1 - f(X)[high] + theta[level[high] - 1]))
+        return f.norm_squared / 2 + loss, theta[:-1] + apart <= theta[1:]
+
+    objective, order = stated(mg.Function(drawn.KERNELS[kernel][0], intercept=False))
+    route = "sparse" if kernel == "linear" else "working_set"
+    solution = mg.minimize(objective, order=order).solve(route=route)
+    objective, order = stated(drawn.Plain(kernel, X, intercept=False))
+    _, optimum = drawn.by_clarabel(cp.Problem(cp.Minimize(objective), [order]))
+    assert (solution.status, solution.objective) == ("optimal", pytest.approx(optimum, rel=1e-6))
+    assert_allclose(solution.multipliers["order"], order.dual_value, atol=1e-3)
+    assert solution.steps[-1].note.startswith("without the constraints") == (apart == 0)
+
+
+def test_a_small_kernel_problem_is_solved_whole_and_judged_on_its_own_objective():
+    X, y = blobs(300, 3)
+    f = mg.Function(RBF)
+    solution = mg.minimize(6 * hinge(f, X, y) - 100).solve()
+    theirs = SVC(gamma=0.5, tol=1e-9).fit(X, y)
+    coefficients, vectors = theirs.dual_coef_[0], theirs.support_vectors_
+    optimum = np.abs(coefficients).sum() - coefficients @ RBF(vectors, vectors) @ coefficients / 2
+    assert [step.solver for step in solution.steps] == ["working set"]
+    assert solution.status == "optimal"
+    assert solution.steps[0].objective == pytest.approx(6 * optimum - 100, rel=1e-6)

@@ -148,6 +148,26 @@ def test_a_nu_whose_margin_is_lost_in_rounding_stops_early_and_names_a_useful_on
     assert problem.replace(nu=nu).solve().status == "optimal"
 
 
+def test_a_margin_that_holds_a_whole_class_is_left_to_the_whole_form():
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((100_000, 4)), random.random(100_000) < 0.2  # so that w = 0
+    solution = solved_by("proximal Newton", mg.SoftMargin(X, y))
+    assert solution.steps[0].note == "stalled"
+    assert solution.steps[0].iterations < 20  # the sample's alone
+    assert solution.objective == pytest.approx(2 * y.sum())  # f = −1 everywhere
+
+
+def test_the_band_is_wider_where_the_sample_is_less_sure(monkeypatch):
+    """Far along the margin, a small turn of w moves a row across it."""
+    X, y = blobs(60_000, 3)
+    X[::50, 1:] += 8 * np.array([1, -1]) * np.random.default_rng(0).standard_normal((1200, 1))
+    shares = watched(monkeypatch, sifting.shares, "gather", lambda share, *_, **__: share.members)
+    solution = solved_by("proximal Newton", mg.SoftMargin(X, y))
+    distance = np.abs(1 - y * solution.decision_function(X))[shares[0]]
+    far = shares[0] % 50 == 0
+    assert np.median(distance[far]) > 1.5 * np.median(distance[~far])
+
+
 def test_a_band_that_the_sample_misplaces_is_mended(monkeypatch):
     X, y = blobs(150_000, 4)
     X[:, 3], X[:12, 3] = 0, 50 * y[:12]  # a feature that no sample is likely to see

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import margins as mg
-from margins._certificate.certificate import certify
+from margins._certificate.certificate import Certificate, certify, rank
 from margins._form.form import Candidate
 from margins._form.l1 import L1Form
 from margins._solve import routes
@@ -80,3 +80,11 @@ def test_osqp_prints_nothing_when_it_cannot_start(capfd):
         solution = problem.dual().solve()
     assert "set-up failed" in solution.steps[0].note
     assert capfd.readouterr() == ("", "")
+
+
+def test_near_an_optimum_of_zero_the_narrower_bounds_are_the_better_ones():
+    def between(dual, primal):
+        return Certificate(primal, dual, (primal - dual) / max(primal, -dual), *[0.0] * 6)
+
+    assert rank(between(-1e-18, 1e-18)) < rank(between(-1e-2, 0.0)) < rank(between(-1.0, 0.0))
+    assert rank(between(0.9, 1.0)) < rank(between(-1e-18, 1e-18))

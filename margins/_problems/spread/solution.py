@@ -47,7 +47,8 @@ def _members(
     """One partition's piece of every lazy array. Its rows are numbered from `first`."""
     part, gram = reader(*blocks)
     rows, outline, form = task.posed(part, gram)
-    (beta, marks), residuals = spread_over(answer, form), answer.plane.locate(form).residuals
+    (beta, marks), (w, levels) = spread_over(answer, form), answer.plane
+    residuals = -form.p - form.scores(beta, w) - levels[form.slot]
     beta *= scales[(beta > 0).astype(np.intp)]
     pieces = {}
     for name, values in _by_row(_read(outline, beta, residuals)).items():

@@ -40,7 +40,7 @@ def add_outer(X: Matrix, rows: Indices, weights: Floats, H: Floats) -> None:
         for span in X.spans(len(rows)):
             add_outer(X[rows[span]], np.arange(len(rows[span])), weights[span], H)
         return
-    if sparse.issparse(X) or min(X.shape[1], len(rows)) <= _NARROW:
+    if min(X.shape[1], len(rows)) <= _NARROW or sparse.issparse(X):
         linear_loops.add_outer(arrays(X), rows, weights, H)
         return
     for sign, combine in ((1, np.add), (-1, np.subtract)):
@@ -64,16 +64,17 @@ class System:
     def restart(self, rows: Indices, slot: Indices) -> None:
         """Begin with other variables, which are sorted by slot."""
         self.rows, self.slot = rows, slot
+        self.grouped = slice(slot.searchsorted(self.groups))
         self.held = np.zeros(len(rows))
         self.outer: Any = None
         """Σ heldᵢ·xᵢxᵢᵀ, which the next solve updates by the rows that changed."""
 
     def direction(self, weights: Floats, gradient: Floats, enough: float) -> tuple[Floats, bool]:
         """z, and whether it is exact. A squared residual of `enough` need not be lowered."""
-        free, changed = np.flatnonzero(weights > 0), np.flatnonzero(weights != self.held)
+        free, changed = (weights > 0).nonzero()[0], (weights != self.held).nonzero()[0]
         if not len(free):
             return -gradient, True
-        means = self._means(free, weights)
+        means = self._means(weights)
         direct, product = costs(self.X, min(len(changed), len(free)), len(free))
         steps = min(int((1.5 * direct - self.spent) / product), _MOST_STEPS)
         steps = steps if self.fits else _MOST_STEPS
@@ -86,24 +87,29 @@ class System:
         if self.outer is None or len(changed) >= len(free):
             self.outer, changed = np.identity(len(gradient)), free
             self.held[:] = 0
-        add_outer(self.X, self.rows[changed], weights[changed] - self.held[changed], self.outer)
-        self.held[changed] = weights[changed]
+        add_outer(self.X, self.rows[changed], (weights - self.held)[changed], self.outer)
+        self.held[:] = weights
         H = self.outer.copy()
         add_outer(*means, H)
         return -shifted_cholesky(H, np.maximum(self.outer.diagonal(), 1.0))(gradient), True
 
-    def _means(self, free: Indices, weights: Floats) -> tuple[Matrix, Indices, Floats]:
+    def _means(self, weights: Floats) -> tuple[Matrix, Indices, Floats]:
         """The bᵍ as rows, with the weights −1/cᵍ."""
-        free = free[: np.searchsorted(free, np.searchsorted(self.slot, self.groups))]
-        slot, rows, weights = self.slot[free], self.rows[free], weights[free]
+        slot, rows, weights = (
+            self.slot[self.grouped],
+            self.rows[self.grouped],
+            weights[self.grouped],
+        )
         totals = np.bincount(slot, weights) if self.groups != 1 else weights.sum(keepdims=True)
         if not isinstance(self.X, np.ndarray) and len(totals) > _NARROW:
-            B = sparse.csr_array((weights, (slot, rows)), (len(totals), self.X.shape[0])) @ self.X
+            A = sparse.csr_array((weights, (slot, rows)), (len(totals), self.X.shape[0]))
+            A.eliminate_zeros()
+            B = A @ self.X
             B = B.sorted_indices() if sparse.issparse(B) else B
         else:
             B = np.zeros((len(totals), self.X.shape[1]))
             linear_loops.add_rows(arrays(self.X), rows, weights, B, slot)
-        used = np.flatnonzero(totals)
+        used = totals.nonzero()[0]
         return B, used, -1 / totals[used]
 
     def _iterate(

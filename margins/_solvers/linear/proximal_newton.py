@@ -18,7 +18,7 @@ from margins._native.rows import arrays
 from margins._solvers.linear.newton_system import System
 from margins._solvers.method import Attempt, Budget
 
-_GROWTH = 5.0  # of σ from step to step; more means fewer steps but harder ones
+_GROWTH = 7.0  # of σ from step to step; more means fewer steps but harder ones
 _MOST_STEPS = 40
 _MOST_NEWTON_STEPS = 50  # for one proximal step
 _FIRST_REACH = 10.0  # typical residuals
@@ -114,7 +114,6 @@ class _State:
         add_rows(self.X, form.rows, self.beta, self.implied)
         self.beta[near] = 0
         p, d, rest = form.p[near], form.d[near], dual_value(form, self.beta, self.w[:0])
-        stiffness = 1 / sigma
         rate = sigma if form.diagonal is None else sigma / (1 + sigma * d)
         step = newton_loops.Step(
             lo=form.lo[near],
@@ -135,9 +134,8 @@ class _State:
             crossed = newton_loops.advance(step, length)
             add_rows(self.X, rows, step.q, self.implied)
             gradient = self.w + move - self.implied
-            value = rest - self.implied @ self.implied / 2 - step.u @ p
-            value -= 0.0 if form.diagonal is None else (d * step.u) @ step.u / 2
-            enough = target * abs(float(value)) / 2
+            cost, distance = newton_loops.measure(step, beta, p, d, sigma)
+            enough = target * abs(rest - float(self.implied @ self.implied) / 2 - cost) / 2
             # Within one quadratic piece, Newton's step lands on the minimum.
             converged |= (landed and not crossed) or float(gradient @ gradient) <= enough * (
                 not landed
@@ -148,10 +146,8 @@ class _State:
             slope = float(gradient @ direction)
             if not slope < 0:
                 break
-            np.subtract(step.u, beta, out=step.q)
-            distance = float(np.einsum("i,i,i->", step.q, step.q, stiffness))
             converged = -slope <= (1e-9 if exact else 1e-2) * distance
-            step.q[:] = dots(self.X, rows, direction)
+            dots(self.X, rows, direction, out=step.q)
             length = _line_search(step, slope, float(direction @ direction))
             move += length * direction
             self.iterations += 1

@@ -3,18 +3,18 @@
 Nothing here keeps any state, so a pass that is lost can be run again.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from margins._base.arrays import Floats, Indices, Mask, Matrix, dense, stack
-from margins._form.form import Form
+from margins._base.arrays import Floats, Indices, Matrix, dense, stack, taken
+from margins._form.form import Candidate, Form
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Linear
-from margins._native import linear_loops
-from margins._native.linear_loops import Places
+from margins._native import sifting_loops as loops
+from margins._native import survey
 from margins._native.rows import arrays
 from margins._solvers.linear.newton_system import add_outer
 
@@ -32,9 +32,9 @@ class Piece(NamedTuple):
     @staticmethod
     def of(part: Form, variables: Indices, stands: Floats | float = 1.0) -> "Piece":
         """These variables, each of which `stands` for so many like it."""
-        own = part.subset(variables)
-        box = stands * own.lo, stands * own.hi
-        return Piece(part.gram.X[own.rows], own.p, *box, own.d / stands, own.slot)
+        every: tuple[Any, ...] = part.terms[:6]
+        rows, p, lo, hi, d, slot = (values[variables] for values in every)
+        return Piece(taken(part.gram.X, rows), p, stands * lo, stands * hi, d / stands, slot)
 
 
 def joined(pieces: Sequence[Piece], like: Form) -> Form:
@@ -62,35 +62,20 @@ class Plane(NamedTuple):
     w: Floats
     levels: Floats
 
-    def locate(self, part: Form) -> Places:
-        X, n = arrays(part.gram.X), part.size
-        scores = linear_loops.dots(X, part.rows, self.w) if self.w.any() else np.zeros(n)
-        places = Places(np.empty(n), np.empty(n, np.intp), np.empty(n), np.empty(n))
-        linear_loops.locate(part.terms, scores, self.levels, places)
-        return places
+    @staticmethod
+    def of(form: Form, found: Candidate) -> "Plane":
+        assert found.w is not None
+        levels = np.empty(len(form.sums) + 1)
+        survey.fill_pulls(form.terms, found.beta, found.scores, np.empty(form.size), levels)
+        return Plane(found.w, levels)
 
 
 def draw(part: Form, share: float, seed: int) -> tuple[Piece, Floats]:
-    """A sample, and how many variables each one stands for.
-
-    Every kind of variable gets the same number of draws, so that a rare class is not missed, and
-    they fall in proportion to the widths of the boxes.
-    """
-    apart = Plane(np.zeros(part.gram.X.shape[1]), np.zeros(len(part.sums) + 1)).locate(part)[3] < 0
-    mass = np.where(apart, 0.0, part.cap)
-    np.divide(1, part.d, out=mass, where=(part.d > 0) & (mass > 0))
-    kind = 4 * part.slot + 2 * (part.d > 0) + (part.hi > -part.lo)
-    order = np.argsort(kind.astype(np.min_scalar_type(4 * len(part.sums) + 3)), kind="stable")
-    totals = np.bincount(kind, mass)
-    kinds = np.count_nonzero(totals)
-    each = int(share * part.size / max(int(kinds), 1)) + 1
-    chance = mass * (each / np.where(totals > 0, totals, 1.0))[kind]
-    ends = np.cumsum(chance[order])
-    places = np.arange(each * kinds) + np.random.default_rng(seed).random(each * kinds)
-    drawn = order[np.searchsorted(ends, np.minimum(places, ends[-1:].sum()))]
-    chosen, counts = np.unique(drawn, return_counts=True)
-    stands = np.append(counts / chance[chosen], np.ones(np.count_nonzero(apart)))
-    return Piece.of(part, np.append(chosen, np.flatnonzero(apart)), stands), stands
+    """A sample, and how many variables each one stands for."""
+    uniform = np.random.default_rng(seed).random(int(share * part.size) + 2)
+    loops.draw(part.terms, float(share), uniform, stands := np.empty(part.size))
+    chosen = np.flatnonzero(stands > 0)
+    return Piece.of(part, chosen, stands[chosen]), stands[chosen]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,21 +88,23 @@ class Sieve:
     anchor: Plane
     width: float
     cuts: tuple[Plane, ...] = ()
+    errors: tuple[Plane, ...] = ()
+    """Changes of the anchor, all about as likely. A row that they move more counts as nearer."""
 
     @property
     def cells(self) -> int:
         return 3 * len(self.anchor.levels) << len(self.cuts)
 
-    def holdings(self, part: Form, places: Places, held: Mask) -> Iterator[tuple[Indices, Floats]]:
-        """Each variable's cell, and what it adds to the cell's total."""
-        region = part.slot
-        for cut in self.cuts:
-            region = 2 * region + (cut.locate(part).side > 1)
-        amount = np.where(held, places.amount, 0.0)
-        yield 3 * region + places.side, amount
-        if self.cuts:  # the anchor is in doubt, so a cell may also move to its other bound
-            other = np.where(held & (part.d == 0), np.where(places.side, part.lo, part.hi), 0.0)
-            yield 3 * region + 2 - places.side, other
+    @property
+    def planes(self) -> loops.Planes:
+        w, levels = zip(self.anchor, *self.cuts, *self.errors, strict=True)
+        return loops.Planes(np.array(w), np.array(levels), len(self.cuts))
+
+    def locate(self, part: Form) -> tuple[Floats, Floats]:
+        """The bound at which the anchor puts each variable, or else 0, and its distance."""
+        bounds, distances = np.empty((2, part.size))
+        loops.locate(arrays(part.gram.X), part.terms, self.planes, bounds, distances)
+        return bounds, distances
 
 
 class Summary(NamedTuple):
@@ -127,28 +114,6 @@ class Summary(NamedTuple):
     """For each cell: Σ a·x, then Σ a·p, Σ d·a², Σ a and the number of amounts a that are not 0."""
     moments: Floats
     """The lower triangle of Σ (x, p)(x, p)ᵀ/d over those between their bounds."""
-
-    @staticmethod
-    def of(part: Form, sieve: Sieve, places: Places, held: Mask) -> "Summary":
-        X, width = part.gram.X, part.gram.X.shape[1]
-        table = np.zeros((sieve.cells, width + 4))
-        for cell, amount in sieve.holdings(part, places, held):
-            add_to_cells(part, cell, amount, table)
-        free = np.flatnonzero(held & (places.side == 1))
-        moments = np.zeros((1, 1) if part.diagonal is None else (width + 1, width + 1))
-        if len(free):
-            rows = np.column_stack([dense(X[part.rows[free]]), part.p[free]])
-            add_outer(rows, np.arange(len(free)), places.amount[free], moments)
-        return Summary(table, moments)
-
-
-def add_to_cells(part: Form, cell: Indices, amount: Floats, table: Floats) -> None:
-    """Add these amounts of the variables to a table like a `Summary`'s."""
-    used = np.flatnonzero(amount != 0)
-    cell, amount = cell[used], amount[used]
-    linear_loops.add_rows(arrays(part.gram.X), part.rows[used], amount, table, cell)
-    columns = amount * part.p[used], part.d[used] * amount**2, amount, None
-    table[:, -4:] += np.transpose([np.bincount(cell, c, len(table)) for c in columns])
 
 
 def centroids(table: Floats, slots: int) -> tuple[Indices, Piece]:
@@ -174,11 +139,15 @@ class Share(NamedTuple):
 
 def gather(part: Form, sieve: Sieve, members: Indices) -> Share:
     """The band's new members, and the summary of all the variables outside it."""
-    places = sieve.anchor.locate(part)
-    held = places.distance >= sieve.width
-    new = np.setdiff1d(np.flatnonzero(~held), members, assume_unique=True)
-    held[members] = False
-    return Share(new, Piece.of(part, new), Summary.of(part, sieve, places, held))
+    X, width, marks = part.gram.X, part.gram.X.shape[1], np.zeros(part.size, np.uint8)
+    marks[members], table = loops.MEMBER, np.zeros((sieve.cells, width + 4))
+    loops.gather(arrays(X), part.terms, sieve.planes, sieve.width, marks, table)
+    new, free = (np.flatnonzero(marks == mark) for mark in (loops.JOINS, loops.BETWEEN))
+    moments = np.zeros((1, 1) if part.diagonal is None else (width + 1, width + 1))
+    if len(free):
+        rows = np.column_stack([dense(X[part.rows[free]]), part.p[free]])
+        add_outer(rows, np.arange(len(free)), 1 / part.d[free], moments)
+    return Share(new, Piece.of(part, new), Summary(table, moments))
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,32 +162,11 @@ class Answer:
     values: Floats
     """β for the members."""
 
-    def spread(self, part: Form) -> tuple[Floats, Places]:
-        """β, with the places under the anchor."""
-        before = self.sieve.anchor.locate(part)
-        held = before.distance >= 0
-        beta = np.zeros(part.size)
-        for cell, amount in self.sieve.holdings(part, before, held):
-            beta += self.fractions[cell] * amount
-        if len(free := np.flatnonzero(before.side == 1)):
-            beta[free] = self.plane.locate(part.subset(free)).residuals / part.d[free]
-        beta[self.members] = self.values
-        return np.clip(beta, part.lo, part.hi), before
-
-    def excesses(self, part: Form) -> Floats:
-        """What each variable outside the band adds to P − D. One with a diagonal may add any."""
-        (beta, before), now = self.spread(part), self.plane.locate(part)
-        excess = np.where(before.distance < 0, 0.0, now.amount - beta) * now.residuals
-        if part.diagonal is not None:
-            crossed = np.where((now.side != before.side) & (part.cap > 0), np.inf, 0.0)
-            excess = np.where(part.diagonal > 0, crossed, excess)
-        excess[self.members] = 0
-        return excess
-
-    def check(self, part: Form, negligible: float) -> Share:
-        """The variables that the answer misplaces, and the summary of those alone."""
-        excess = self.excesses(part)
-        new = np.flatnonzero(excess > negligible)
-        own, sieve = part.subset(new), self.sieve
-        summary = Summary.of(own, sieve, sieve.anchor.locate(own), np.ones(len(new), bool))
-        return Share(new, Piece.of(part, new), summary, float(excess.sum()))
+    def spread(self, part: Form, beta: Floats | None = None) -> tuple[Floats, Floats]:
+        """β, in the array given if any, and what each variable outside the band adds to P − D."""
+        X, excess = arrays(part.gram.X), np.empty(part.size)
+        beta = np.empty(part.size) if beta is None else beta
+        planes, plane = self.sieve.planes, Sieve(self.plane, 0.0).planes
+        loops.spread(X, part.terms, planes, self.fractions, plane, beta, excess)
+        beta[self.members], excess[self.members] = self.values, 0
+        return beta, excess

@@ -25,6 +25,7 @@ from margins._kernels.matrices import pivoted_factor
 from margins._native import survey
 from margins._solvers.linear import shares
 from margins._solvers.linear.proximal_newton import proximal_newton
+from margins._solvers.linear.sample import ANCHOR_GAP, Sample
 from margins._solvers.linear.shares import Answer, Piece, Plane, Share, Sieve, Summary
 from margins._solvers.method import Attempt, Budget
 
@@ -32,36 +33,39 @@ T = TypeVar("T")
 Passes = Generator[Sequence[Callable[[Form], Any]], list[Any], T]
 """Yields a job for each part, is sent what they return, and ends with a T."""
 
-BAND = 3
+BAND = 2
 """Variables in the band for each one in the sample; a wider band is right more often."""
-_SAMPLE_GAP = 1e-2  # the sample's own error is larger than this
-_LEAST_SAMPLE = 2000  # on fewer rows, the interpreter takes longer than the passes that are saved
-_PART = 2**15  # variables, whose arrays then stay in the cache
-_NEARER = 100  # how much better than the anchor an earlier answer of the band is taken to be
+_LEAST_SAMPLE = 3000  # on fewer rows, the interpreter takes longer than the passes that are saved
+_PART = 2**17  # variables; a thread does not pay for itself on fewer
+_NEAREST = 0.01  # the least error assumed, of the anchor's; Newton is slow to mend one underrated
 _ROUNDS = 20
 _MOST_CUTS = 8  # each doubles the number of cells
 
 
 def sample_size(variables: int, unknowns: int) -> int:
-    """A sample of m rows misplaces about √(d/m) of all n. This m makes the two numbers equal."""
-    return max(int((variables**2 * unknowns) ** (1 / 3)), _LEAST_SAMPLE)
+    """A sample of m rows misplaces about √(d/m) of all n. This m is a little over that number."""
+    return max(int(1.5 * (variables**2 * unknowns) ** (1 / 3)), _LEAST_SAMPLE)
 
 
 def pays(form: Form) -> bool:
     """Whether the band is small enough, and the work that it saves large enough."""
     size = sample_size(form.size, form.gram.X.shape[1] + len(form.sums))
-    if size == _LEAST_SAMPLE or (form.hard and np.isinf(form.cap).sum() > size):
+    if form.hard and np.isinf(form.cap).sum() > size:
         return False
-    return size <= form.size / (3 * BAND if form.diagonal is None else 12 * BAND)
+    return BAND * size <= form.size / (3 if form.diagonal is None else 12)
 
 
 def sifted_newton(form: Form, start: Candidate, target: float, budget: Budget) -> Attempt:
     """Sift a form that is in memory."""
-    parts = spans(form.size, _PART)
+    parts, beta = spans(form.size, _PART), np.empty(form.size)
     evenly, forms = np.ones(len(parts)), [form.subset(part) for part in parts]
 
     def one_pass(jobs: Sequence[Callable[[Form], Any]]) -> list[Any]:
-        return parallel_map(lambda k: jobs[k](forms[k]), range(len(parts)))
+        def done(k: int) -> Any:
+            job = jobs[k]
+            return job(forms[k], beta[parts[k]]) if isinstance(job, Check) else job(forms[k])
+
+        return parallel_map(done, range(len(parts)))
 
     fit = sift(form, form.size, evenly, start.w, target, budget, form.size // 2, impatient=True)
     results = None
@@ -70,13 +74,8 @@ def sifted_newton(form: Form, start: Candidate, target: float, budget: Budget) -
             results = one_pass(fit.send(results))  # type: ignore[arg-type]
     except StopIteration as end:
         found: Sifted = end.value
-    beta = np.empty(form.size)
-    one_pass(
-        [
-            partial(lambda out, answer, part: np.copyto(out, answer.spread(part)[0]), beta[s], a)
-            for s, a in zip(parts, found.answers, strict=True)
-        ]
-    )
+    if not found.gap < math.inf:  # or else the pass that found the gap has left β
+        one_pass([Check(answer, math.inf) for answer in found.answers])
     candidate = Candidate(form.feasible(beta), found.answers[0].plane.w)
     return Attempt(candidate, found.iterations, found.objective, found.gap)
 
@@ -100,8 +99,13 @@ class Check:
     answer: Answer
     negligible: float
 
-    def __call__(self, part: Form) -> Share:
-        return self.answer.check(part, self.negligible)
+    def __call__(self, part: Form, beta: Floats | None = None) -> Share:
+        """The variables that the answer misplaces, and the summary of those alone."""
+        excess = self.answer.spread(part, beta)[1]
+        new = np.flatnonzero(excess > self.negligible)
+        sieve = replace(self.answer.sieve, width=-np.inf)
+        summary = shares.gather(part.subset(new), sieve, new[:0]).summary
+        return Share(new, Piece.of(part, new), summary, float(excess.sum()))
 
 
 def sift(
@@ -122,17 +126,15 @@ def sift(
     """
     count = sample_size(size, like.gram.X.shape[1] + len(like.sums))
     count = count if size <= most else min(count, most // BAND)
-    wanted, parts, rates = BAND * count, len(density), density * count / size
-    drawn = yield [partial(shares.draw, share=rate, seed=k) for k, rate in enumerate(rates)]
-    sample = shares.joined([piece for piece, _ in drawn], like)
-    stands = np.concatenate([stands for _, stands in drawn])
-    del drawn
-    attempt = proximal_newton(sample, Candidate(np.zeros(sample.size), w), _SAMPLE_GAP, budget)
-    band = _Band(like, parts, Sieve(_plane(sample, attempt), 0.0))
-    distance = band.sieve.anchor.locate(sample).distance
-    order = np.argsort(distance)
-    widths, reached = np.append(distance[order], np.inf), np.cumsum(stands[order])
-    found = Sifted(band.answers(band.sieve.anchor), attempt.iterations, math.nan, math.inf)
+    wanted, parts, rates = BAND * count, len(density), enumerate(density * count / size)
+    sample = Sample((yield [partial(shares.draw, share=r, seed=k) for k, r in rates]), like)
+    sieve, iterations = sample.aim(w, wanted, budget)
+    band = _Band(like, parts, sieve)
+    found = Sifted(band.answers(band.sieve.anchor), iterations, math.nan, math.inf)
+    if sample.crowded(wanted):
+        if impatient:
+            return found
+        band.doubt = 0.0  # the width tells nothing of the anchor's error
     settled = False
     with suppress(TimeoutError):
         for _ in range(_ROUNDS):
@@ -141,22 +143,16 @@ def sift(
             if not settled:
                 if min(wanted, size) > most:
                     return replace(found, wanted=wanted)
-                width = widths[np.searchsorted(reached, wanted)]
-                yield from band.widen(max(float(width), 0.0))
+                yield from band.widen(sample.width(wanted))
             if band.size > 2 * most:
                 return replace(found, wanted=band.size)
             attempt, answers = band.solve(target / 2, budget)
-            found = Sifted(
-                answers, found.iterations + attempt.iterations, attempt.objective, math.inf
-            )
+            iterations = found.iterations + attempt.iterations
+            found = Sifted(answers, iterations, attempt.objective, math.inf)
             if budget.expired():
                 break
             negligible = target * abs(attempt.objective) / like.scale / size / 4
-            # The sample tells, at no cost, whether the answer has strayed far beyond the band.
-            outside = distance >= band.sieve.width
-            excess = replace(answers[0], members=order[:0], values=stands[:0]).excesses(sample)
-            settled = stands @ (outside & (excess > negligible * stands)) <= wanted
-            if not settled:
+            if not (settled := sample.misplaced(answers[0], negligible) <= wanted):
                 whole = impatient and 8 * wanted > size
                 wanted = min(2 * wanted, most) if len(band.sieve.cuts) < _MOST_CUTS else 2 * wanted
                 band.cut(answers[0].plane)
@@ -170,14 +166,9 @@ def sift(
             budget.show(found.gap, int(np.count_nonzero(attempt.candidate.beta)))
             if found.gap <= target or not band.admit(checks):
                 break
+            # A model's error goes as the root of its gap.
+            band.doubt = min(max(math.sqrt(found.gap / ANCHOR_GAP), _NEAREST), 1.0)
     return found
-
-
-def _plane(form: Form, attempt: Attempt) -> Plane:
-    own, levels = attempt.candidate, np.empty(len(form.sums) + 1)
-    assert own.w is not None
-    survey.fill_pulls(form.terms, own.beta, own.scores, np.empty(form.size), levels)
-    return Plane(own.w, levels)
 
 
 class _Band:
@@ -185,6 +176,8 @@ class _Band:
 
     def __init__(self, like: Form, parts: int, sieve: Sieve) -> None:
         self.like, self.sieve, self.plane = like, sieve, sieve.anchor
+        self.doubt = 1.0
+        """The error of `plane`, against that of the first anchor."""
         self.members = [np.empty(0, np.intp)] * parts
         self.pieces: list[list[Piece]] = [[] for _ in range(parts)]
 
@@ -220,21 +213,18 @@ class _Band:
         small = shares.joined([*chain(*self.pieces), *others], self.like)
         if not small.size:  # the anchor holds every β at 0, as where a tube covers all the rows
             flat = Plane(np.zeros_like(self.plane.w), self.plane.levels)
-            return Attempt(Candidate(small.p, flat.w), 0, self.like.constant, 0.0), self.answers(
-                flat
-            )
+            nothing = Attempt(Candidate(small.p, flat.w), 0, self.like.constant, 0.0)
+            return nothing, self.answers(flat)
         if isinstance(X := small.gram.X, np.ndarray):  # views, so that the band is held only once
             ends = np.cumsum([len(members) for members in self.members])
             arrays: Any = X, small.p, small.lo, small.hi, small.d, small.slot
             columns = (np.split(array, ends) for array in arrays)
             self.pieces = [[Piece(*own)] for own in zip(*columns, strict=True)][:-1]
-        places = self.plane.locate(small)
-        guess = np.where((places.side == 1) | (places.distance < 0), 0.0, places.amount)
+        guess = Sieve(self.plane, 0.0).locate(small)[0]
         start = Candidate(np.clip(guess, small.lo, small.hi), self.plane.w)
         spread = self.sieve.width if self.sieve.width < np.inf and not self.sieve.cuts else 0.0
-        spread /= 1 if self.plane is self.sieve.anchor else _NEARER
-        attempt = proximal_newton(small, start, target, budget, spread)
-        self.plane, beta = _plane(small, attempt), attempt.candidate.beta
+        attempt = proximal_newton(small, start, target, budget, spread * self.doubt / 2)
+        self.plane, beta = Plane.of(small, attempt.candidate), attempt.candidate.beta
         fractions = np.zeros(self.sieve.cells)
         fractions[cells] = beta[self.size : self.size + len(cells)] / self.summary.table[cells, -2]
         return attempt, self.answers(self.plane, beta, fractions)
