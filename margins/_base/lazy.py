@@ -30,7 +30,11 @@ class OnDemand:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # tools that inspect a module's globals must not load it
             raise AttributeError(name)
-        return getattr(importlib.import_module(self._module), name)
+        return getattr(self._loaded, name)
+
+    @cached_property
+    def _loaded(self) -> Any:
+        return importlib.import_module(self._module)
 
 
 if TYPE_CHECKING:

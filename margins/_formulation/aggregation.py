@@ -30,6 +30,8 @@ _ROWS_PER_FEATURE = 20  # with fewer, so many rows lie on the margin that the gr
 _SAMPLE = 800  # rows in a small problem; more cost time, but aim better
 _SAMPLE_PER_FEATURE = 10
 _NARROWING = 2.5  # of the band that the sample is drawn from, for each estimate
+_EXACT = Choice("CLARABEL")
+_ROUGH = Choice("CLARABEL", False, dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-5))
 _MOST_ROUNDS = 100
 _POLISH_ROUNDS = 6  # beyond `tol`, to leave only the rows on the margin with a free α
 _ON_THE_MARGIN = 1e-10
@@ -50,7 +52,7 @@ def solve_by_groups(program: Program, dual: Form, run: Run) -> Answer:
         shares = dual.sign * dual.cap / costs[groups]
         means = sparse.csc_array((shares, groups, np.arange(dual.size + 1)))
         margins = _margins(program, means @ dual.gram.X, np.sign(means.sum(axis=1)))
-        small, iterations = _solve_small(program, margins, costs, 0.0, True, run)
+        small, iterations = _solve_small(program, margins, costs, 0.0, _EXACT, run)
         answer, outward = _for_all_rows(small, dual, groups, costs)
         certificate, note = answer.certificate, f"{len(costs)} groups of rows"
         run.record("Clarabel on centroids", iterations, certificate.dual, certificate.gap, note)
@@ -85,7 +87,7 @@ def _first_groups(program: Program, dual: Form, run: Run) -> Indices:
         margins = _margins(program, sparse.diags_array(sign[rows]) @ X[rows], sign[rows])
         tilt = -_margins(program, missed @ X, missed.sum())
         try:
-            estimate, iterations = _solve_small(program, margins, costs[rows], tilt, False, run)
+            estimate, iterations = _solve_small(program, margins, costs[rows], tilt, _ROUGH, run)
         except (UnboundedError, SolverError):
             run.record("Clarabel on a sample", 0, math.nan, math.nan, "no estimate")
             break
@@ -112,7 +114,7 @@ def _margins(program: Program, rows: Any, signs: Any) -> Any:
 
 
 def _solve_small(
-    program: Program, margins: Any, costs: Floats, tilt: Any, finish: bool, run: Run
+    program: Program, margins: Any, costs: Floats, tilt: Any, choice: Choice, run: Run
 ) -> tuple[Answer, int]:
     """The answer with these values of y·f(x) and their costs for the rows, and the iterations."""
     slack = cp.Variable(len(costs), name="slack")
@@ -125,14 +127,14 @@ def _solve_small(
     )
     # Without an answer there is nothing to return, so this much may overrun the time limit.
     inner = Run(replace(run.settings, time_limit=max(run.seconds_left, 1.0), progress=False))
-    answer = solve_conic(Canonical(small), Choice("CLARABEL", finish), inner)
+    answer = solve_conic(Canonical(small), choice, inner)
     return answer, sum(step.iterations for step in inner.steps)
 
 
 def _outward(small: Answer, dual: Form) -> Floats:
     """1 − y·f(x) for every row."""
-    w, b = small.values["w"], small.values.get("b", 0.0)
-    return np.asarray(1 - dual.sign * (dual.gram.X @ w + (b + dual.gram.shift @ w)))
+    level = small.values.get("b", 0.0) + dual.gram.shift @ small.values["w"]
+    return np.asarray(1 - dual.sign * (small.fits[0].scores[: dual.size, 0] + level))
 
 
 def _for_all_rows(

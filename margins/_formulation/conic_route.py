@@ -49,7 +49,8 @@ class Explicit:
         for link in canonical.links:
             features = _features(link)
             needed = np.flatnonzero(link.split(canonical.mentioned)[0].any(axis=1))
-            scores = sparse.eye_array(len(link.slots), format="csc")[:, needed]
+            places = np.ones(len(needed)), needed, np.arange(len(needed) + 1)
+            scores = sparse.csc_array(places, (len(link.slots), len(needed)))
             w = sparse.eye_array(link.width, features.shape[1])
             blocks += [
                 sparse.vstack([scores @ sparse.csr_array(features[needed]), w])
@@ -163,7 +164,8 @@ def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> Fit:
     parallel to Σ pullᵢ·φ(xᵢ).
     """
     features = _features(link)
-    w, force = w[: features.shape[1]], features.T @ pulls
+    w = w[: features.shape[1]]
+    force = features.T @ pulls if pulls.any() else np.zeros_like(w)
     along, squares = (force * w).sum(axis=0), (force * force).sum(axis=0)
     ratio = np.divide(along, squares, out=np.zeros(len(along)), where=squares > 0)
     parallel = np.linalg.norm(ratio * force - w, axis=0) <= _SAME * np.linalg.norm(w, axis=0)

@@ -119,15 +119,16 @@ def fill_diagonal(K: Pair, diagonal: Any) -> None:
 @helper
 def fill_scores(K: Pair, beta: Any, scores: Any) -> int:
     """scores = Kβ. Returns how many rows that took."""
-    used, count = np.zeros(len(beta) + 1, np.intp), 0
+    used, factors, count = np.zeros(len(beta) + 4, np.intp), np.zeros(len(beta) + 4), 0
     for i in range(len(beta)):
-        scores[i], used[count] = 0, i
+        scores[i], used[count], factors[count] = 0, i, beta[i]
         count += beta[i] != 0
-    for k in range(0, count, 2):  # two at a time, which keeps more of memory's bandwidth busy
-        i, j = used[k], used[min(k + 1, count - 1)]
-        one, other, p, q = row_of(K, i), row_of(K, j), beta[i], beta[j] * (i != j)
+    for k in range(0, count, 4):  # four at a time, which keeps more of memory's bandwidth busy
+        p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+        one, two = row_of(K, used[k]), row_of(K, used[min(k + 1, count - 1)])
+        three, four = row_of(K, used[min(k + 2, count - 1)]), row_of(K, used[min(k + 3, count - 1)])
         for side in range(2):
-            A, B, target = one[side], other[side], scores[side * K.m :]
+            A, B, C, D, target = one[side], two[side], three[side], four[side], scores[side * K.m :]
             for t in range(len(A)):
-                target[t] += p * A[t] + q * B[t]
+                target[t] += p * A[t] + q * B[t] + r * C[t] + s * D[t]
     return count

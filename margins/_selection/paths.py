@@ -72,7 +72,7 @@ class Study:
             for scores in zip(*(self._path(job, part) for part in job.parts), strict=True):
                 found.append(np.array(scores))
                 advance(len(scores))
-                if self._past_the_peak(job, [float(earlier.mean()) for earlier in found]):
+                if self._past_the_peak(job, np.mean(found, axis=1).tolist()):
                     break
         advance((len(job.Cs) - len(found)) * len(job.parts))
         return found
