@@ -23,7 +23,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 import margins as mg
 
 MOST_RUNS = 1000  # many, so that a short fit is not judged by one noisy moment
-LONG = 4  # seconds; beside a run of this length, loading compiled code does not count
+LONG = 10  # seconds; beside a run of this length, loading compiled code does not count
 SAMPLE = 1000  # rows to predict
 PROCESS = Path("/proc/self")  # only Linux lets a process measure one call's peak memory
 

@@ -90,8 +90,12 @@ def stored(X: Matrix) -> int:
 
 
 def with_entries(M: Any, values: Floats) -> Any:
-    """A compressed matrix with other values in the same places. It shares M's indices."""
-    return type(M)((values, M.indices, M.indptr), M.shape)
+    """A compressed matrix with other values in the same places.
+
+    It shares M's indices only if they are in order, as SciPy sorts others in place at any time.
+    """
+    places = (part if M.has_canonical_format else part.copy() for part in (M.indices, M.indptr))
+    return type(M)((values, *places), M.shape)
 
 
 def absolute(M: Any) -> Any:
@@ -158,6 +162,16 @@ def shifted(X: Matrix, shift: Floats) -> Matrix:
 def taken(X: Matrix, rows: Indices) -> Matrix:
     """X[rows], which for few columns is several times faster this way."""
     return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
+
+
+def with_unit_rows(X: Matrix, rows: Indices, columns: Indices) -> Matrix:
+    """X[rows], followed by the unit vector of each of these columns. Dense rows are copied once."""
+    if sparse.issparse(X):
+        units = sparse.eye_array(X.shape[1], format="csr")[columns]
+        return stack([X[rows], units]) if len(columns) else X[rows]
+    result = X.take(np.append(rows, 0 * columns), axis=0)
+    result[len(rows) :] = columns[:, None] == np.arange(X.shape[1])
+    return result
 
 
 def nudged(b: Any, steps: Any) -> Floats:

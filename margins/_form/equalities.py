@@ -9,6 +9,7 @@ from margins._base.arrays import ROUNDOFF, Floats
 from margins._form.groups import interior
 
 _ROUNDS = 8
+_NOT_WORTH_MENDING = 1e3  # roundings, by a linear program that may take seconds
 
 
 def missing(C: Any, c: Floats, beta: Floats, roundings: float = 16) -> Floats:
@@ -25,9 +26,10 @@ def projected(C: Any, c: Floats, beta: Floats, lo: Floats, hi: Floats) -> Floats
     """
     if not np.isfinite(beta).all():
         return beta
-    beta = _by_free_variables(C, c, beta, lo, hi)
-    if not missing(C, c, beta).any():
-        return beta
+    given, beta = beta, _by_free_variables(C, c, beta, lo, hi)
+    for near in (beta, given):
+        if not missing(C, c, near, _NOT_WORTH_MENDING).any():
+            return near
     from scipy.optimize import linprog
 
     sizes = np.maximum(abs(C).max(axis=1).toarray().ravel(), 1e-300)

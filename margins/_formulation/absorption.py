@@ -75,8 +75,8 @@ def absorbed(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
     with np.errstate(invalid="ignore"):
         least, most = pieces.lo.min(axis=0), pieces.hi.max(axis=0)  # NaN where bounds conflict
         lo, hi = np.maximum(own.lo[:2], least), np.minimum(own.hi[:2], most)
-    spares = _spares(dual, members.equalities)
-    ratio = _opposition(dual, turned, live[1], spares)
+    spare = spares(dual, members.equalities)
+    ratio = _opposition(dual, turned, live[1], spare)
     # Two members can be netted against each other if that never raises the cost.
     entry = (pieces.lo <= 0) & (pieces.hi > 0)
     first, second = np.where(entry, pieces.slope, 0.0).sum(axis=0) - own.target[:2]
@@ -118,14 +118,14 @@ def absorbed(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
         y += idle.split(total - y.sum(axis=0))
         z[j[j >= 0]] = (y / a)[j >= 0]
         if common.any():
-            z[spares.col] += (dual.r - dual.B @ z)[spares.row] / spares.data
+            z[spare.col] += (dual.r - dual.B @ z)[spare.row] / spare.data
 
     M = mapping(source, np.arange(len(source)), ones, dual)
     step = Step(dual, M, t, source, ones, start, members.only(chosen), complete)
     return substituted(dual, step, *(part[order] for part in costs)), step
 
 
-def _spares(dual: Dual, but: Indices) -> Any:
+def spares(dual: Dual, but: Indices) -> Any:
     """The entries of B whose variables are idle and rise at no cost: one at most in each row.
 
     Such a variable makes its equality an inequality, as that of ε ≥ 0 does in ν regression.
@@ -137,7 +137,7 @@ def _spares(dual: Dual, but: Indices) -> Any:
     return sparse.coo_array((B.data[first], (B.row[first], B.col[first])), B.shape)
 
 
-def _opposition(dual: Dual, members: Members, both: Mask, spares: Any) -> Floats:
+def _opposition(dual: Dual, members: Members, both: Mask, spare: Any) -> Floats:
     """ρ > 0 where ρ units of the first member's y undo one unit of the second's; elsewhere 0.
 
     In an equality that has a spare variable it is enough that this can make up for the two.
@@ -146,8 +146,8 @@ def _opposition(dual: Dual, members: Members, both: Mask, spares: Any) -> Floats
     if both.any():
         equalities, j, a = members.only(both)
         first, second = effects(dual, Members(equalities, j[:2], a[:2]))
-        loose = dual.atoms.shape[1] + spares.row
-        lost = [rows[:, loose] @ sparse.diags_array(spares.data) for rows in (first, second)]
+        loose = dual.atoms.shape[1] + spare.row
+        lost = [rows[:, loose] @ sparse.diags_array(spare.data) for rows in (first, second)]
         for rows in (first, second):
             rows.data[np.isin(rows.indices, loose)] = 0.0
         rho = np.fmax(-multiples(second, of=first), 0.0)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from margins._base.arrays import Floats, Indices, Mask, Matrix, column_sizes, frozen, stack, taken
+from margins._base.arrays import Floats, Indices, Mask, Matrix, frozen, with_unit_rows
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certificate, proves
 from margins._certificate.conic import Point
@@ -74,16 +73,16 @@ class Fit:
 
         What a problem asks of a linear w's own entries adds unit vectors at the end.
         """
-        vectors = taken(self.link.space.points, self.link.slots[self.support])
-        coefficients = self.coefficients[self.support]
+        points, rows = self.link.space.points, self.link.slots[self.support]
+        coefficients, entries = self.coefficients[self.support], np.empty(0, np.intp)
         if self.w is not None:
-            left = self.w - vectors.T @ coefficients
-            terms = column_sizes(vectors).max() * np.linalg.norm(coefficients)
-            noise = _REMAINDER * max(np.abs(self.w).max(), 1e-6 * terms)
-            if (entries := np.flatnonzero((np.abs(left) > noise).any(axis=1))).size:
-                units = sparse.eye_array(len(left), format="csr")[entries]
-                vectors = stack([vectors, units if sparse.issparse(vectors) else units.toarray()])
-                coefficients = np.vstack([coefficients, left[entries]])
+            gram, total = self.link.gram, coefficients.sum(axis=0)
+            left = self.w - gram.X.T @ self.coefficients - np.outer(gram.shift, total)
+            sizes = gram.column_sizes + np.abs(gram.shift) * math.sqrt(len(rows))
+            noise = max(np.abs(self.w).max(), 1e-6 * sizes.max() * np.linalg.norm(coefficients))
+            entries = np.flatnonzero((np.abs(left) > _REMAINDER * noise).any(axis=1))
+            coefficients = np.vstack([coefficients, left[entries]])
+        vectors = with_unit_rows(points, rows, entries)
         return frozen(vectors), self.shaped(coefficients)
 
     @cached_property

@@ -15,6 +15,8 @@ NOISE = 1e-13
 """Of the terms in a sum: what is left where they should cancel."""
 MOST_MEMBERS = 6
 """Of an equality that a rule tries to remove."""
+LEAST_LINKS = 100
+"""Equalities that make a variable a hub. `hubs` has the method for those."""
 
 _AT_ONCE = 2**14  # equalities, whose arrays then stay in the cache
 
@@ -137,6 +139,7 @@ def without_noise(values: Floats, sizes: Floats) -> Floats:
 def product(left: Any, right: Any) -> Any:
     """A product of sparse matrices, without the entries that should have cancelled."""
     values = sparse.csr_array(left @ right)
+    values.sort_indices()
     most = magnitude(left.data) * magnitude(right.data) * np.diff(left.indptr).max(initial=0)
     if np.abs(values.data).min(initial=np.inf) <= NOISE * most:
         values = values.multiply(abs(values) > NOISE * (abs(left) @ abs(right))).tocsr()

@@ -75,7 +75,7 @@ class Explicit:
             )
             label, note = backends.label(solver), f"its own status: {report.status}"
             if point is not None and not report.answered:
-                self._raise_if_ray(point)
+                self.raise_if_ray(point)
             if point is None or not report.answered:
                 run.record(label, report.iterations, math.nan, math.nan, note)
                 continue
@@ -131,12 +131,19 @@ class Explicit:
         )
         return Answer(certificate, values, multipliers, fits, whole)
 
-    def _raise_if_ray(self, point: Point) -> None:
+    def raise_if_ray(self, point: Point) -> None:
         """A solver's word that there is no answer counts only with a proof."""
         if (ray := conic_certificate.conflict(self.conic, point.z)) is not None:
             raise diagnosis.infeasible(self.canonical, ray)
         if (ray := conic_certificate.descent(self.conic, point.x)) is not None:
             raise diagnosis.unbounded(self.canonical, self._columns @ ray)
+
+
+def raise_if_conflict(canonical: Canonical, z: Floats) -> None:
+    """Raise if these multipliers prove a problem in linear functions to be infeasible."""
+    if all(link.space.linear for link in canonical.links) and entries(canonical) <= MOST_ENTRIES:
+        explicit = Explicit(canonical)
+        explicit.raise_if_ray(Point(np.zeros(len(explicit.conic.q)), z))
 
 
 def solve_conic(canonical: Canonical, choice: Choice, run: Run) -> Answer:

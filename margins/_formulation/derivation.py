@@ -9,6 +9,9 @@ more, uⱼ = Pⱼxⱼ, which costs uⱼ²/2Pⱼ. The derivative in w gives κw =
 in any other variable gives an equality. `elimination` does the rest.
 """
 
+import copy
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -42,7 +45,34 @@ class Derivation:
                 named[canonical.rows(source.lowered)] = True
         self.pinned: Mask = pinned
         """The multipliers that lie in a cone, and not in a box."""
-        self.dual, self.steps = elimination.simplified(self.recipe, kept, pinned, named)
+        self._masks, self._held = (kept, pinned, named), np.zeros(len(conic.q))
+        self.dual, self.steps = elimination.simplified(self.recipe, *self._masks)
+
+    def fixed(self, variables: Indices, equalities: Indices, values: Floats) -> "Derivation":
+        """What is left with values for these variables, or for these equalities' multipliers."""
+        dual, other = self.dual, copy.copy(self)
+        t, prices = np.zeros(len(dual.p)), np.zeros(len(dual.r))
+        t[variables], prices[equalities] = np.split(values, [len(variables)])
+        rest = np.delete(np.arange(len(t)), variables)
+        stay = np.delete(np.arange(len(prices)), equalities)
+        other._held = self._held.copy()
+        other._held[dual.column] = prices
+        priced = replace(
+            dual,
+            p=dual.p + prices @ dual.B,
+            constant=dual.constant + float(prices @ dual.r),
+            B=dual.B[stay],
+            r=dual.r[stay],
+            column=dual.column[stay],
+        )
+        M = changes.mapping(rest, np.arange(len(rest)), ones := np.ones(len(rest)), dual)
+        step = Step(priced, M, t, rest, ones, 0 * ones)
+        left = changes.substituted(
+            priced, step, *(v[rest] for v in (dual.lo, dual.hi, priced.p, dual.d))
+        )
+        other.dual, steps = elimination.simplified(left, *self._masks)
+        other.steps = [*self.steps, step, *steps]
+        return other
 
     def _recipe(self, intercepts: Mask) -> Dual:
         canonical, conic = self.canonical, self.canonical.conic
@@ -99,7 +129,7 @@ class Derivation:
 
     def primal(self, coordinates: Floats, columns: np.ndarray, values: Floats) -> Floats:
         """The best x, given the functions and the variables whose equalities are still there."""
-        x = self.canonical.spread @ coordinates
+        x = self.canonical.spread @ coordinates + self._held
         x[columns] = values
         for step in reversed(self.steps):
             step.recover(coordinates, x)

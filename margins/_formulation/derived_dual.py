@@ -10,6 +10,7 @@ from scipy import sparse
 from margins._base.arrays import Indices
 from margins._base.lazy import cached_property, cp
 from margins._certificate.conic import Point
+from margins._formulation.absorption import spares
 from margins._formulation.canonical import Link, fresh
 from margins._formulation.derivation import Derivation
 from margins._formulation.dual_text import Block, DualText
@@ -26,14 +27,24 @@ class DerivedDual:
         self.canonical = canonical = derivation.canonical
         names = [*(source.name for source in canonical.sources), "bounds"]
         letters = chain("αβγδηθ", (f"ζ{subscript(k)}" for k in count(1)))
-        owners = canonical.owner[self.dual.origin] % len(names)
-        used, sizes = np.unique(owners, return_counts=True)
+        self.equalities = self._by_variable()
+        """The rows of Bz = r, under a name for each primal variable that they come from."""
+        owners, self.sides = (
+            canonical.owner[self.dual.origin] % len(names),
+            np.zeros(len(self.dual.r)),
+        )
+        """For each row, 1 where it stands as Bz ≤ r and −1 where as ≥, its spare left out."""
+        spare = spares(self.dual, np.empty(0, np.intp))
+        for rows in self.equalities.values():
+            own = np.isin(spare.row, rows) & (self.dual.lo[spare.col] == 0)
+            own &= ~derivation.pinned[self.dual.origin[spare.col]]
+            if own.sum() == len(rows) and np.ptp(np.sign(spare.data[own])) == 0:
+                self.sides[spare.row[own]], owners[spare.col[own]] = np.sign(spare.data[own]), -1
+        used, sizes = np.unique(owners[owners >= 0], return_counts=True)
         self.blocks = {
             names[k]: Block(next(letters), np.flatnonzero(owners == k))
             for k in used[np.argsort(-sizes, kind="stable")]
         }
-        self.equalities = self._by_variable()
-        """The rows of Bz = r, under a name for each primal variable that they come from."""
         pairs = zip(canonical.links, canonical.penalties, strict=True)
         self.unpenalised = {f"w{link.space.suffix}": link for link, k in pairs if not k.all()}
         """Without ‖w‖² in the primal, the dual must leave no force on w."""
@@ -77,7 +88,21 @@ class DerivedDual:
             up, down = (atoms.indices[side] for side in (atoms.data > 0, atoms.data < 0))
             if np.array_equal(up, down) and len(np.unique(up)) == len(up):
                 return [Block(letter, j[atoms.data > 0]), Block(letter, j[atoms.data < 0], "*")]
+        if not len(cone) and 0 < np.count_nonzero(np.diff(atoms.indptr)) < len(j):
+            return self._by_kind(block)
         return [block]
+
+    def _by_kind(self, block: Block) -> list[Block]:
+        """A part for each linear constraint that a term has become."""
+        canonical, j = self.canonical, block.variables
+        kind = np.zeros(len(canonical.owner), np.intp)
+        pieces = (piece for source in canonical.sources for piece in source.constraints)
+        for k, piece in enumerate(pieces, 1):
+            kind[canonical.rows(piece)] = k
+        kind = kind[self.dual.origin]
+        parts = [j[kind[j] == k] for k in np.unique(kind[j])]
+        parts.sort(key=lambda own: (not self.dual.atoms[own].nnz, -len(own)))
+        return [Block(block.letter, own, "′" * k) for k, own in enumerate(parts)]
 
     def _is_one_ball(self, variables: Indices) -> bool:
         return any(
@@ -85,10 +110,23 @@ class DerivedDual:
             for kind, places, _ in self._cone_groups.values()
         )
 
+    def _runs(self, rows: Indices) -> list[Indices]:
+        """These rows, parted by their primal variable where the multipliers are written apart."""
+        if self.cones.size:
+            return [rows]
+        canonical, leaf = self.canonical, np.zeros(len(self.canonical.conic.q))
+        for k, variable in enumerate(canonical.compilation.variables):
+            leaf[canonical.columns(variable)] = k
+        kinds = leaf[self.dual.column[rows]]
+        return [rows[kinds == kind] for kind in np.unique(kinds)]
+
     def statement(self, notation: Notation) -> Statement:
         text = self.text(notation)
         objective = text.objective()
-        lines = {name: text.equalities(rows) for name, rows in self.equalities.items()}
+        lines = {
+            name: ",  ".join(text.equalities(own, self.sides[own[0]]) for own in self._runs(rows))
+            for name, rows in self.equalities.items()
+        }
         for name, link in self.unpenalised.items():
             lines[f"stationary_{name}"] = f"{text.weights(link)} = 0"
         lines |= {name: text.boxes(block.variables) for name, block in self._boxed().items()}
@@ -166,9 +204,11 @@ class DerivedDual:
 
     def constraints(self) -> dict[str, Any]:
         dual, units = self.dual, sparse.eye_array(len(self.dual.p), format="csr")
-        lines = {
-            n: self._times(dual.B[rows]) == dual.r[rows] for n, rows in self.equalities.items()
-        }
+        lines = {}
+        for name, rows in self.equalities.items():
+            sides = self.sides[rows] + (self.sides[rows] == 0)
+            left, right = self._times(dual.B[rows] * sides[:, None]), sides * dual.r[rows]
+            lines[name] = left <= right if self.sides[rows].any() else left == right
         for name, link in self.unpenalised.items():
             penalty = self.canonical.penalties[self.canonical.links.index(link)]
             forces = [f for f, kappa in zip(self._forces(link), penalty, strict=True) if not kappa]
@@ -197,7 +237,8 @@ class DerivedDual:
         pull = dual.residuals(coordinates, point.x) - dual.d * z
         prices: dict[str, Any] = {}
         for name, rows in self.equalities.items():
-            prices[name] = point.x[dual.column[rows if len(rows) > 1 else rows[0]]]
+            own = point.x[dual.column[rows]] * (self.sides[rows] + (self.sides[rows] == 0))
+            prices[name] = own if len(rows) > 1 else own[0]
         for name, link in self.unpenalised.items():
             prices[f"stationary_{name}"] = link.split(coordinates)[1].T.ravel()
         for name, block in self._boxed().items():

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import ROUNDOFF, Floats, Indices, Mask, absolute, stack
+from margins._base.arrays import (
+    ROUNDOFF,
+    Floats,
+    Indices,
+    Mask,
+    absolute,
+    with_entries,
+    with_unit_rows,
+)
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified, certify, relative_gap
 from margins._certificate.conic import Point, violations
@@ -56,8 +64,10 @@ class DerivedForm:
         single, units = np.flatnonzero(np.diff(dual.atoms.indptr) == 1), np.ones(len(dual.p))
         units[single] = dual.atoms.data[dual.atoms.indptr[single]]
         units[entries.col[own]] = entries.data[own]
-        self.dual, step = changes.changed(dual, 1 / units, np.zeros(len(units)))
-        self._steps += (step,)
+        self.dual = dual
+        if (units != 1).any():
+            self.dual, step = changes.changed(dual, 1 / units, np.zeros(len(units)))
+            self._steps += (step,)
         group = np.full(len(units), -1)
         group[entries.col[own]] = entries.row[own]
         self._shared = entries.col[~own]
@@ -72,11 +82,11 @@ class DerivedForm:
 
     def _form(self, group: Indices) -> Form:
         dual, kappa, n, k = self.dual, self._kappa, len(self.dual.p), len(self._shared)
-        blocks = [dual.atoms, sparse.csr_array((k, len(dual.c)))]
-        atoms = sparse.vstack(
-            blocks + [sparse.csr_array(dual.c[None] / kappa)] * self._fixed, "csc"
-        )
-        atoms.data[np.abs(atoms.data - 1) <= 8 * ROUNDOFF] = 1.0
+        atoms = dual.atoms
+        if k or self._fixed:
+            last = [sparse.csr_array(dual.c[None] / kappa)] * self._fixed
+            atoms = sparse.vstack([atoms, sparse.csr_array((k, len(dual.c))), *last], "csr")
+        atoms = with_entries(atoms, np.where(np.abs(atoms.data - 1) <= 8 * ROUNDOFF, 1, atoms.data))
         parts = []
         for link, penalties in zip(self.canonical.links, self.canonical.penalties, strict=True):
             points, entries = link.split(np.arange(len(dual.c)))
@@ -84,7 +94,7 @@ class DerivedForm:
             gram = _with_unit_vectors(link.gram, used)
             for output, penalty in enumerate(penalties):
                 columns = np.append(points[:, output], entries[used, output])
-                parts.append(Part(gram, atoms[:, columns].tocsr() * math.sqrt(kappa / penalty)))
+                parts.append(Part(gram, atoms[:, columns] * math.sqrt(kappa / penalty)))
         rest = dual.B[~self._grouped]
         rest.resize((rest.shape[0], len(group)))
         places = np.tile(np.arange(k), 2), np.append(self._shared, n + np.arange(k))
@@ -104,21 +114,23 @@ class DerivedForm:
         )
         return replace(form, scale=kappa)
 
-    def candidate(self, answer: Answer) -> Candidate:
-        """Where a solver of the conic program has ended, in the form's variables."""
-        form, z = self.form, self.derivation.lower(answer.point, self._steps)
+    def candidate(self, point: Point) -> Candidate:
+        """A point of the conic program, in the form's variables."""
+        form, z = self.form, self.derivation.lower(point, self._steps)
         beta = self._extended(z / self._kappa, 1.0, self._ratios)
         near = 1e-12 * np.abs(beta).max()
         for end in (form.lo, form.hi):
             beta = np.where(np.abs(beta - end) <= near, end, beta)
-        x, columns = answer.point.x, self.dual.column
+        x, columns = point.x, self.dual.column
         levels = self._flip * x[columns[self._grouped]]
         copies = form.group[len(z) : len(z) + len(self._shared)]
         prices = np.append(x[columns[~self._grouped]], levels[copies])  # no pull on a copy
         w = None
         if form.gram.linear:
-            pairs = zip(answer.fits, self.canonical.penalties, strict=True)
-            w = np.concatenate([(fit.w * np.sqrt(k / self._kappa)).T.ravel() for fit, k in pairs])
+            own = self.canonical.coordinates(x)
+            pairs = zip(self.canonical.links, self.canonical.penalties, strict=True)
+            each = (link.split(own)[1] * np.sqrt(k / self._kappa) for link, k in pairs)
+            w = np.concatenate([part.T.ravel() for part in each])
         return Candidate(form.feasible(beta), w, prices=prices)
 
     def multipliers(self, candidate: Candidate) -> Floats:
@@ -128,17 +140,23 @@ class DerivedForm:
             z = step.lift(z)
         return z
 
-    def judge(self, form: Form, candidate: Candidate) -> Judged:
-        """The form gives the dual value. The primal value is the user's expression at the model."""
-        inner, dual, canonical = certify(form, candidate), self.dual, self.canonical
-        z = self._kappa * inner.candidate.beta[: len(dual.p)]
+    def point(self, inner: Certified) -> tuple[Point, list[Fit]]:
+        """The form's answer as a point of the conic program, with its functions."""
+        dual, z = self.dual, self._kappa * inner.candidate.beta[: len(self.dual.p)]
         fits = self._fits(z, inner)
-        coordinates = np.concatenate([fit.coordinates for fit in fits])
         prices = np.empty(len(dual.r))
         prices[self._grouped] = self._flip * inner.multipliers
         prices[~self._grouped] = inner.prices[: np.count_nonzero(~self._grouped)]
-        x = self.derivation.primal(coordinates, dual.column, prices)
-        point = Point(x, self.derivation.lift(z, self._steps))
+        x = self.derivation.primal(
+            np.concatenate([f.coordinates for f in fits]), dual.column, prices
+        )
+        return Point(x, self.derivation.lift(z, self._steps)), fits
+
+    def judge(self, form: Form, candidate: Candidate) -> Judged:
+        """The form gives the dual value. The primal value is the user's expression at the model."""
+        inner, dual, canonical = certify(form, candidate), self.dual, self.canonical
+        z, (point, fits) = self._kappa * inner.candidate.beta[: len(dual.p)], self.point(inner)
+        x, coordinates = point.x, np.concatenate([fit.coordinates for fit in fits])
         with backends.LOCK:
             primal, values, multipliers, fits = Answer.read(canonical, point, fits)
         outside, holds = violations(canonical.conic, point, self._tol)
@@ -215,9 +233,7 @@ def _with_unit_vectors(gram: Gram, entries: Indices) -> Gram:
     """An entry of a linear w is its score at a unit vector, which is thus one more point."""
     if not entries.size:
         return gram
-    units = sparse.eye_array(gram.X.shape[1], format="csr")[entries]
-    rows = stack([gram.X, units if sparse.issparse(gram.X) else units.toarray()])
-    return Gram(gram.kernel, rows, balanced=False)
+    return Gram(gram.kernel, with_unit_rows(gram.X, np.arange(gram.n), entries), balanced=False)
 
 
 def _disjoint(dual: Dual) -> Mask:

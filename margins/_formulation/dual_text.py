@@ -86,28 +86,28 @@ class DualText:
         if link.outputs == 1 and entries.any():
             yield str(self.notation.array(entries[:, 0]))
 
-    def equalities(self, rows: Indices) -> str:
-        """These rows of Bz = r, which come from one primal variable."""
-        sign, terms = (
-            -1.0 if self.dual.B[rows].max() <= 0 or self.dual.r[rows].sum() < 0 else 1.0,
-            [],
-        )
-        B, r = sign * self.dual.B[rows], sign * self.dual.r[rows]
+    def equalities(self, rows: Indices, side: float = 0.0) -> str:
+        """These rows of Bz = r, which come from one primal variable; of ≤ where `side` is 1."""
+        turned = self.dual.B[rows].max() <= 0 or self.dual.r[rows].sum() < 0
+        sign, terms = side or (-1.0 if turned else 1.0), []
+        B, r, relation = sign * self.dual.B[rows], sign * self.dual.r[rows], "≤" if side else "="
         if self.tiny or len(rows) == 1:
             each = zip(B.toarray(), r, strict=True)
-            return ",  ".join(f"{added(self._linear(a))} = {number(total)}" for a, total in each)
+            return ",  ".join(f"{added(self._linear(a))} {relation} {number(v)}" for a, v in each)
         for block in self.blocks:
             if not (own := B[:, block.variables]).nnz:
                 continue
             if own.shape == (own.nnz, own.nnz) and own.diagonal().all():
                 terms.append(self._term(own.diagonal(), block, "", block.symbol).replace("ᵢ", "ⱼ"))
+            elif own.shape == (own.nnz, 1):
+                terms.append(self._term(own.data, block, "", block.symbol).replace("ᵢ", "ⱼ"))
             elif np.bincount(own.indices).max() == 1:
                 self.meanings["Gⱼ"] = "has the multipliers whose constraints speak of entry j"
                 sizes = own.sum(axis=0) if len(np.unique(own.data)) > 1 else own.data
                 terms.append(self._term(sizes, block, "Σ_{i∈Gⱼ} ", block.symbol))
             else:
                 terms.append(f"Σᵢ {self.notation.array(own).text}ⱼᵢ {block.symbol}")
-        return f"{added(terms)} = {self._entry(r, 'ⱼ')} {named('for each')} j"
+        return f"{added(terms)} {relation} {self._entry(r, 'ⱼ')} {named('for each')} j"
 
     def boxes(self, variables: Indices) -> str:
         """The bounds of the blocks that hold these variables."""

@@ -18,6 +18,7 @@ from scipy import sparse
 from margins._base.arrays import Mask
 from margins._formulation.absorption import absorbed
 from margins._formulation.changes import (
+    LEAST_LINKS,
     MOST_MEMBERS,
     NOISE,
     Dual,
@@ -47,8 +48,11 @@ def simplified(dual: Dual, kept: Mask, pinned: Mask, named: Mask) -> tuple[Dual,
         count = len(steps)
         for rule in (_pairs, absorbed, kinked, _exchanged):
             free = ~kept[dual.column] & (np.diff(dual.B.indptr) <= MOST_MEMBERS)
-            if pinned.any():
-                free &= abs(dual.B) @ pinned[dual.origin] == 0
+            barred = pinned[dual.origin]
+            if free.any() and rule is not _pairs:  # the others would copy a hub for each equality
+                barred |= np.bincount(dual.B.indices, minlength=len(dual.p)) >= LEAST_LINKS
+            if barred.any():
+                free &= abs(dual.B) @ barred == 0
             if free.any() and (taken := rule(dual, free, named[dual.origin])):
                 before, (dual, step) = dual, taken
                 if dual.c is not before.c:

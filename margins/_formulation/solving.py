@@ -9,7 +9,7 @@ from margins._base import inputs
 from margins._base.errors import InputError, SolverError
 from margins._certificate.certificate import proves, rank
 from margins._form.form import Candidate, EmptyFormError, Form
-from margins._formulation import conic_route, diagnosis
+from margins._formulation import conic_route, diagnosis, hubs
 from margins._formulation.answer import Answer
 from margins._formulation.backends import Choice
 from margins._formulation.canonical import Canonical
@@ -43,7 +43,13 @@ def solve_primal(
     route = choosing.choose_route(derived.form, route, warm_start, run.settings, size)
     if route == "osqp":
         return _small(derived, choice, run)
-    answer = _large(derived, route, _start(derived, warm_start, run), run)
+    if point := hubs.searched(derived.derivation, route, warm_start, run):
+        judged = derived.judge(derived.form, derived.candidate(point))
+        run.close(judged, "cutting planes", 0, "those answers, weighed")
+        if run.proves(judged) or run.expired():
+            return judged.answer, route
+    start = judged.candidate if point else _start(derived, warm_start, run)
+    answer = _large(derived, route, start, run)
     if proves(answer.certificate, run.settings.tol) or run.expired():
         return answer, route
     diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
@@ -108,7 +114,7 @@ def _small(
     if not choice.finish:
         return answer, route
     try:
-        judged = derived.judge(derived.form, derived.candidate(answer))
+        judged = derived.judge(derived.form, derived.candidate(answer.point))
     except EmptyFormError:
         raise diagnosis.explain_empty(derived.derivation, run.seconds_left) from None
     best = judged.answer

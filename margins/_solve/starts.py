@@ -24,11 +24,16 @@ def capacity(form: Form) -> float:
     return float(form.cap[np.isfinite(form.cap)].sum())
 
 
-def warm_start(form: Form, points: Matrix, earlier: Any, run: Run) -> Candidate:
-    """`points` are the rows of the form's Gram matrix, or None if those are not single points."""
+def checked(earlier: Any) -> Solution | Model:
+    """The argument `warm_start`."""
     if not isinstance(earlier, Solution | Model):
         raise InputError(f"warm_start must be an earlier Solution or a Model, but is {earlier!r}.")
-    earlier = in_memory(earlier)
+    return earlier
+
+
+def warm_start(form: Form, points: Matrix, earlier: Any, run: Run) -> Candidate:
+    """`points` are the rows of the form's Gram matrix, or None if those are not single points."""
+    earlier = in_memory(checked(earlier))
     model = earlier.model if isinstance(earlier, Solution) else earlier
     if isinstance(earlier, Solution) and (start := _from_same_rows(form, points, earlier)):
         return start

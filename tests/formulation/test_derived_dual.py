@@ -125,3 +125,27 @@ def test_a_users_name_stays_text_in_latex():
     for text in (primal.latex(), primal.dual().latex(), mg.explain(primal).latex()):
         assert r"a\&b" in text
         assert "50%" not in text
+
+
+def test_a_slack_that_all_rows_share_leaves_an_inequality_whose_price_is_that_slack():
+    f, shared = mg.Function(), cp.Variable(name="s")
+    margin = cp.multiply(y, f(X)) >= 1 - shared
+    primal = mg.minimize(f.norm_squared / 2 + 0.3 * shared, margin=margin, sign=shared >= 0)
+    dual = primal.dual()
+    assert formulas(dual)[1:] == ["Σᵢ yᵢ αᵢ = 0", "Σᵢ αᵢ ≤ 0.3", "αᵢ ≥ 0"]
+    assert list(dual.variables) == ["margin"]
+    by_clarabel(dual.cvxpy_problem)
+    price = dual.constraints["balance_s"].dual_value
+    assert_allclose(primal.solve().values["s"], price, rtol=1e-5)
+    assert_allclose(dual.solve().multipliers["balance_s"], price, rtol=1e-5)
+
+
+def test_a_budget_caps_every_alpha_by_its_price():
+    f = mg.Function(mg.RBF(gamma=0.5))
+    budget = cp.sum(cp.pos(1 - cp.multiply(y, f(X)))) <= 3
+    assert formulas(mg.minimize(f.norm_squared / 2, budget=budget).dual()) == [
+        "Σᵢ αᵢ − 3 α′ − ½ Σᵢⱼ yᵢ αᵢ yⱼ αⱼ k(xᵢ, xⱼ)",
+        "Σᵢ yᵢ αᵢ = 0",
+        "αⱼ − α′ ≤ 0 for each j",
+        "αᵢ ≥ 0,  α′ ≥ 0",
+    ]
