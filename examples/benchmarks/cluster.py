@@ -6,7 +6,6 @@
 The client's process also holds the scheduler. Run nothing else meanwhile.
 """
 
-import argparse
 import statistics
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ import dask
 import dask.array as da
 import numpy as np
 import psutil
+import reporting
 from distributed import Client, LocalCluster, get_worker
 
 import margins as mg
@@ -98,10 +98,7 @@ def kernel(client, folder: Path, repeats: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", type=Path, nargs="?", help="where casp is")
+    parser = reporting.parser(__doc__, "where casp is")
     parser.add_argument("--rows", type=int, default=100_000_000, help="0 leaves out the linear fit")
     parser.add_argument("--repeats", type=int, default=3, help="of each kernel fit")
     options = parser.parse_args()

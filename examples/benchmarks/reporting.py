@@ -1,5 +1,6 @@
 """Measurements as Markdown tables and as a chart."""
 
+import argparse
 import math
 import re
 import statistics
@@ -15,6 +16,14 @@ HEADER = ["data", "side", "seconds", "ratio", "added MiB", "gap", "same predicti
 LEAST_SECONDS = 0.1  # a drawn fit counts where the peer takes longer than this
 WORST = 5  # drawn fits to show
 COLOURS = {"oneDAL": "#E69F00", "LIBLINEAR": "#009E73", "LIBSVM": "#0072B2"}
+
+
+def parser(description: str, folder: str) -> argparse.ArgumentParser:
+    """A script's arguments, of which the first is the folder of data sets."""
+    layout = argparse.RawDescriptionHelpFormatter
+    arguments = argparse.ArgumentParser(description=description, formatter_class=layout)
+    arguments.add_argument("folder", type=Path, nargs="?", help=folder)
+    return arguments
 
 
 def line(cells) -> str:

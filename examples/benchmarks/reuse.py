@@ -8,7 +8,6 @@ The path covers every C on 2,000 RBF rows. Its peer is LIBSVM, through SVC, at 1
 model. Its peer is our own fit from nothing. Run nothing else meanwhile.
 """
 
-import argparse
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,10 +53,7 @@ def refit(X, y, C: float, budget: float) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", type=Path, nargs="?", help="where magic04 is")
+    parser = reporting.parser(__doc__, "where magic04 is")
     parser.add_argument("--rows", type=int, default=2000, help="for the path; ten times, to refit")
     parser.add_argument("--budget", type=float, default=2, help="seconds to repeat each refit")
     options = parser.parse_args()

@@ -27,11 +27,8 @@ SUITES = (*COMPARED, *scaling.SUITES, *SCRIPTS)
 
 
 def arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = reporting.parser(__doc__, "where the data sets are")
     add = parser.add_argument
-    add("folder", type=Path, nargs="?", help="where the data sets are")
     add("--only", nargs="+", choices=SUITES, metavar="SUITE", help=f"of {', '.join(SUITES)}")
     add(
         "--without",

@@ -8,7 +8,6 @@ out. The aim is at least the peer's score, in at most ten times its time. Our ti
 whole command: reading the file, the search, the refit and saving. Run nothing else meanwhile.
 """
 
-import argparse
 import contextlib
 import io
 import time
@@ -105,11 +104,8 @@ def sentences(file: Path, clock) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = reporting.parser(__doc__, "where the data sets are")
     add = parser.add_argument
-    add("folder", type=Path, nargs="?", help="where the data sets are")
     add("--only", nargs="+", metavar="TABLE", help="the tables to run, by name")
     add("--rows", type=int, default=12_500, help="of a generated table, with its test rows")
     add("--seed", type=int, default=0, help="for the generated tables")

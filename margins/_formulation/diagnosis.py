@@ -15,6 +15,9 @@ from margins._formulation.mathematics import Notation
 from margins._formulation.notation import to_text
 from margins._kernels.kernels import map_width
 
+EARLY_ENTRIES = 300_000
+"""A larger test of the hard constraints waits for a failed solve."""
+
 _RESIDUAL = 1e-7  # relative; the data must move less than this for a ray to be exact
 _SAMPLED = 5  # times fewer entries than are allowed, as a sample often proves nothing
 _FEW_RAYS = 100

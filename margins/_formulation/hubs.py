@@ -25,6 +25,7 @@ from margins._solve.run import Run
 
 _MOST_HUBS = 4
 _MOST_SOLVES = 25  # for each hub
+_KEPT = 6  # answers for each hub, which take a few numbers a row
 _GROWTH = 4.0  # of the region searched, whenever the best values lie at its edge
 _FARTHEST = 1e5  # first radii; a price that must go further is taken to have no end
 _FIRST_GAP = 0.1
@@ -42,6 +43,8 @@ class Hubs:
 
     @staticmethod
     def of(dual: Dual) -> "Hubs | None":
+        if len(dual.r) < LEAST_LINKS:
+            return None
         entries, idle = absolute(dual.B).sign(), np.diff(dual.atoms.indptr) == 0
         short = np.diff(dual.B.indptr) <= MOST_MEMBERS
         links, none = short @ entries, np.empty(0, np.intp)
@@ -85,37 +88,44 @@ def searched(derivation: Derivation, route: str, warm_start: Any, run: Run) -> P
     trials, weights, last = list[_Trial](), np.ones(1), None
     for _ in range(_MOST_SOLVES * len(values)):
         fixed = DerivedForm(derivation.fixed(hubs.variables, hubs.equalities, values), tol)
-        if not (found := _solved(fixed.form, route, last, np.clip(gap, tol, _FIRST_GAP) / 10, run)):
+        if fixed.form.hard and hubs.equalities.size:  # a fixed level may leave nothing feasible
             break
+        if not (found := _solved(fixed, route, last, np.clip(gap, tol, _FIRST_GAP) / 10, run)):
+            break
+        if len(trials) > _KEPT * len(values):
+            del trials[min(range(len(trials)), key=lambda k: (weights[k] > 0, trials[k].low))]
         trials.append(_trial(derivation, hubs, values, fixed, found))
         last, centre = (fixed.form, found.candidate), max(trials, key=lambda t: t.low).values
         box = np.maximum(centre - radius, lo), np.minimum(centre + radius, hi)
-        values, top, weights = _best_values(trials, *box)
+        if (best := _best_values(trials, *box)) is None:
+            weights = np.array([trial.values is centre for trial in trials], np.float64)
+            break
+        values, top, weights = best
         edge = ((values <= box[0]) & (box[0] > lo)) | ((values >= box[1]) & (box[1] < hi))
         radius[edge] *= _GROWTH
         size, lows = max(abs(top), 1e-300), np.array([trial.low for trial in trials])
         gap, weighed = (top - lows.max()) / size, (top - weights @ lows) / size
         if (radius > _FARTHEST * first).any():
-            conic_route.raise_if_conflict(
-                derivation.canonical, trials[-1].point.z - trials[-2].point.z
-            )
+            ray = trials[-1].point.z - trials[-2].point.z
+            conic_route.raise_if_conflict(derivation.canonical, ray)
             diagnosis.raise_if_infeasible(derivation, run.seconds_left, np.inf)
             break
         if (weighed <= tol / 2 and not edge.any()) or run.expired():
             break
     if not trials:
         return None
-    return Point(
-        *(weights @ np.array(side) for side in zip(*(t.point for t in trials), strict=True))
-    )
+    x, z = (np.array(side) for side in zip(*(trial.point for trial in trials), strict=True))
+    return Point(weights @ x, weights @ z)
 
 
 def _solved(
-    form: Form, route: str, last: tuple[Form, Candidate] | None, tol: float, run: Run
+    fixed: DerivedForm, route: str, last: tuple[Form, Candidate] | None, tol: float, run: Run
 ) -> Certified | None:
     """A variable that was at a bound starts at that bound. None unless the form has an optimum."""
-    if form.hard or (form.E is not None and form.E.shape[0] >= LEAST_LINKS):
+    if (form := fixed.form).E is not None and form.E.shape[0] >= LEAST_LINKS:
         return None
+    if last is None:
+        diagnosis.raise_if_infeasible(fixed.derivation, run.seconds_left, diagnosis.EARLY_ENTRIES)
     try:
         start = routes.cold_start(form)
     except EmptyFormError:
@@ -129,7 +139,8 @@ def _solved(
     inner = Run(replace(settings, polish=False))
     found = choosing.solve_on(route, form, start, inner)
     steps = sum(step.iterations for step in inner.steps)
-    return run.close(found, inner.steps[0].solver, steps, "with a shared price or level held fixed")
+    run.close(found, inner.steps[0].solver, steps, "with a shared price or level held fixed")
+    return found if np.isfinite(found.certificate.gap) else None
 
 
 def _trial(
@@ -143,7 +154,9 @@ def _trial(
     return _Trial(values, -bounds.primal, -bounds.dual, slopes, point)
 
 
-def _best_values(trials: list[_Trial], lo: Floats, hi: Floats) -> tuple[Floats, float, Floats]:
+def _best_values(
+    trials: list[_Trial], lo: Floats, hi: Floats
+) -> tuple[Floats, float, Floats] | None:
     """Where in the box the lowest plane is highest, that height, and each plane's weight there."""
     from scipy.optimize import linprog
 
@@ -154,6 +167,8 @@ def _best_values(trials: list[_Trial], lo: Floats, hi: Floats) -> tuple[Floats, 
     planes = np.array([[1.0, *(-t.slopes * half / unit)] for t in trials])
     box = [(None, None), *[(-1, 1)] * len(half)]
     found = linprog(-np.eye(len(box))[0], planes, heights / unit, bounds=box)
+    if not found.success:
+        return None
     weights, steps = -found.ineqlin.marginals, found.x[1:]
     values = np.where(steps <= -1, lo, np.where(steps >= 1, hi, middle + half * steps))
     return values, base + unit * found.x[0], weights / weights.sum()

@@ -63,7 +63,7 @@ def solve_program(
     best = _finish(dual, raw, run)
     if not (run.proves(best) or run.expired()):
         start = Candidate(dual.feasible(best.candidate.beta), best.candidate.w)
-        best = best_of(best, solve_large(dual, large_route(dual), start, run))
+        best = best_of(best, solve_large(dual, large_route(dual.gram), start, run))
     worth_trying = name != "CLARABEL" and entries <= _CLARABEL_ENTRIES
     if worth_trying and not (run.proves(best) or run.expired()):
         raw = _stage(problem, program, dual, run, "CLARABEL", {}, trusted=True)

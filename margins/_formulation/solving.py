@@ -20,7 +20,6 @@ from margins._solve import choosing, routes, starts
 from margins._solve.run import Run
 
 _LAST_RESORT_ENTRIES = 1_000_000  # beyond this Clarabel takes too long to be worth trying
-_EARLY_CHECK_ENTRIES = 300_000  # a larger test of the hard constraints waits for a failed solve
 
 
 def solve_primal(
@@ -110,7 +109,7 @@ def _small(
         if not (further and choice == Choice()):
             raise
         start = _start(derived, None, run)
-        return _large(derived, routes.large_route(derived.form), start, run), "osqp"
+        return _large(derived, routes.large_route(derived.form.gram), start, run), "osqp"
     if not choice.finish:
         return answer, route
     try:
@@ -121,7 +120,7 @@ def _small(
     if further and not (run.proves(judged) or run.expired()):
         diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
         best = _better(
-            best, _large(derived, routes.large_route(derived.form), judged.candidate, run)
+            best, _large(derived, routes.large_route(derived.form.gram), judged.candidate, run)
         )
     return (best if proves(best.certificate, run.settings.tol) else _better(best, answer)), route
 
@@ -136,7 +135,7 @@ def _start(derived: DerivedForm, warm_start: Any, run: Run) -> Candidate:
             start = starts.warm_start(form, points, warm_start, run)
     except EmptyFormError:
         raise diagnosis.explain_empty(derived.derivation, run.seconds_left) from None
-    diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, _EARLY_CHECK_ENTRIES)
+    diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, diagnosis.EARLY_ENTRIES)
     return start
 
 
@@ -147,7 +146,7 @@ def _large(derived: DerivedForm, route: str, start: Candidate, run: Run) -> Answ
         if form.hard and np.isinf(judged.certificate.primal):
             z = derived.multipliers(candidate)
             diagnosis.raise_if_infeasible(
-                derived.derivation, run.seconds_left, _EARLY_CHECK_ENTRIES, z
+                derived.derivation, run.seconds_left, diagnosis.EARLY_ENTRIES, z
             )
         return judged
 

@@ -1,32 +1,24 @@
 """Learners that fit all of several classes in one problem."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from margins._base import inputs
-from margins._base.arrays import Floats
 from margins._base.errors import InputError, warn
 from margins._base.lazy import cp
 from margins._formulation.formulation import Formulation, minimize
 from margins._problems.dataset import Dataset
-from margins._problems.learner import Learner
+from margins._problems.learner import Costed
 from margins._solution import Solution
 from margins._solve.run import Run
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Joint(Learner):
-    """Labels of two or more classes, and a cost Cᵢ for each row: C times its sample weight."""
-
-    y: Any
-    _: KW_ONLY
-    C: float = 1.0
-    sample_weight: Any = None
+class Joint(Costed):
+    """Labels of two or more classes."""
 
     _balanced = False
-    _costs: ClassVar[Floats]
 
     def _check_targets(self) -> None:
         self._hold(self._data.with_labels(self.y), "y")
@@ -35,10 +27,6 @@ class Joint(Learner):
                 f"y has only one class, {self._data.classes.tolist()[0]!r}, so there is nothing to "
                 "separate. Give rows of two or more."
             )
-
-    def _check(self) -> None:
-        self._set(C=inputs.number(self.C, "C", above=0))
-        self._set(_costs=self.C * self._check_weights())
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,21 +3,22 @@
 import copy
 import dataclasses
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
 
+from margins._base import inputs
 from margins._base.arrays import Floats, Matrix
 from margins._base.errors import InputError
 from margins._base.tables import printable
 from margins._formulation.formulation import Formulation, solved_quietly, with_origin
 from margins._formulation.function import Function, space_of
 from margins._formulation.learner import Origin
-from margins._kernels.kernels import Linear
 from margins._model.model import checked_rows
 from margins._model.record import plain_settings
 from margins._problems.posed import Posed
 from margins._solution import Solution
 from margins._solve.announcing import announced
+from margins._solve.routes import large_route
 from margins._solve.run import Run
 
 _DATA = ("X", "y", "pairs", "sample_weight")
@@ -104,7 +105,7 @@ class Learner(Posed[Solution]):
 
     @property
     def _large_route(self) -> str:
-        return "sparse" if isinstance(self.kernel, Linear) else "working_set"
+        return large_route(self._gram)
 
     def _announced(self, solution: Solution, run: Run) -> Solution:
         return announced(solution, run.settings)
@@ -116,3 +117,22 @@ class Learner(Posed[Solution]):
         """The weight of each row, from the learner's `sample_weight` and this `class_weight`."""
         self._hold(self._data.with_weights(self.__dict__["sample_weight"]), "sample_weight")
         return self._data.weights(class_weight)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Costed(Learner):
+    """A y for each row, by default a number, and a cost Cᵢ: C times the row's sample weight."""
+
+    y: Any
+    _: KW_ONLY
+    C: float = 1.0
+    sample_weight: Any = None
+
+    _costs: ClassVar[Floats]
+
+    def _check_targets(self) -> None:
+        self._hold(self._data.with_values(self.y), "y")
+
+    def _check(self) -> None:
+        self._set(C=inputs.number(self.C, "C", above=0))
+        self._set(_costs=self.C * self._check_weights())

@@ -126,7 +126,7 @@ class NuMargin(Classification):
         )
         rough = Settings(1e-2, run.seconds_left, memory=run.memory, progress=False, polish=False)
         start, own = routes.cold_start(soft), Run(rough)
-        found = routes.solve_large(soft, routes.large_route(soft), start, own)
+        found = routes.solve_large(soft, routes.large_route(soft.gram), start, own)
         # At the optimum, Σα = ‖w‖² + C Σ Cᵢξᵢ. No ν above Σ Cᵢξᵢ has w = 0.
         nu = math.ceil(100 * (found.certificate.primal + found.norm**2 / 2) / C) / 100
         feasible = 2 * min(form.cap[form.sign == side].sum() for side in (-1, 1))

@@ -1,12 +1,10 @@
 """Quantile regression."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 
 from margins._base import inputs
-from margins._base.arrays import Floats
 from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._form.form import Form
@@ -14,12 +12,13 @@ from margins._formulation.formulation import Formulation, minimize
 from margins._model.model import Model
 from margins._model.rules import Value
 from margins._problems.answers import Reading, TwoSidedReading
+from margins._problems.learner import Costed
 from margins._problems.problem import Problem
 from margins._problems.spread.problem import Spread
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Quantile(Problem):
+class Quantile(Costed, Problem):
     """The function that a share τ of the y lie below.
 
         minimise    ½‖w‖² + Σ Cᵢ max(τeᵢ, (τ − 1)eᵢ),   where eᵢ = yᵢ − f(xᵢ)
@@ -27,27 +26,18 @@ class Quantile(Problem):
     Cᵢ is C times the row's sample weight.
     """
 
-    y: Any
     _: KW_ONLY
     tau: float = 0.5
-    C: float = 1.0
-    sample_weight: Any = None
 
     _task = "tube"
-    _costs: ClassVar[Floats]
     _reading = TwoSidedReading
     _spread = Spread
 
-    def _check_targets(self) -> None:
-        self._hold(self._data.with_values(self.y), "y")
-
     def _check(self) -> None:
-        self._set(
-            C=inputs.number(self.C, "C", above=0), tau=inputs.number(self.tau, "tau", above=0)
-        )
+        super()._check()
+        self._set(tau=inputs.number(self.tau, "tau", above=0))
         if self.tau >= 1:
             raise InputError(f"tau is {self.tau:g}, but must be less than 1, such as 0.9.")
-        self._set(_costs=self.C * self._check_weights())
 
     def _stated(self) -> Formulation:
         f = self._function()

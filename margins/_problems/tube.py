@@ -1,12 +1,10 @@
 """What the regression learners share: a tube of half-width ε around f."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from margins._base import inputs
-from margins._base.arrays import Floats
 from margins._base.lazy import cp
 from margins._form.form import Form, one_sided
 from margins._formulation.features import DualSpace
@@ -15,27 +13,15 @@ from margins._model.model import Model
 from margins._model.rules import Value
 from margins._problems.answers import Reading
 from margins._problems.classic import Classic
+from margins._problems.learner import Costed
 from margins._solution import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tube(Classic):
+class Tube(Costed, Classic):
     """Each row has two multipliers: α for lying above the tube, and α* for lying below it."""
 
-    y: Any
-    _: KW_ONLY
-    C: float = 1.0
-    sample_weight: Any = None
-
     _task = "tube"
-    _costs: ClassVar[Floats]
-
-    def _check_targets(self) -> None:
-        self._hold(self._data.with_values(self.y), "y")
-
-    def _check(self) -> None:
-        self._set(C=inputs.number(self.C, "C", above=0))
-        self._set(_costs=self.C * self._check_weights())
 
     def _within_tube(self, space: PrimalSpace, epsilon: Any, slack: Any) -> dict[str, Line]:
         """The primal's constraints. `margin` has a row for above and a row for below."""

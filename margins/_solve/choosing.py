@@ -25,9 +25,8 @@ _OSQP_BYTES_PER_ENTRY = 200  # CVXPY's and OSQP's copies of the matrix, and its 
 
 def direct_route(dual: Form) -> str:
     """The route for this problem that does not go through CVXPY."""
-    return (
-        "highs" if isinstance(dual, L1Form) and dual.diagonal is None else routes.large_route(dual)
-    )
+    linear_program = isinstance(dual, L1Form) and dual.diagonal is None
+    return "highs" if linear_program else routes.large_route(dual.gram)
 
 
 def choose_route(

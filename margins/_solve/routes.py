@@ -7,6 +7,7 @@ import numpy as np
 
 from margins._certificate.certificate import Certified, Judge, best_of, certify
 from margins._form.form import Candidate, EmptyFormError, Form
+from margins._kernels.gram import Gram
 from margins._solve.run import Run
 from margins._solvers.equalities import with_equalities
 from margins._solvers.finish.active_set import ALL_VARIABLES, finish
@@ -28,9 +29,9 @@ _DROWNED = 1e-2  # rounding in the scores, against p, at which no constraint can
 _LEAST_PROGRESS = 0.01  # the share of the gap that an attempt must close to earn another
 
 
-def large_route(dual: Form) -> str:
+def large_route(gram: Gram) -> str:
     """The route that suits this kernel."""
-    return "sparse" if dual.gram.linear else "working_set"
+    return "sparse" if gram.linear else "working_set"
 
 
 def _methods(dual: Form, route: str) -> list[tuple[str, Method]]:

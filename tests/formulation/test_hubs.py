@@ -38,6 +38,10 @@ PROBLEMS = {
         cp.sum(hinges(f, y > 0)),
         {"budget": cp.mean(hinges(f, y < 0)) <= 0.3, "other": cp.norm1(t / 9 - f(X)) <= 200},
     ),
+    "and a hard constraint": lambda f: (
+        cp.sum(hinges(f, y > 0)),
+        {"budget": cp.mean(hinges(f, y < 0)) <= 0.2, "even": cp.mean(f(X)[ODD]) == -0.6},
+    ),
     "worst group": lambda f: (cp.maximum(cp.sum(hinges(f, ODD)), cp.sum(hinges(f, ~ODD))), {}),
     "worst rows": lambda f: (cp.sum_largest(cp.abs(t - f(X)), 40), {}),
     "level at a kink": lambda f: (cp.sum_largest(hinges(f), 220), {}),
