@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from margins._certificate.certificate import certify
+from margins._form.equalities import missing
 from margins._form.form import Candidate, EmptyFormError, Part, general_form
 from margins._solve.routes import cold_start
 from tests.solvers import forms
@@ -138,3 +139,10 @@ def test_an_unbounded_dual_stops_soon_and_is_not_certified(gamma, route):
     status, _, steps = forms.solved(form, route)
     assert status == "inaccurate"
     assert sum(step.iterations for step in steps) <= 40 * form.size  # one attempt may take 100
+
+
+def test_a_long_equality_that_holds_is_not_missed_by_rounding():
+    """A running sum of a million tenths is off by 1e-6. The middle row is empty."""
+    n = 10**6
+    C, beta = sparse.csr_array(np.outer([1, 0, 1], np.ones(n))), np.full(n, 0.1)
+    assert_allclose(missing(C, np.array([1e5, 2, 1e5 + 1e-6]), beta), [0, 2, 1e-6], rtol=1e-3)
