@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import ROUNDOFF, Floats, Indices
+from margins._base.arrays import ROUNDOFF, Floats, Indices, Matrix, dense
 from margins._base.errors import SolverError
 from margins._base.lazy import cp
 from margins._certificate.certificate import proves, rank, relative_gap
@@ -76,29 +76,50 @@ def _first_groups(program: Program, dual: Form, run: Run) -> Indices:
     """
     X, sign, random = dual.gram.X, dual.sign, np.random.default_rng(0)
     size = max(_SAMPLE, _SAMPLE_PER_FEATURE * X.shape[1])
-    band, outward = np.flatnonzero(dual.cap), np.zeros(dual.size)
+    band, idle, losing = np.flatnonzero(dual.cap), dual.cap == 0, np.zeros(dual.size, bool)
+    slope = np.zeros(X.shape[1] + 1)  # Σ Cᵢyᵢ(xᵢ, 1) over the rows with a loss
     while len(band) > size and not run.expired():
-        costs = np.zeros(dual.size)
-        for members in (band[sign[band] == side] for side in (-1, 1)):
-            if total := dual.cap[members].sum():
-                drawn = random.choice(members, size // 2, p=dual.cap[members] / total)
-                costs += np.bincount(drawn, minlength=dual.size) * (total / len(drawn))
-        rows, missed = np.flatnonzero(costs), sign * (dual.cap - costs) * (outward > 0)
+        rows, costs = _sample(dual, band, size, random)
+        missed = slope - _sum_of_rows(X, rows, sign[rows] * costs * losing[rows])
         margins = _margins(program, sparse.diags_array(sign[rows]) @ X[rows], sign[rows])
-        tilt = -_margins(program, missed @ X, missed.sum())
+        tilt = -_margins(program, missed[:-1], missed[-1])
         try:
-            estimate, iterations = _solve_small(program, margins, costs[rows], tilt, _ROUGH, run)
+            estimate, iterations = _solve_small(program, margins, costs, tilt, _ROUGH, run)
         except (UnboundedError, SolverError):
             run.record("Clarabel on a sample", 0, math.nan, math.nan, "no estimate")
             break
         note = f"{len(rows)} of {len(band)} rows"
         run.record("Clarabel on a sample", iterations, math.nan, math.nan, note)
         outward, count = _outward(estimate, dual), max(int(len(band) / _NARROWING), size)
-        band = np.argpartition(np.where(dual.cap > 0, np.abs(outward), np.inf), count)[:count]
-    keys = 2 * (sign > 0) + (outward > 0)
+        crossed = np.flatnonzero((outward > 0) != losing)
+        losing[crossed] ^= True
+        change = np.where(losing[crossed], 1, -1) * sign[crossed] * dual.cap[crossed]
+        slope += _sum_of_rows(X, crossed, change)
+        distances = np.abs(outward, out=outward)
+        distances[idle] = np.inf
+        band = np.argpartition(distances, count)[:count]
+    keys = 2 * (sign > 0) + losing
     if len(band) <= size:
         keys[band] = 4 + np.arange(len(band))
     return _numbered(keys, dual)
+
+
+def _sample(dual: Form, band: Indices, size: int, random: Any) -> tuple[Indices, Floats]:
+    """Rows of the band, as many draws from each class, with costs that stand for all of it."""
+    drawn, shares, signs = [], [], dual.sign[band]
+    for members in (band[signs == side] for side in (-1, 1)):
+        if len(members):
+            ends = np.cumsum(dual.cap[members])
+            drawn.append(members[ends.searchsorted(ends[-1] * random.random(size // 2))])
+            shares.append(np.full(size // 2, ends[-1] / (size // 2)))
+    rows, places = np.unique(np.concatenate(drawn), return_inverse=True)
+    return rows, np.bincount(places, np.concatenate(shares)).astype(np.float64)
+
+
+def _sum_of_rows(X: Matrix, rows: Indices, weights: Floats) -> Floats:
+    """Σ weightᵢ·(xᵢ, 1) over these rows, which are not copied."""
+    chosen = sparse.csr_array((weights, rows, [0, len(rows)]), (1, X.shape[0]))
+    return np.append(dense(chosen @ X), weights.sum())
 
 
 def _numbered(keys: Indices, dual: Form) -> Indices:

@@ -16,7 +16,7 @@ from margins._native.rows import arrays
 from margins._solvers.linear.proximal_newton import dual_value
 from margins._solvers.method import Attempt, Budget
 
-_PENALTY = 0.06  # times the mean squared row norm; more meets the sums sooner, in shorter steps
+_PENALTY = 0.03  # times the mean squared row norm; more meets the sums sooner, in shorter steps
 _SMALL_GROUP = 2.0  # a small group's penalty is higher by this over its size
 _BETWEEN_CHECKS = 12  # passes over all the variables, at first; a check of the gap costs about one
 _TRIAL = 1.7  # passes
