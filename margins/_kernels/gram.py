@@ -47,11 +47,11 @@ class Gram:
         self.X = shifted(X, self.shift)
         self.matrix: Floats | None = dense(X) if isinstance(kernel, Precomputed) else None
 
-    def store(self, memory: int) -> None:
-        """Keep the whole matrix if it fits in `memory` bytes, for many solves on the same rows."""
-        if self.matrix is None and not self.linear and 8 * self.n**2 <= memory:
+    def store(self, space: Floats) -> None:
+        """Keep the whole matrix in a flat array, if it fits, for many solves on the same rows."""
+        if self.matrix is None and not self.linear and self.n**2 <= len(space):
             everything = np.arange(self.n)
-            self.matrix = frozen(self.block(everything, everything))
+            self.matrix = frozen(self.block_in(space, everything, everything))
             self.__dict__.pop("_storages", None)
 
     def simplest(self, rows: Indices) -> tuple["Gram", Indices]:
@@ -129,8 +129,7 @@ class Gram:
         if self.matrix is not None:
             return self.block(rows, columns)
         values = space[: len(rows) * len(columns)].reshape(len(rows), len(columns))
-        self._storage(False).write(rows, columns, values, np.arange(len(rows)))
-        return values
+        return np.asarray(self._storage(False).fill(rows, columns, values))
 
     def times(
         self, coefficients: Floats, rows: Indices | None = None, *, rough: bool = False

@@ -40,6 +40,14 @@ class KernelSum:
         return storage.times(np.arange(n), np.arange(m), self.coefficients)
 
 
+def fill_between(kernel: Kernel, A: Matrix, B: Matrix, values: Floats) -> None:
+    """values = K(A, B)"""
+    a = DotRows.of(kernel, A)
+    b = a and a.beside(B)
+    storage = of_dots(a, b) if a and b else Tiled(kernel, A, B)
+    storage.fill(np.arange(A.shape[0]), np.arange(B.shape[0]), values)
+
+
 def kernel_product(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Any) -> Floats:
     """K(A, B) @ coefficients, once."""
     return KernelSum(kernel, B, coefficients)(A)

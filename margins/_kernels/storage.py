@@ -48,6 +48,11 @@ class Storage(ABC):
         """values[slots] = K[rows, columns]"""
         values[slots] = self.block(rows, columns)
 
+    def fill(self, rows: Indices, columns: Indices, values: Any) -> Any:
+        """K[rows, columns], in an array of that shape."""
+        self.write(rows, columns, values, np.arange(len(rows)))
+        return values
+
     @abstractmethod
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
         """K[rows, columns] @ weights"""
@@ -125,15 +130,17 @@ class Tiled(Storage):
         return self.kernel._matrix(self.A[rows], self.B[columns])
 
     def block(self, rows: Indices, columns: Indices) -> Any:
-        values = np.empty((len(rows), len(columns)), self.dtype)
+        return self.fill(rows, columns, np.empty((len(rows), len(columns)), self.dtype))
+
+    def fill(self, rows: Indices, columns: Indices, values: Any) -> Any:
         slots = np.arange(len(rows))
 
-        def fill(band: slice) -> None:
+        def mirror(band: slice) -> None:
             self.write(rows[band], columns[: band.stop], values, slots[band])
             values[: band.start, band] = values[band, : band.start].T
 
         if self.symmetric and rows is columns and self.cost > _MIRRORING:
-            parallel_map(fill, spans(len(rows), _BAND)[::-1])
+            parallel_map(mirror, spans(len(rows), _BAND)[::-1])
         else:
             self.write(rows, columns, values, slots)
         return values

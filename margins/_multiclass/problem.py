@@ -222,7 +222,8 @@ class Multiclass(Posed[MulticlassSolution]):
             )
         # All are copies of one problem, and share its rows and what is known of their kernel.
         base = parts.posed(everything, self._data, parts.labels(0, everything), self.kernel)
-        keep_kernel_matrix(base, run.memory // 2)
+        if not self._gram.linear and 8 * self._n**2 <= run.memory // 2:
+            keep_kernel_matrix(base, np.empty(self._n**2))
         return lambda number, rows: self._against_rest(base, parts.labels(number, rows))
 
     def _against_rest(self, base: Classification, signs: Labels) -> Classification:

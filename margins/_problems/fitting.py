@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from margins._base.arrays import Floats
 from margins._certificate.certificate import Certified
 from margins._form.form import Form
 from margins._problems.posed import Answer, Posed
@@ -51,6 +52,6 @@ def answered(problem: Problem, certified: Certified, step: Step, route: str) -> 
     return problem._answer(certified, run, route, "")
 
 
-def keep_kernel_matrix(problem: Any, memory: int) -> None:
-    """Compute K once for this problem and all its `replace`s, if it fits in `memory` bytes."""
-    problem._gram.store(memory)
+def keep_kernel_matrix(problem: Any, space: Floats) -> None:
+    """Compute K once for this problem and all its `replace`s, if it fits in this flat array."""
+    problem._gram.store(space)

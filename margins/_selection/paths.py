@@ -11,12 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margins._base.arrays import Floats, Indices
+from margins._base.arrays import Floats, Indices, Matrix
 from margins._base.errors import SolverError
 from margins._base.threads import limit_threads
-from margins._kernels.kernels import Kernel, Linear
+from margins._kernels.kernels import Kernel, Linear, Precomputed, finite
+from margins._kernels.products import fill_between
+from margins._kernels.storage import weighted_rows
 from margins._model.preprocessing import Preprocessing
 from margins._problems.fitting import keep_kernel_matrix
+from margins._problems.regression import Regression
+from margins._problems.soft_margin import SoftMargin
 from margins._selection.learners import Learner, OutOfTime, for_folds, solution_by
 from margins._selection.scoring import Scorer
 from margins._selection.training import Data
@@ -56,20 +60,36 @@ class Study:
     memory: int
 
     def footprint(self, job: Job) -> int:
-        """The bytes that a job holds while it runs. Only a whole path repays storing all of K."""
-        matrices = sum(8 * len(part.train) ** 2 for part in job.parts)
-        shared = len(job.Cs) > 1 and job.baseline == math.inf and not isinstance(job.kernel, Linear)
-        fits = matrices <= self.memory - self._solver_memory
-        return self._solver_memory + matrices if shared and fits else self._solver_memory
+        """The bytes that a job holds while it runs."""
+        return self._solver_memory + 8 * self.stored(job)
 
-    def run(self, job: Job, threads: int, advance: Callable[[float], Any] = float) -> list[Floats]:
+    def stored(self, job: Job) -> int:
+        """How many kernel values a job stores: among its training rows, then at its test rows.
+
+        Only a whole path repays that, and such a job has one part.
+        """
+        if len(job.Cs) < 2 or job.baseline < math.inf or isinstance(job.kernel, Linear):
+            return 0
+        ((train, test, _),), room = job.parts, (self.memory - self._solver_memory) // 8
+        sizes = (len(train) * columns for columns in (len(train) + len(test), len(train), 0))
+        return next((size for size in sizes if size <= room), 0)
+
+    def run(
+        self,
+        job: Job,
+        threads: int,
+        advance: Callable[[float], Any] = float,
+        space: Floats | None = None,
+    ) -> list[Floats]:
         """For each C that is reached, the score on each part; NaN where it is not certified.
 
-        `advance` hears how many fits were finished or passed over.
+        `advance` hears how many fits were finished or passed over. `space` is an array for the
+        stored values, which jobs may use in turn: fresh memory can cost as much as computing them.
         """
         found: list[Floats] = []
+        space = np.empty(self.stored(job)) if space is None else space[: self.stored(job)]
         with limit_threads(threads), suppress(OutOfTime):
-            for scores in zip(*(self._path(job, part) for part in job.parts), strict=True):
+            for scores in zip(*(self._path(job, part, space) for part in job.parts), strict=True):
                 found.append(np.array(scores))
                 advance(len(scores))
                 if self._past_the_peak(job, np.mean(found, axis=1).tolist()):
@@ -89,16 +109,16 @@ class Study:
         hoped = scorer.merit(2 * scores[-1] - scores[-2], job.Cs[k])
         return not hoped > max(map(scorer.merit, scores, job.Cs))
 
-    def _path(self, job: Job, part: Part) -> Iterator[float]:
+    def _path(self, job: Job, part: Part, space: Floats) -> Iterator[float]:
         (train, test, preprocessing), targets, scorer = part, self.data.targets, self.scorer
         if targets.classes is not None and not np.ptp(targets.values[train]):
             yield from [scorer.constant(train, test)] * len(job.Cs)  # it has seen a single class
             return
         X, held_out = self.data.features(preprocessing, job.kernel, train, test)
-        spare = self.footprint(job) - self._solver_memory
         settings = for_folds(Settings(memory=self._solver_memory))
         problem: Any = None
         solution: Any = None
+        across: Floats | None = None
         for C in job.Cs:
             if problem is not None and self.learner.built_in:
                 problem = problem.replace(C=C)
@@ -106,10 +126,29 @@ class Study:
                 solution = solution if getattr(solution, "route", None) in _WARM_ROUTES else None
                 problem = self.learner.having(kernel=job.kernel, C=C).posed(X, targets, train)
                 if self.learner.built_in:
-                    keep_kernel_matrix(problem, spare)
+                    keep_kernel_matrix(problem, space)
+                    across = _across(problem, held_out, space[X.shape[0] ** 2 :])
             try:
                 solution = solution_by(job.deadline, problem, settings, solution, quiet=True)
             except SolverError:  # one setting's failure must not lose the search
                 solution = None
-            optimal = solution is not None and solution.status == "optimal"
-            yield scorer.of_predictor(solution.model, held_out, test) if optimal else math.nan
+            if solution is None or solution.status != "optimal":
+                yield math.nan
+            elif across is None:
+                yield scorer.of_predictor(solution.model, held_out, test)
+            else:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    f = weighted_rows(across, solution.support, solution.dual_coef) + solution.b
+                yield scorer.of_decision(solution.model, finite(f, "f(x)"), test)
+
+
+def _across(problem: Any, held_out: Matrix, space: Floats) -> Floats | None:
+    """K(training rows, held-out rows), where it fits and f is a plain sum over the first."""
+    shape = problem.X.shape[0], held_out.shape[0]
+    plain = isinstance(problem, SoftMargin | Regression) and problem.kernel != Precomputed()
+    if not plain or len(space) < math.prod(shape):
+        return None
+    values = space[: math.prod(shape)].reshape(shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        fill_between(problem.kernel, problem.X, held_out, values)
+    return values

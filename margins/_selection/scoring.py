@@ -13,6 +13,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError, warn
 from margins._base.lazy import cached_property
+from margins._model.model import Model
 from margins._selection.folds import Fold
 from margins._selection.metrics import Misses, Tally
 from margins._selection.predictors import common_codes, model_of, predictions
@@ -145,8 +146,17 @@ class Scorer:
 
     def of_predictor(self, predictor: Any, X: Any, rows: Indices) -> float:
         """The score of a predictor on these rows, whose features are X."""
-        method, targets = "decision_function" if self.ranks else "predict", self.targets
-        answers = predictions(predictor, X, method, targets.values.shape[1:])
+        method = "decision_function" if self.ranks else "predict"
+        answers = predictions(predictor, X, method, self.targets.values.shape[1:])
+        return self._of_answers(predictor, answers, rows)
+
+    def of_decision(self, model: Model, decision: Floats, rows: Indices) -> float:
+        """The same for a model whose f is known at these rows."""
+        answers = decision if self.ranks else model._predictions(decision)
+        return self._of_answers(model, answers, rows)
+
+    def _of_answers(self, predictor: Any, answers: Any, rows: Indices) -> float:
+        targets = self.targets
         if (known := targets.classes) is None or self.ranks:
             return self(rows, targets.answers(rows, inputs.floats(answers, "the prediction")))
         if np.array_equal(getattr(model_of(predictor), "classes", ()), known):

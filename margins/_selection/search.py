@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -116,8 +117,13 @@ class Search:
         study, threads = self.study, self._settings.threads or thread_count()
         fitting = max(study.memory // max(map(study.footprint, jobs)), 1)
         workers = min(threads, len(jobs), fitting) if study.learner.concurrent else 1
+        space = cache(lambda _thread: np.empty(max(map(study.stored, jobs))))
+
+        def run(job: Job) -> list[Floats]:
+            return study.run(job, threads // workers, advance, space(get_ident()))
+
         with limit_threads(workers):
-            return parallel_map(lambda job: study.run(job, threads // workers, advance), jobs)
+            return parallel_map(run, jobs)
 
     def _on_cluster(self, jobs: list[Job], advance: Advance) -> list[list[Floats]]:
         from distributed import as_completed

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics import f1_score
+from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -65,6 +66,17 @@ def test_threads_and_memory_do_not_change_the_choice():
     ]
     assert results[0].table == results[1].table
     assert results[2].score == pytest.approx(results[0].score, abs=0.01)
+
+
+@pytest.mark.parametrize("kernel", [mg.RBF(gamma=2), mg.Polynomial(2), mg.Custom(laplacian_kernel)])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_stored_values_score_a_path_as_each_model_would(kernel, layout):
+    """With 1 MiB there is room for no stored value, and so every model predicts for itself."""
+    rows = blobs(480, 3)[0]
+    T = np.sin(2 * rows[:, 0])
+    given = {"kernel": kernel, "C": [0.5, 4], "refine": False, "folds": FOLDS, "threads": 1}
+    stored, own = (mg.tune(layout(rows), T, **given, **more) for more in ({}, {"memory": 2**20}))
+    assert_allclose(*([row["score"] for row in found.table] for found in (stored, own)), atol=2e-3)
 
 
 def test_auto_chooses_the_kernel_and_says_why():
