@@ -92,12 +92,17 @@ def choose_block(
     would satisfy them all.
     """
     lo, hi, slot, n = terms.lo, terms.hi, terms.slot, len(beta)
-    if terms.groups * _SMALL_GROUP > n:  # half of the block is kept for the partners
-        most_free, others = 0, (most_free + others) // 2
-    chosen, keys = np.zeros(n, np.uint8), np.zeros(n)
+    chosen, keys, ends = np.zeros(n, np.uint8), np.zeros(n), np.zeros(terms.groups + 2, np.intp)
+    small = terms.groups * _SMALL_GROUP > n
     for i in range(n):
         keys[i] = _noise(i, seed) - _NONE * ((beta[i] <= lo[i]) | (beta[i] >= hi[i]))
-    _mark_largest(keys, options, most_free, chosen)
+    for i in range(n * small):
+        ends[slot[i]] += keys[i] >= 0
+    for i in range(n * small):  # a small group's free variables can move only together
+        if keys[i] >= 0 and slot[i] < terms.groups and ends[slot[i]] <= _SMALL_GROUP:
+            keys[i] = _noise(n + slot[i], seed) - _NONE * (ends[slot[i]] < 2)
+    taken = _mark_largest(keys, options, most_free, chosen)
+    others = (most_free - taken + others) // 2 if small else others  # the rest is for partners
     for side in (1.0, -1.0):
         bound = hi if side > 0 else lo
         for i in range(n):
@@ -106,7 +111,8 @@ def choose_block(
             key *= luck * luck * luck * luck if held & (key > 0) else 1 + 1e-9 * luck
             keys[i] = key + 1e-290 * luck - _NONE * ((beta[i] == bound[i]) | (chosen[i] != 0))
         _mark_largest(keys, options, others // 2, chosen)
-    ends = np.zeros(terms.groups + 2, np.intp)
+    for g in range(len(ends)):
+        ends[g] = 0
     if terms.groups > 1:
         _add_partners(terms, beta, pull, chosen)
     for i in range(n):
@@ -146,8 +152,8 @@ def _noise(i: int, seed: int) -> float:
 
 
 @helper
-def _mark_largest(keys: Any, options: Any, count: int, chosen: Any) -> None:
-    """Choose the places of the largest keys that are not hidden. The keys are overwritten."""
+def _mark_largest(keys: Any, options: Any, count: int, chosen: Any) -> int:
+    """Choose the places of the largest keys that are not hidden, and count them. Spoils `keys`."""
     floor, held = -_NONE / 2, 0
     for i in range(len(keys) * (count > 0)):
         if keys[i] > floor:  # soon few pass, so most keys cost one comparison
@@ -158,6 +164,7 @@ def _mark_largest(keys: Any, options: Any, count: int, chosen: Any) -> None:
     _partition(keys[:held], options, count)
     for k in range(min(count, held)):
         chosen[options[k]] = 1
+    return min(count, held)
 
 
 @helper
