@@ -9,7 +9,6 @@ from margins._form.form import Candidate, Form
 from margins._form.groups import Groups
 from margins._kernels.atoms import Atoms
 from margins._kernels.copies import first_equal_row
-from margins._native import survey
 
 _LEAST_VARIABLES = 2000  # below this, looking for copies costs more than it can save
 _LEAST_SAVING = 0.05
@@ -26,6 +25,8 @@ class Merged:
             return
         if gram.matrix is not None or not gram.X.shape[1] or isinstance(gram.X, Atoms):
             return
+        from margins._native import survey
+
         none, levels = np.empty(0), np.empty(len(original.sums) + 1)
         survey.fill_pulls(original.terms, none, none, none, levels)  # tells `is_first_solve`
         first = first_equal_row(gram.X, original.terms)
