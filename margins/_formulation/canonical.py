@@ -25,7 +25,8 @@ from margins._kernels.gram import Gram
 
 _LOSSES = {
     "huber": "huber", "maximum": "max", "max": "max", "minimum": "max", "abs": "abs",
-    "norm1": "abs", "pnorm": "norm", "norm_inf": "norm", "logistic": "logistic",
+    "norm1": "abs", "pnorm": "norm", "norm_inf": "norm", "logistic": "logistic", "exp": "exp",
+    "log_sum_exp": "softmax", "normnuc": "norm", "sigma_max": "norm",
 }  # fmt: skip
 
 
@@ -176,7 +177,10 @@ class Canonical:
 
     def rows(self, constraint: Any) -> Indices:
         """The rows of a lowered constraint."""
-        return _numbers(self._rows.get(constraint.id, ()))
+        found = self._rows.get(constraint.id, ())
+        if isinstance(constraint, cp.PSD):  # CVXPY has scaled the entries off the diagonal
+            return np.arange(round(np.ravel(found)[0]), round(np.ravel(found)[-1]) + 1)
+        return _numbers(found)
 
     @cached_property
     def owner(self) -> Indices:

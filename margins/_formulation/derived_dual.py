@@ -1,7 +1,6 @@
 """A derived dual in named blocks: as formulas, as a CVXPY problem, and as values at an answer."""
 
 from collections.abc import Iterator
-from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from margins._certificate.conic import Point
 from margins._formulation.absorption import spares
 from margins._formulation.canonical import Link, fresh
 from margins._formulation.derivation import Derivation
-from margins._formulation.dual_text import Block, DualText
+from margins._formulation.dual_text import Block, DualText, listed
 from margins._formulation.mathematics import Notation, is_unnamed
-from margins._formulation.notation import named, subscript
 from margins._formulation.statement import Statement, kernels
+from margins._formulation.written import Written, letters
 
 
 class DerivedDual:
@@ -26,7 +25,7 @@ class DerivedDual:
         self.derivation, self.dual = derivation, derivation.dual
         self.canonical = canonical = derivation.canonical
         names = [*(source.name for source in canonical.sources), "bounds"]
-        letters = chain("αβγδηθ", (f"ζ{subscript(k)}" for k in count(1)))
+        letter = letters()
         self.equalities = self._by_variable()
         """The rows of Bz = r, under a name for each primal variable that they come from."""
         owners, self.sides = (
@@ -42,7 +41,7 @@ class DerivedDual:
                 self.sides[spare.row[own]], owners[spare.col[own]] = np.sign(spare.data[own]), -1
         used, sizes = np.unique(owners[owners >= 0], return_counts=True)
         self.blocks = {
-            names[k]: Block(next(letters), np.flatnonzero(owners == k))
+            names[k]: Block(next(letter), np.flatnonzero(owners == k))
             for k in used[np.argsort(-sizes, kind="stable")]
         }
         pairs = zip(canonical.links, canonical.penalties, strict=True)
@@ -74,77 +73,27 @@ class DerivedDual:
 
     def text(self, notation: Notation) -> DualText:
         """The writer of this dual's formulas."""
-        parts = [part for block in self.blocks.values() for part in self._parts(block)]
-        return DualText(self.canonical, self.dual, parts, notation)
+        return DualText(self.canonical, self.dual, self._written.every, notation)
 
-    def _parts(self, block: Block) -> list[Block]:
-        """A block as it is written: a cone's head apart, and a tube's two sides as α and α*."""
-        letter, j = block.letter, block.variables
-        if len(cone := np.intersect1d(j, self.cones)) and self._is_one_ball(cone):
-            parts = [(cone[1:], ""), (cone[:1], "′"), (np.setdiff1d(j, cone), "′′")]
-            return [Block(letter, own, mark) for own, mark in parts if own.size]
-        atoms = self.dual.atoms[j]
-        if not len(cone) and (np.diff(atoms.indptr) == 1).all():
-            up, down = (atoms.indices[side] for side in (atoms.data > 0, atoms.data < 0))
-            if np.array_equal(up, down) and len(np.unique(up)) == len(up):
-                return [Block(letter, j[atoms.data > 0]), Block(letter, j[atoms.data < 0], "*")]
-        if not len(cone) and 0 < np.count_nonzero(np.diff(atoms.indptr)) < len(j):
-            return self._by_kind(block)
-        return [block]
-
-    def _by_kind(self, block: Block) -> list[Block]:
-        """A part for each linear constraint that a term has become."""
-        canonical, j = self.canonical, block.variables
-        kind = np.zeros(len(canonical.owner), np.intp)
-        pieces = (piece for source in canonical.sources for piece in source.constraints)
-        for k, piece in enumerate(pieces, 1):
-            kind[canonical.rows(piece)] = k
-        kind = kind[self.dual.origin]
-        parts = [j[kind[j] == k] for k in np.unique(kind[j])]
-        parts.sort(key=lambda own: (not self.dual.atoms[own].nnz, -len(own)))
-        return [Block(block.letter, own, "′" * k) for k, own in enumerate(parts)]
-
-    def _is_one_ball(self, variables: Indices) -> bool:
-        return any(
-            kind == "second-order" and np.array_equal(places, [variables])
-            for kind, places, _ in self._cone_groups.values()
-        )
-
-    def _runs(self, rows: Indices) -> list[Indices]:
-        """These rows, parted by their primal variable where the multipliers are written apart."""
-        if self.cones.size:
-            return [rows]
-        canonical, leaf = self.canonical, np.zeros(len(self.canonical.conic.q))
-        for k, variable in enumerate(canonical.compilation.variables):
-            leaf[canonical.columns(variable)] = k
-        kinds = leaf[self.dual.column[rows]]
-        return [rows[kinds == kind] for kind in np.unique(kinds)]
+    @cached_property
+    def _written(self) -> Written:
+        return Written(self.canonical, self.dual, self.blocks, self._cone_groups)
 
     def statement(self, notation: Notation) -> Statement:
-        text = self.text(notation)
+        text, written = self.text(notation), self._written
         objective = text.objective()
         lines = {
-            name: ",  ".join(text.equalities(own, self.sides[own[0]]) for own in self._runs(rows))
+            name: listed(text.equalities(own, self.sides[own[0]]) for own in written.runs(rows))
             for name, rows in self.equalities.items()
         }
         for name, link in self.unpenalised.items():
             lines[f"stationary_{name}"] = f"{text.weights(link)} = 0"
         lines |= {name: text.boxes(block.variables) for name, block in self._boxed().items()}
         for name, (kind, places, _) in self._cone_groups.items():
-            block = next(b for b in self.blocks.values() if places[0, 0] in b.variables)
-            z, ball = block.letter, self._is_one_ball(np.intersect1d(block.variables, self.cones))
-            inside = f"{named('each part of')} {z} ∈ {named(f'the dual {kind} cone')}"
-            lines[name] = f"‖{z}‖ ≤ {z}′" if ball else inside
-        sizes = [
-            f"{block.letter} has the {len(block.variables):,} multipliers of {named(name)}"
-            if len(block.variables) > 1
-            else f"{block.letter} is the multiplier of {named(name)}"
-            for name, block in self.blocks.items()
-        ]
+            lines[name] = written.in_cones(kind, places)
         legend = text.legend(" ".join([objective, *lines.values()]))
-        return Statement(
-            "maximise", objective, lines, [*sizes, *legend, *kernels(self.canonical.program)]
-        )
+        where = [*written.legend(), *legend, *kernels(self.canonical.program)]
+        return Statement("maximise", objective, lines, where)
 
     @cached_property
     def _cone_groups(self) -> dict[str, tuple[str, Indices, Any]]:

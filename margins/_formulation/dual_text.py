@@ -1,7 +1,7 @@
 """A derived dual as formulas. They are read off its numbers, so they cannot disagree with it."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ from scipy import sparse
 from margins._base.arrays import Floats, Indices
 from margins._formulation.canonical import Canonical, Link
 from margins._formulation.changes import Dual
-from margins._formulation.mathematics import Formula, Notation, added
+from margins._formulation.mathematics import Formula, Notation, added, preview
 from margins._formulation.notation import named, number, subscript
 
 _TINY = 6  # up to this many variables, the formulas have the numbers filled in
+_FOR_EACH = f" {named('for each')} j"
 
 
 class Block(NamedTuple):
@@ -71,6 +72,9 @@ class DualText:
             if (atoms := self.dual.atoms[block.variables][:, span]).nnz:
                 sizes, vector = self._atom(link, atoms, "ᵢ" * (len(block.variables) > 1))
                 terms.append(self._term(sizes, block, block.sum, f"{block.symbol} {vector}"))
+        pulled = np.abs(self.dual.c) + abs(self.dual.atoms).sum(axis=0)
+        if link.gram.shift.any() and link.split(pulled)[1].any():  # the origin may then matter
+            self.meanings["x"] = f"is measured from the point m {preview(link.gram.shift)}"
         return added([*terms, *self._constant(link)])
 
     def _constant(self, link: Link) -> Iterator[str]:
@@ -107,7 +111,7 @@ class DualText:
                 terms.append(self._term(sizes, block, "Σ_{i∈Gⱼ} ", block.symbol))
             else:
                 terms.append(f"Σᵢ {self.notation.array(own).text}ⱼᵢ {block.symbol}")
-        return f"{added(terms)} {relation} {self._entry(r, 'ⱼ')} {named('for each')} j"
+        return f"{added(terms)} {relation} {self._entry(r, 'ⱼ')}{_FOR_EACH}"
 
     def boxes(self, variables: Indices) -> str:
         """The bounds of the blocks that hold these variables."""
@@ -157,6 +161,8 @@ class DualText:
         if counts.max() == 1 and of_points:
             meaning = f"is {phi('x')} of one row, in the w of one output"
             return atoms.sum(axis=1), self._meaning(f"a{i}", meaning)
+        if counts.max() == 1 and places.min() >= points:
+            return atoms.sum(axis=1), self._meaning(f"e{i}", "picks one entry of w")
         if set(counts) <= {0, 2} and not atoms.sum(axis=1).any() and of_points:
             if link.outputs == 1:
                 self._meaning(f"x{i}, x′{i}", "are the two rows of a pair")
@@ -164,7 +170,8 @@ class DualText:
             if (places[::2] == places[1::2]).all():
                 meaning = f"adds {phi('x')} of a row to one output's w and takes it from another's"
                 return sizes, self._meaning(f"a{i}", meaning)
-        most = f"{'up to ' * bool(np.ptp(counts))}{counts.max():,} vectors {phi('x')}"
+        kinds = [phi("x")] * bool(places.min() < points) + ["of w's basis"] * (not of_points)
+        most = f"{'up to ' * bool(np.ptp(counts))}{counts.max():,} vectors {' or '.join(kinds)}"
         meaning = f"is a weighted sum of {most}{', by output' * bool(outputs.any())}"
         return np.ones(1), self._meaning(f"a{i}", meaning)
 
@@ -210,6 +217,14 @@ class DualText:
                     yield _times(-Q[i, j] / (1 + (i == j)), body)
 
 
+def listed(conditions: Iterable[str]) -> str:
+    """One line for them all, which says "for each j" once where each of them does."""
+    parts = list(conditions)
+    if all(part.endswith(_FOR_EACH) for part in parts):
+        return ",  ".join(part.removesuffix(_FOR_EACH) for part in parts) + _FOR_EACH
+    return ",  ".join(parts)
+
+
 def _times(factor: float, body: str) -> str:
     return str(Formula(body, factor=float(f"{factor:.12g}")))
 
@@ -224,4 +239,5 @@ def _squared(weights: str) -> str:
     """‖…‖², through the kernel where that is one sum over the rows."""
     if one_sum := re.fullmatch(r"−?Σᵢ ([^Σ]*) φ\(xᵢ\)", weights):
         return f"Σᵢⱼ {one_sum[1]} {one_sum[1].replace('ᵢ', 'ⱼ')} k(xᵢ, xⱼ)"
-    return f"‖{weights}‖²"
+    alone = not re.search(" [+−] ", weights)
+    return f"‖{weights.removeprefix('−') if alone else weights}‖²"

@@ -14,9 +14,21 @@ _SHOWN = 6  # entries of an array in the legend
 _UNSEEN = {"promote", "broadcast_to", "reshape", "nonneg_wrap", "nonpos_wrap", "psd_wrap"}
 _FUNCTIONS = {
     "maximum": "max", "minimum": "min", "hstack": "stack", "vstack": "stack", "entr": "entropy",
-    "concatenate": "stack", "log_sum_exp": "log Σ exp", "diag_vec": "diag", "diag_mat": "diag",
+    "concatenate": "stack", "diag_vec": "diag", "diag_mat": "diag", "geomean": "geometric mean",
+    "cumsum": "running sum", "cummax": "running max", "upper_tri": "upper triangle",
+    "sigma_max": "largest singular value", "lambda_max": "largest eigenvalue",
+    "lambda_sum_largest": "sum of largest eigenvalues", "sum_largest": "sum of largest",
+    "normnuc": "sum of singular values", "dotsort": "sorted dot product", "kl_div": "divergence",
+    "rel_entr": "relative entropy", "von_neumann_entr": "entropy of eigenvalues",
+    "kron": "Kronecker product", "convolve": "convolution",
 }  # fmt: skip
-_PATTERNS = {"abs": "|{}|", "norm1": "‖{}‖₁", "norm_inf": "‖{}‖∞", "logistic": "log(1 + exp({}))"}
+_PATTERNS = {  # {0} stands alone, and {a} or {b} in brackets if it needs them; {i} is an axis
+    "abs": "|{0}|", "norm1": "‖{0}‖₁", "norm_inf": "‖{0}‖∞", "pnorm": "‖{0}‖",
+    "logistic": "log(1 + exp({0}))", "log1p": "log(1 + {0})", "log_sum_exp": "log(Σ{i} exp({0}))",
+    "xexp": "({a}∘exp({0}))", "matrixfrac": "({a}ᵀ {b}^{{−1}} {a})",
+    "tr_inv": named("trace") + "({a}^{{−1}})",
+}  # fmt: skip
+_NORMS = ("norm1", "norm_inf", "pnorm")
 _RELATIONS = {"≤": "<=", "≥": ">=", "=": "=="}
 
 
@@ -70,7 +82,7 @@ class Notation:
 
     def legend(self, formulas: str) -> list[str]:
         """What those symbols stand for that occur in the formulas."""
-        meanings = {symbol: _preview(values) for symbol, values in self._arrays.items()}
+        meanings = {symbol: preview(values) for symbol, values in self._arrays.items()}
         used = set(re.findall("[a-zA-Z][₀-₉]*", formulas))
         used |= {rows for rows in self._rows if rows in formulas}
         return [f"{s} {meaning}" for s, meaning in (self._rows | meanings).items() if s in used]
@@ -164,6 +176,7 @@ class Notation:
     def _atom(self, node: Any, kind: str, parts: list[Formula]) -> Formula:
         first, last, inner = parts[0], parts[-1], parts[0].within(_SUM)
         bare = [Formula(part.text, part.binds) for part in parts]
+        over = {0: "ᵢ", 1: "ⱼ"}.get(getattr(node, "axis", -1), "") * (node.args[0].ndim > 1)
         if kind == "negexpression":
             return first._replace(factor=-first.factor)
         if kind == "divexpression" and not last.text:
@@ -174,7 +187,6 @@ class Notation:
         if kind in ("multiply", "mulexpression"):
             return _product(node, parts)
         if kind == "sum":
-            over = {0: "ᵢ", 1: "ⱼ"}.get(node.axis, "") * (node.args[0].ndim > 1)
             return Formula(f"Σ{over} {bare[0].within(_PRODUCT)}", _PRODUCT, first.factor)
         if kind == "quad_over_lin":
             squared = Formula(f"‖{inner}‖²")
@@ -186,20 +198,23 @@ class Notation:
             power = {2.0: "²", 3.0: "³"}.get(p, f"^{{{number(p)}}}")
             base = first.within(_ATOM)
             return Formula((f"({base})" if base[-1] in "²³}" else base) + power)
-        if kind == "pnorm":
-            return Formula(f"‖{inner}‖" + f"_{{{number(float(node.p))}}}" * (node.p != 2))
         if kind == "quadform":
             x = first.within(_ATOM)
             return Formula(f"{x}ᵀ {last.within(_ATOM)} {x}", _PRODUCT)
         if kind in ("index", "special_index", "transpose"):
             mark = "ᵀ" if kind == "transpose" else f"[{self._index(node)}]"
             return Formula(bare[0].within(_ATOM) + mark, factor=first.factor)
+        if kind in _NORMS and over:
+            inner = first.within(_ATOM) + ("[:, j]" if over == "ᵢ" else "[i, :]")
         if kind in _PATTERNS:
-            return Formula(_PATTERNS[kind].format(inner))
+            text = _PATTERNS[kind].format(
+                inner, a=first.within(_ATOM), b=last.within(_ATOM), i=over
+            )
+            order = float(node.p) if kind == "pnorm" else 2
+            return Formula(text + f"_{{{number(order)}}}" * (order != 2))
         arguments = [*parts, *([self._formula(node.M)] if kind == "huber" else [])]
-        arguments += [Formula("", factor=node.k)] if kind == "sum_largest" else []
+        arguments += [Formula("", factor=node.k)] if kind.endswith("sum_largest") else []
         name = named(_FUNCTIONS.get(kind, kind.replace("_", " ")))
-        over = {0: "ᵢ", 1: "ⱼ"}.get(getattr(node, "axis", -1), "") * (kind in ("max", "min"))
         return Formula(f"{name}{over}({', '.join(part.within(_SUM) for part in arguments)})")
 
     def _index(self, node: Any) -> str:
@@ -223,8 +238,10 @@ def is_unnamed(leaf: Any) -> bool:
 
 def _product(node: Any, parts: list[Formula]) -> Formula:
     factor = parts[0].factor * parts[1].factor
-    unknown = [Formula(part.text, part.binds) for part in parts if part.text]
     inner = trees.kind(node) == "mulexpression"
+    ones = ["𝟏" * bool(inner and node.shape and side.size > 1) for side in node.args]
+    texts = zip(parts, ones, strict=True)
+    unknown = [Formula(part.text or one, part.binds) for part, one in texts if part.text or one]
     if len(unknown) == 2:
         scalar = any(side.size == 1 or trees.kind(side) == "promote" for side in node.args)
         sign = " " if scalar or (inner and node.shape) else "·" if inner else "∘"
@@ -256,7 +273,8 @@ def _weight(side: Any) -> int:
     return 1 if side.variables() else 0
 
 
-def _preview(values: Any) -> str:
+def preview(values: Any) -> str:
+    """What the legend says of an array."""
     if values.ndim > 1:
         return f"is a {' × '.join(f'{size:,}' for size in values.shape)} matrix"
     shown = values if len(values) <= _SHOWN else values[:3]

@@ -22,7 +22,7 @@ _SYMBOLS = {
     "½": r"\tfrac{1}{2}", "¼": r"\tfrac{1}{4}", "‖": r"\|", "·": r"\cdot ", "−": "-",
     "≥": r"\ge ", "≤": r"\le ", "≠": r"\ne ", "≈": r"\approx ", "Σ": r"\sum ", "×": r"\times ",
     "⇒": r"\Rightarrow ", "…": r"\dots ", "∘": r"\circ ", "∈": r"\in ", "⪰": r"\succeq ",
-    "∂": r"\partial ",
+    "∂": r"\partial ", "𝟏": r"\mathbf{1}",
 }  # fmt: skip
 _ESCAPES = {
     **{character: "\\" + character for character in "#$%&_{}"},
@@ -55,6 +55,9 @@ def to_text(formula: str) -> str:
 def to_latex(formula: str) -> str:
     """LaTeX, for math mode, of a formula such as "½‖w‖² + Σᵢ Cᵢ ξᵢ" or "√2 x₁ − 3/4"."""
     parts = _NAME.split(formula)
+    for k in range(1, len(parts), 2):  # math mode drops the spaces around a word
+        parts[k - 1] = re.sub(r"(?<=[^\s+−=≤≥∈⇒]) $|^ $", r"\\ ", parts[k - 1])
+        parts[k + 1] = re.sub(r"^ (?=\w)", r"\\ ", parts[k + 1])
     parts[::2] = map(_symbols, parts[::2])
     parts[1::2] = [rf"\text{{{latex_text(name)}}}" for name in parts[1::2]]
     return "".join(parts)

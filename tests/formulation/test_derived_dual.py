@@ -119,6 +119,57 @@ def test_a_conic_dual_has_the_primals_optimum(edit):
     assert "cone" in str(edited.dual())
 
 
+def test_each_entry_of_a_cone_has_its_own_symbol():
+    """By hand: (−yᵢf(xᵢ), 1, tᵢ) lies in the cone, and L = ½‖w‖² + Σt − Σ(−αyf + α′ + α′′t)."""
+    f = mg.Function(mg.RBF(gamma=0.5))
+    dual = mg.minimize(f.norm_squared / 2 + cp.sum(cp.exp(-cp.multiply(y, f(X))))).dual()
+    assert formulas(dual) == [
+        "−Σᵢ αᵢ′ − ½ Σᵢⱼ yᵢ αᵢ yⱼ αⱼ k(xᵢ, xⱼ)",
+        "−Σᵢ yᵢ αᵢ = 0",
+        "αⱼ′′ = 1 for each j",
+        "(αᵢ, αᵢ′, αᵢ′′) ∈ the dual exponential cone",
+    ]
+    assert r"= 1\ \text{for each}\ j" in dual.latex()
+
+
+def test_a_logistic_dual_names_no_array_but_y():
+    f = mg.Function()
+    text = str(mg.minimize(f.norm_squared + cp.sum(cp.logistic(-cp.multiply(y, f(X))))).dual())
+    assert "α, β and γ have the 140 multipliers of logistic" in text
+    assert re.findall(r"(\w+) (?:= \(|is a )", text) == ["y"]
+
+
+def test_a_semidefinite_cone_keeps_its_own_multipliers():
+    """The nuclear norm of a 3 × 2 matrix takes a symmetric 5 × 5 one, which has 15 entries."""
+    f = mg.Function(outputs=2)
+    dual = mg.minimize(cp.sum_squares(f(X) - X[:, :2]) + cp.normNuc(f.w)).dual()
+    assert {name: z.size for name, z in dual.variables.items()} == {"squares": 40, "norm": 15}
+
+
+def test_a_dual_says_where_x_is_measured_from_if_that_matters():
+    f, g, far = mg.Function(), mg.Function(), X + np.array([0, 1000, 0])
+    free, held = (h.norm_squared + cp.sum(cp.abs(t - h(far))) for h in (f, g))
+    assert "measured from" not in str(mg.minimize(free).dual())
+    assert "x is measured from the point m = (0, " in str(mg.minimize(held + g.b**2).dual())
+
+
+@pytest.mark.parametrize(
+    ("term", "text"),
+    [
+        (lambda w: cp.normNuc(w), "sum of singular values(w)"),
+        (lambda w: cp.sum(cp.norm(w, axis=1)), "Σ ‖w[i, :]‖"),
+        (lambda w: cp.max(cp.norm1(w, axis=0)), "max(‖w[:, j]‖₁)"),
+        (lambda w: cp.sum(cp.log_sum_exp(w, axis=1)), "Σ log(Σⱼ exp(w))"),
+        (lambda w: -cp.sum(cp.log1p(w)), "−Σ log(1 + w)"),
+        (lambda w: cp.norm1(w @ np.full(2, 3)), "‖3 w 𝟏‖₁"),
+    ],
+)
+def test_a_term_prints_as_mathematics(term, text):
+    f = mg.Function(outputs=2)
+    fit = f(X) <= 1
+    assert formulas(mg.minimize(term(f.w), fit=fit))[0] == text
+
+
 def test_a_users_name_stays_text_in_latex():
     f, own = mg.Function(), cp.Variable(name="50%_of {it}")
     primal = mg.minimize(f.norm_squared + own, **{"a&b": cp.abs(f(X) - t) <= own})
