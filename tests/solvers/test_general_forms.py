@@ -8,9 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from margins._base.arrays import frozen
 from margins._certificate.certificate import certify
 from margins._form.equalities import missing
 from margins._form.form import Candidate, EmptyFormError, Part, general_form
+from margins._native import survey
+from margins._native.records import Terms
 from margins._solve.routes import cold_start
 from tests.solvers import forms
 from tests.support import blobs
@@ -146,3 +149,18 @@ def test_a_long_equality_that_holds_is_not_missed_by_rounding():
     n = 10**6
     C, beta = sparse.csr_array(np.outer([1, 0, 1], np.ones(n))), np.full(n, 0.1)
     assert_allclose(missing(C, np.array([1e5, 2, 1e5 + 1e-6]), beta), [0, 2, 1e-6], rtol=1e-3)
+
+
+def test_a_block_takes_the_free_variables_of_a_small_group_together():
+    """Of 3,000 groups, 300 have two free variables, 300 have one, and the rest are violated."""
+    beta = np.tile([[0.5, 0.5, 0], [0.5, 0, 0], *[[1, 0, 0]] * 8], (300, 1))
+    pull = np.tile([[0, 0, -1.0], [0, -1, -1], *[[-1, 1, 0]] * 8], (300, 1))
+    n, chosen = beta.size, np.empty(beta.size, np.intp)
+    each, zero = np.arange(n), np.zeros(n)
+    terms = Terms(*map(frozen, (each, zero, zero, np.ones(n), zero, each // 3)), 3000, 1.0)
+    count = survey.choose_block(terms, beta.ravel(), pull.ravel(), 200, 200, 0, chosen)
+    taken = np.bincount(chosen[:count], minlength=n).reshape(300, 10, 3)
+    assert (taken[:, 0, 0] == taken[:, 0, 1]).all()
+    assert taken[:, 0, 0].sum() == 100
+    assert not taken[:, 1].any()
+    assert 100 <= taken[:, 2:].sum() <= 200
