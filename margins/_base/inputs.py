@@ -277,7 +277,9 @@ def labels(y: Any, n: int) -> tuple[Labels, Indices]:
                 "not labels). Label that row, or drop it."
             )
     try:
-        classes = np.unique(given)
+        # Asked for counts, NumPy sorts, which for whole numbers is far quicker than its hashing.
+        whole = given.dtype.kind in "iu"
+        classes = np.unique(given, return_counts=True)[0] if whole else np.unique(given)
     except TypeError:
         raise InputError(
             "the labels in y cannot be ordered, as they mix types. Make all text or all numbers."
