@@ -114,11 +114,18 @@ def squared_norms(X: Matrix) -> Floats:
     """‖xᵢ‖² for each row."""
     if not sparse.issparse(X):
         return np.asarray(np.einsum("ij,ij->i", X, X))
-    norms = np.zeros(X.shape[0])
-    filled = np.flatnonzero(np.diff(X.indptr))
+    return row_sums(X, np.square(X.data))
+
+
+def row_sums(M: Any, values: Floats) -> Floats:
+    """For each row of a CSR array, the sum of the values that stand in place of its entries.
+
+    NumPy adds in pairs. The error of SciPy's running sum grows with the length of a row.
+    """
+    sums, filled = np.zeros(M.shape[0]), np.flatnonzero(np.diff(M.indptr))
     if filled.size:
-        norms[filled] = np.add.reduceat(np.square(X.data), X.indptr[filled])
-    return norms
+        sums[filled] = np.add.reduceat(values, M.indptr[filled])
+    return sums
 
 
 def column_sizes(X: Matrix) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import ROUNDOFF, Floats
+from margins._base.arrays import ROUNDOFF, Floats, row_sums
 from margins._form.groups import interior
 
 _ROUNDS = 8
@@ -14,9 +14,7 @@ _NOT_WORTH_MENDING = 1e3  # roundings, by a linear program that may take seconds
 
 def missing(C: Any, c: Floats, beta: Floats, roundings: float = 16) -> Floats:
     """c − Cβ, with 0 in place of what so many roundings explain."""
-    sizes, residual, filled = abs(C), c.copy(), np.flatnonzero(np.diff(C.indptr))
-    # NumPy adds in pairs. The error of SciPy's running sum grows with the length of a row.
-    residual[filled] -= np.add.reduceat(C.data * beta[C.indices], C.indptr[filled])
+    sizes, residual = abs(C), c - row_sums(C, C.data * beta[C.indices])
     terms = sizes @ np.abs(beta) + sizes.max(axis=1).toarray().ravel() * np.abs(beta).max()
     return np.asarray(residual * (np.abs(residual) > roundings * ROUNDOFF * terms))
 

@@ -108,10 +108,10 @@ def _sample(dual: Form, band: Indices, size: int, random: Any) -> tuple[Indices,
     """Rows of the band, as many draws from each class, with costs that stand for all of it."""
     drawn, shares, signs = [], [], dual.sign[band]
     for members in (band[signs == side] for side in (-1, 1)):
-        if len(members):
-            ends = np.cumsum(dual.cap[members])
-            drawn.append(members[ends.searchsorted(ends[-1] * random.random(size // 2))])
-            shares.append(np.full(size // 2, ends[-1] / (size // 2)))
+        caps = dual.cap[members]
+        if total := caps.sum():
+            drawn.append(random.choice(members, size // 2, p=caps / total))
+            shares.append(np.full(size // 2, total / (size // 2)))
     rows, places = np.unique(np.concatenate(drawn), return_inverse=True)
     return rows, np.bincount(places, np.concatenate(shares)).astype(np.float64)
 

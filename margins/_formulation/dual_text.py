@@ -72,9 +72,10 @@ class DualText:
             if (atoms := self.dual.atoms[block.variables][:, span]).nnz:
                 sizes, vector = self._atom(link, atoms, "ᵢ" * (len(block.variables) > 1))
                 terms.append(self._term(sizes, block, block.sum, f"{block.symbol} {vector}"))
-        pulled = np.abs(self.dual.c) + abs(self.dual.atoms).sum(axis=0)
-        if link.gram.shift.any() and link.split(pulled)[1].any():  # the origin may then matter
-            self.meanings["x"] = f"is measured from the point m {preview(link.gram.shift)}"
+        if link.gram.shift.any():
+            pulled = np.abs(self.dual.c) + abs(self.dual.atoms).sum(axis=0)
+            if link.split(pulled)[1].any():  # a pull on w's entries makes the origin matter
+                self.meanings["x"] = f"is measured from the point m {preview(link.gram.shift)}"
         return added([*terms, *self._constant(link)])
 
     def _constant(self, link: Link) -> Iterator[str]:
@@ -151,19 +152,17 @@ class DualText:
         """The atoms of a block, as a number for each times a vector."""
         counts, points = np.diff(atoms.indptr), len(link.slots)
         outputs, places = np.divmod(atoms.indices, points + link.width)
-        phi = _phi(link)
-        if link.outputs == 1 and counts.max() == 1 and np.ptp((places < points) * 1) == 0:
-            unit = places[0] >= points and self._meaning(f"e{i}", "picks one entry of w")
-            return atoms.sum(axis=1), unit or phi(self._point(link, link.slots[places], i))
-        sizes = atoms.max(axis=1).toarray().ravel()
-        sizes = sizes[counts > 0] if np.ptp(sizes[counts > 0]) == 0 else sizes
-        of_points = places.max() < points
+        phi, of_points = _phi(link), places.max() < points
+        if counts.max() == 1 and of_points and link.outputs == 1:
+            return atoms.sum(axis=1), phi(self._point(link, link.slots[places], i))
         if counts.max() == 1 and of_points:
             meaning = f"is {phi('x')} of one row, in the w of one output"
             return atoms.sum(axis=1), self._meaning(f"a{i}", meaning)
         if counts.max() == 1 and places.min() >= points:
             return atoms.sum(axis=1), self._meaning(f"e{i}", "picks one entry of w")
         if set(counts) <= {0, 2} and not atoms.sum(axis=1).any() and of_points:
+            sizes = atoms.max(axis=1).toarray().ravel()
+            sizes = sizes[counts > 0] if np.ptp(sizes[counts > 0]) == 0 else sizes
             if link.outputs == 1:
                 self._meaning(f"x{i}, x′{i}", "are the two rows of a pair")
                 return sizes, f"({phi(f'x{i}')} − {phi(f'x′{i}')})"

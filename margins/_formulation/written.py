@@ -59,7 +59,7 @@ class Written:
         split = [[*chain(*split)]] if sum(map(len, split)) <= _MOST_MARKS else split
         return [
             Block(own_letter, own, "′" * k)
-            for parts, own_letter in zip(split, chain(letter.split(), self._spare), strict=False)
+            for parts, own_letter in zip(split, chain([letter], self._spare), strict=False)
             for k, own in enumerate(parts)
         ]
 

@@ -92,15 +92,15 @@ def choose_block(
     would satisfy them all.
     """
     lo, hi, slot, n = terms.lo, terms.hi, terms.slot, len(beta)
-    chosen, keys, ends = np.zeros(n, np.uint8), np.zeros(n), np.zeros(terms.groups + 2, np.intp)
+    chosen, keys, free = np.zeros(n, np.uint8), np.zeros(n), np.zeros(terms.groups + 1, np.intp)
     small = terms.groups * _SMALL_GROUP > n
     for i in range(n):
         keys[i] = _noise(i, seed) - _NONE * ((beta[i] <= lo[i]) | (beta[i] >= hi[i]))
     for i in range(n * small):
-        ends[slot[i]] += keys[i] >= 0
+        free[slot[i]] += keys[i] >= 0
     for i in range(n * small):  # a small group's free variables can move only together
-        if keys[i] >= 0 and slot[i] < terms.groups and ends[slot[i]] <= _SMALL_GROUP:
-            keys[i] = _noise(n + slot[i], seed) - _NONE * (ends[slot[i]] < 2)
+        if keys[i] >= 0 and slot[i] < terms.groups and free[slot[i]] <= _SMALL_GROUP:
+            keys[i] = _noise(n + slot[i], seed) - _NONE * (free[slot[i]] < 2)
     taken = _mark_largest(keys, options, most_free, chosen)
     others = (most_free - taken + others) // 2 if small else others  # the rest is for partners
     for side in (1.0, -1.0):
@@ -111,8 +111,7 @@ def choose_block(
             key *= luck * luck * luck * luck if held & (key > 0) else 1 + 1e-9 * luck
             keys[i] = key + 1e-290 * luck - _NONE * ((beta[i] == bound[i]) | (chosen[i] != 0))
         _mark_largest(keys, options, others // 2, chosen)
-    for g in range(len(ends)):
-        ends[g] = 0
+    ends = np.zeros(terms.groups + 2, np.intp)
     if terms.groups > 1:
         _add_partners(terms, beta, pull, chosen)
     for i in range(n):

@@ -71,7 +71,7 @@ class Study:
         if len(job.Cs) < 2 or job.baseline < math.inf or isinstance(job.kernel, Linear):
             return 0
         ((train, test, _),), room = job.parts, (self.memory - self._solver_memory) // 8
-        sizes = (len(train) * columns for columns in (len(train) + len(test), len(train), 0))
+        sizes = (len(train) * columns for columns in (len(train) + len(test), len(train)))
         return next((size for size in sizes if size <= room), 0)
 
     def run(
