@@ -10,7 +10,7 @@ from margins._analysis.comparison import compare
 from margins._analysis.exact import exact
 from margins._analysis.leave_one_out import leave_one_out
 from margins._analysis.verification import verify
-from margins._base.errors import MarginsError, MarginsWarning, NotSeparableError
+from margins._base.errors import InputError, MarginsError, MarginsWarning, NotSeparableError
 from margins._base.version import VERSION as __version__
 from margins._baselines import LinearClassifier, random_linear_classifier
 from margins._clustering import cluster
@@ -49,6 +49,7 @@ __all__ = [
     "Formulation",
     "Function",
     "HardMargin",
+    "InputError",
     "Linear",
     "LinearClassifier",
     "Mapped",

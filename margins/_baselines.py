@@ -1,6 +1,6 @@
 """Linear classifiers that no optimization chose: given by hand, or the best of some random ones."""
 
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Floats, Labels, frozen
 from margins._base.errors import InputError
+from margins._cluster.gathering import gathered
 from margins._model.functions import Hyperplane
-from margins._model.model import Model
+from margins._model.model import Heading, Model
 from margins._model.rules import Sign
 
 
@@ -58,6 +59,7 @@ def random_linear_classifier(X: Any, y: Any, *, k: int = 100, seed: int = 0) -> 
     Each has a standard normal w, and a b that is uniform among those that put the boundary through
     the data. One seed gives one sequence, so a larger k never has more training errors.
     """
+    X, y = gathered(X, y)
     rows = inputs.matrix(X, copy=False)
     classes, codes = inputs.labels(y, rows.shape[0])
     if len(classes) != 2:
@@ -71,5 +73,5 @@ def random_linear_classifier(X: Any, y: Any, *, k: int = 100, seed: int = 0) -> 
         b = -random.uniform(scores.min(), scores.max())
         if (errors := int(np.count_nonzero((scores + b > 0) != codes))) < fewest:
             fewest, best = errors, LinearClassifier(w, b, classes=classes)
-    best.__dict__["model"] = replace(best.model, columns=inputs.column_names(X))
+    best.__dict__["model"] = Heading.of(X).given_to(best.model)
     return best

@@ -16,6 +16,9 @@ DATA = Path(os.environ.get("MARGINS_DATA", ROOT.parent / "shared" / "data")).res
 EXAMPLES = json.loads((FIXTURES / "worked_examples.json").read_text())
 CASES = json.loads((FIXTURES / "cases.json").read_text())
 
+ONE_FIT = {"kernel": "linear", "C": [100], "refine": False}
+"""For `tune`, where the search is not what is tested."""
+
 WAYS = {
     "primal": lambda problem: problem.primal().solve(),
     "dual": lambda problem: problem.dual().solve(),
@@ -31,6 +34,10 @@ def data_path(name):
     if not (DATA / name).exists():
         pytest.skip(f"the public data set {name} is absent; set MARGINS_DATA to its folder")
     return DATA / name
+
+
+def write(name, *lines):
+    Path(name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
 
 def kernel_of(spec):

@@ -12,7 +12,7 @@ from tests.support import ROOT
 
 LAYERS = [
     {"_base"},
-    {"_native"},
+    {"_native", "_tables"},
     {"_kernels"},
     {"_form", "_cluster"},
     {"_certificate", "_model"},

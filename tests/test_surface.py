@@ -12,7 +12,7 @@ from tests.support import ROOT
 
 NOT_CALLED = (
     margins.Formulation, margins.Model, margins.Solution, textbook.Example,
-    margins.MarginsError, margins.MarginsWarning, margins.NotSeparableError,
+    margins.MarginsError, margins.MarginsWarning, margins.NotSeparableError, margins.InputError,
 )  # fmt: skip
 
 

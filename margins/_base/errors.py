@@ -1,6 +1,7 @@
 """Errors and warnings. A message gives the cause, then the remedy."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -11,9 +12,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+# All but tabs and line feeds, and the marks that reverse the direction of what follows.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def visible(text: str) -> str:
+    """The text with its control characters written out, so that no terminal obeys them."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
 
 class MarginsError(Exception):
     """The base of every error that margins raises."""
+
+    def __str__(self) -> str:
+        return visible(super().__str__())
 
 
 class InputError(MarginsError, ValueError):
@@ -74,4 +86,4 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, MarginsWarning, stacklevel=level)
+    warnings.warn(visible(message), MarginsWarning, stacklevel=level)

@@ -40,13 +40,16 @@ def _failure(action: str, name: str, error: Exception) -> FileError:
 
 
 @contextlib.contextmanager
-def reading(path: FilePath) -> Iterator[str]:
+def reading(path: FilePath, encoding: str | None = None) -> Iterator[str]:
     """Give the file's name, and turn a failure to read it into a `MarginsError`."""
     name = name_of(path)
     try:
         yield name
-    except UnicodeDecodeError:
-        raise InputError(f"{name} is not UTF-8 text. Save it again as UTF-8.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{name} is not {encoding or 'UTF-8'} text. Save it again as UTF-8, or for a table "
+            "name its encoding, as in --encoding cp1252 or --encoding utf-16."
+        ) from None
     except MarginsError:
         raise
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:

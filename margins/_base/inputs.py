@@ -117,6 +117,12 @@ def as_array(values: Any, name: str) -> Labels:
 
 def floats(values: Any, name: str, *, copy: bool = True) -> Floats:
     """Finite float64 values of any shape, from numbers, `Fraction`s or strings such as "1/3"."""
+    if hasattr(values, "get_columns"):  # beside numbers, polars would give a time as its raw count
+        for column in (each for each in values.get_columns() if each.dtype.is_temporal()):
+            raise InputError(
+                f"{name} has type {column.dtype} in column {column.name!r}. Convert times "
+                "to numbers, as tune does."
+            )
     given = as_array(values, name)
     if given.dtype.kind in "cmMV":
         columns = f" in the columns {list(names[:10])}" if (names := column_names(values)) else ""
@@ -262,14 +268,23 @@ def _missing(label: Any) -> bool:
     return label is None or type(label).__name__ in ("NAType", "NaTType")
 
 
+def _is_several(kind: type) -> bool:
+    return issubclass(kind, list | tuple | set | frozenset | dict | np.ndarray)
+
+
 def labels(y: Any, n: int) -> tuple[Labels, Indices]:
     """The distinct labels in increasing order, and each row's position among them."""
     given = per_row(y, "y", n)
     if given.dtype.kind == "U" and not isinstance(y, np.ndarray):
         # NumPy would turn a NaN or a number among strings into text.
         given = np.asarray(y, dtype=object).reshape(n)
-    if given.dtype.kind in "fO":
-        absent = ~np.isfinite(given) if given.dtype.kind == "f" else list(map(_missing, given))
+    if given.dtype.kind == "O" and any(map(_is_several, set(map(type, given)))):
+        raise InputError(
+            "y has a list or a set of labels in a row, but a model predicts one. Give each row one "
+            "label, or train a model for each label on whether a row has it."
+        )
+    if given.dtype.kind in "fOmM":
+        absent = ~np.isfinite(given) if given.dtype.kind != "O" else list(map(_missing, given))
         if np.any(absent):
             row = int(np.argmax(absent))
             raise InputError(
@@ -290,6 +305,17 @@ def labels(y: Any, n: int) -> tuple[Labels, Indices]:
     return frozen(classes), codes
 
 
+class ClassWeights(dict[Any, Any]):
+    """Weights whose labels were checked. A class that has lost its rows keeps its own."""
+
+
+def kept_class_weight(class_weight: Any) -> Any:
+    """A private copy of the argument."""
+    if not hasattr(class_weight, "items"):
+        return class_weight
+    return (ClassWeights if isinstance(class_weight, ClassWeights) else dict)(class_weight)
+
+
 def class_factors(class_weight: Any, classes: Labels, codes: Indices, weight: Floats) -> Floats:
     """The factor for each class: 1, the entry of a mapping from labels, or "balanced".
 
@@ -308,7 +334,8 @@ def class_factors(class_weight: Any, classes: Labels, codes: Indices, weight: Fl
     known = classes.tolist()
     factors = np.ones(len(classes))
     for label, factor in class_weight.items():
-        if label not in known:
+        if label in known:
+            factors[known.index(label)] = number(factor, f"class_weight[{label!r}]", least=0)
+        elif not isinstance(class_weight, ClassWeights):
             raise InputError(f"class_weight names {label!r}, but the labels in y are {known}.")
-        factors[known.index(label)] = number(factor, f"class_weight[{label!r}]", least=0)
     return factors

@@ -7,6 +7,8 @@ import sys
 import unicodedata
 from collections.abc import Container, Sequence
 
+from margins._base.errors import visible
+
 _SPELLED = str.maketrans({
     "−": "-", "—": "-", "–": "-", "·": "*", "×": "x", "‖": "||", "≥": ">=", "≤": "<=", "≠": "!=",
     "≈": "~", "±": "+/-", "⇒": "=>", "→": "->", "…": "...", "½": "1/2 ", "¼": "1/4 ", "√": "sqrt",
@@ -20,12 +22,18 @@ _SCRIPTS = re.compile("([₀-₉ᵢⱼₖ]+|[⁰¹²³⁴-⁹]+)(?=([^\\W_])?)")
 def printable(text: str) -> str:
     """The text, with its symbols spelled out if standard output cannot take Unicode.
 
-    Every `__str__` passes through here, so that `print` works under cp1252 and ASCII.
+    Every `__str__` passes through here, so that `print` works under cp1252 and ASCII, and so that a
+    label cannot send codes to the terminal.
     """
+    text = visible(text)
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     if "ᵢ".encode(encoding, "replace").decode(encoding) != "ᵢ":
         text = _GREEK.sub(_by_name, _SCRIPTS.sub(_on_the_line, text).translate(_SPELLED))
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _on_one_line(value: object) -> str:
+    return visible(str(value)).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def _by_name(letter: re.Match[str]) -> str:
@@ -40,7 +48,7 @@ def _on_the_line(script: re.Match[str]) -> str:
 
 def aligned(rows: Sequence[Sequence[object]], left: Container[int] = (0,), space: int = 2) -> str:
     """The columns in `left` flush left, and the others flush right."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    cells = [[printable(_on_one_line(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     pads = [str.ljust if k in left else str.rjust for k in range(len(widths))]
     return "\n".join(
@@ -68,7 +76,7 @@ def html_table(heading: Sequence[object] | None, rows: Sequence[Sequence[object]
 def listed(items: Sequence[object], most: int = 8) -> str:
     """The first few items, and how many more there are."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
+    return ", ".join(map(_on_one_line, items[:most])) + more
 
 
 def named_rows(rows: Sequence[int], most: int = 8) -> str:

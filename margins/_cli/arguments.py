@@ -7,16 +7,14 @@ from typing import Any, NoReturn
 
 from margins._base import inputs
 from margins._base.errors import InputError
-from margins._base.tables import listed
 from margins._base.version import VERSION
-from margins._cli.data import Rows
-from margins._io.cells import key
 from margins._kernels import kernels
 from margins._problems.hard_margin import HardMargin
 from margins._problems.quantile import Quantile
 from margins._selection.learners import Learner
 from margins._selection.scoring import NAMES
 from margins._selection.training import Data
+from margins._tables.times import checked_format
 
 _KERNEL_OPTIONS = {
     "linear": (),
@@ -33,6 +31,15 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, options: Any, value: Any, name: Any = None) -> None:
+        if getattr(options, self.dest) not in (None, value):
+            parser.error(
+                f"{name} is given twice, but a model predicts one column. Train one for each"
+            )
+        setattr(options, self.dest, value)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -67,6 +74,8 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument("--scoring", choices=NAMES, metavar="NAME", help="what --tune maximises")
     train.add_argument("--class-weight", metavar="WEIGHTS", help="'balanced', or as in yes=5,no=1")
     train.add_argument("--probability", action="store_true", help="fit probabilities too")
+    tube = "the error that a regression leaves unpunished (a tenth of y's deviation)"
+    train.add_argument("--epsilon", type=number, help=tube)
     level = "predict the value that this share of the targets lie below, such as 0.9"
     train.add_argument("--quantile", type=number, metavar="TAU", help=level)
     tasks = ("auto", "classification", "regression")
@@ -86,22 +95,36 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _file_options(sub: Any, files: str | None = None) -> None:
-    sub.add_argument("file", metavar="FILE", nargs=files, help="LIBSVM, CSV or Parquet data")
+    kinds = "LIBSVM data, or a table in CSV, Excel, ARFF or Parquet"
+    sub.add_argument("file", metavar="FILE", nargs=files, help=kinds)
     sub.add_argument(
         "--header",
         action=argparse.BooleanOptionalAction,
-        help="whether a CSV file's first row names the columns (guessed)",
+        help="whether a table's first row names the columns (guessed)",
     )
     between = "what parts a table's cells, such as ';' or tab (guessed)"
     sub.add_argument("--separator", metavar="CHARACTER", help=between)
+    mark = "what marks the decimals, '.' or ',' (as the numbers show)"
+    sub.add_argument("--decimal", choices=(".", ","), metavar="MARK", help=mark)
+    dates = "how dates are spelled, such as %%d/%%m/%%Y (as the dates show)"
+    sub.add_argument("--date-format", type=_date_format, metavar="FORMAT", help=dates)
+    sub.add_argument("--encoding", type=encoding, metavar="NAME", help="such as cp1252 (UTF-8)")
+    sub.add_argument(
+        "--sheet", metavar="NAME", help="the sheet of an Excel workbook (its only one)"
+    )
 
 
 def _model_options(sub: Any) -> None:
-    sub.add_argument("--target", metavar="COLUMN", help="the CSV column to predict (the last one)")
-    drop = "leave out a CSV column, such as an id; may be repeated"
-    sub.add_argument("--drop", metavar="COLUMN", action="append", default=[], help=drop)
-    text = "take a CSV column as free text, with a feature for each word; may be repeated"
-    sub.add_argument("--text", metavar="COLUMN", action="append", default=[], help=text)
+    target = "the column to predict (the last one)"
+    sub.add_argument("--target", metavar="COLUMN", action=_Once, help=target)
+    repeated = {
+        "--drop": "leave out a column",
+        "--text": "take a column as free text, with a feature for each word",
+        "--categorical": "take a column as categories, just as they are spelled",
+    }
+    for name, meaning in repeated.items():
+        told = f"{meaning}; may be repeated"
+        sub.add_argument(name, metavar="COLUMN", action="append", default=[], help=told)
     sub.add_argument("--test", metavar="FILE", help="score the model on these rows")
     margin = sub.add_mutually_exclusive_group()
     margin.add_argument("-C", type=number, help="the price of slack (1, or y's deviation)")
@@ -113,13 +136,29 @@ def _model_options(sub: Any) -> None:
     sub.add_argument(
         "--scale",
         action=argparse.BooleanOptionalAction,
-        help="scale each feature to [-1, 1] (only for train, with --tune or a CSV file)",
+        help="scale each feature to [-1, 1] (only for train, with --tune or a table)",
     )
 
 
 def number(text: str) -> float:
     """A decimal, or a fraction such as 1/2. argparse shows this function's name in its error."""
     return inputs.number(text, "it") if "/" in text else float(text)
+
+
+def encoding(name: str) -> str:
+    """A name that Python knows. argparse shows this function's name in its error."""
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(name) from None
+    return name
+
+
+def _date_format(text: str) -> str | None:
+    try:
+        return checked_format(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
 
 
 def _kernel_name(name: str) -> str:
@@ -129,15 +168,6 @@ def _kernel_name(name: str) -> str:
 def suffix(path: str) -> str:
     """What follows the last dot of a file's name, in lower case."""
     return os.path.splitext(path)[1][1:].lower()
-
-
-def check_output(path: str, *sources: str | None) -> None:
-    """Refuse a file that cannot be written or that is also read, before the work and not after."""
-    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
-        raise InputError(f"cannot write {path}. Give a file's name, in a folder that exists.")
-    for source in filter(None, sources):
-        if os.path.exists(path) and os.path.exists(source) and os.path.samefile(path, source):
-            raise InputError(f"the output would overwrite {source}. Give it another name.")
 
 
 def kernel(options: Any, width: int) -> kernels.Kernel:
@@ -159,31 +189,22 @@ def learner(options: Any, data: Data) -> Learner:
     chosen = Learner(HardMargin) if options.hard else Learner.usual(data.targets)
     if (tau := getattr(options, "quantile", None)) is not None:
         chosen = Learner(Quantile, {"tau": tau})
-    return chosen.having(kernel=kernel(options, data.whole.features), C=options.C)
+    chosen = chosen.having(kernel=kernel(options, data.whole.features), C=options.C)
+    return chosen.having(epsilon=getattr(options, "epsilon", None))
 
 
-def suited(chosen: Learner, deviation: float) -> tuple[Learner, str]:
-    """A regression with the C and ε for a target of this deviation, and a note that says so."""
+def suited(chosen: Learner, deviation: float) -> tuple[Learner, list[str]]:
+    """A regression whose C and ε, unless given, suit a target of this deviation; and any note."""
     unit = float(f"{deviation:.2g}")
-    chosen = chosen.having(C=unit).with_tube(unit)
-    values = [f"{k} = {v:g}" for k, v in chosen.arguments.items() if k in ("C", "epsilon")]
-    return chosen, f"Chose {' and '.join(values)} to suit the target's scale. -C sets another."
+    found = chosen.having(C=chosen.arguments.get("C", unit)).with_tube(unit)
+    values = [f"{k} = {v:g}" for k, v in found.arguments.items() if k not in chosen.arguments]
+    return found, [f"Chose {' and '.join(values)} to suit the target's scale."] * bool(values)
 
 
 def time_left(options: Any) -> float | None:
     """What is left of --time-limit. Reading counts, but must leave some time to fit."""
     limit: float | None = options.time_limit
     return limit and max(options.deadline - time.time(), limit / 2)
-
-
-def text_columns(options: Any, rows: Rows) -> list[str] | None:
-    """The columns that --text names, as the file spells them."""
-    names = {key(name): name for name in getattr(rows.X, "columns", ())}
-    if unknown := [name for name in options.text if key(name) not in names]:
-        others = listed(list(map(repr, names.values())), 30)
-        remedy = f"Name one of {others}." if names else "A LIBSVM file has no text: drop --text."
-        raise InputError(f"--text names {unknown[0]!r}, which is not among the features. {remedy}")
-    return [names[key(name)] for name in options.text] or None
 
 
 def class_weight(text: str | None, labels: list[Any]) -> Any:

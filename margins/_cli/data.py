@@ -1,31 +1,39 @@
-"""The rows of a command's FILE, which is in LIBSVM's format or is a table."""
+"""The training rows of a command's FILE, which is in LIBSVM's format or is a table."""
 
 import os
-import re
 import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from margins._base.errors import InputError, warn
+from margins._base.arrays import Mask
+from margins._base.errors import InputError, visible, warn
 from margins._base.tables import listed
-from margins._io import parquet
-from margins._io.cells import key
-from margins._io.headers import positions
-from margins._io.libsvm_data import has_pairs, read_lines
+from margins._io.libsvm_data import has_pairs, has_queries, read_lines
 from margins._io.sparse_lines import spelled
-from margins._io.tables import read_table
 from margins._model.model import Model
-from margins._model.raw_rows import Layout, for_files, layout
+from margins._model.raw_rows import for_files
+from margins._selection.partitioned import labels_in
+from margins._selection.targets import CLASSIFICATION
+from margins._tables import files, guessing
+from margins._tables.files.options import Options, column_at
+from margins._tables.summaries import rows_to_leave_out
+from margins._tables.table import Column, Kind, Table
 
-_TABLE_NAME = re.compile(r"\.(csv|tsv)(\.(gz|bz2|xz))?$", re.IGNORECASE)
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_ABOUT_THE_FILE = ("header", "separator", "decimal", "encoding", "sheet")
+ABOUT_A_TABLE = (*_ABOUT_THE_FILE, "date_format", "target", "drop", "text", "categorical")
+"""The options that only a table can have."""
 
 
 def note(message: object) -> None:
     """Tell the user something that is not the command's result."""
-    print(message, file=sys.stderr)
+    print(visible(str(message)), file=sys.stderr)
+
+
+def written(label: Any) -> str:
+    """A label or a value, as its file had it."""
+    return spelled(label) if isinstance(label, float) else str(label)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +45,26 @@ class Rows:
     """None where the file has no answers, and NaN in a row that lacks its own."""
     target: str | None = None
     first_index: int | None = None
+    has_classes: bool = False
+    """Whether the file declares y as categories."""
 
     def remembered(self, model: Model) -> Model:
         return for_files(model, self.target, self.first_index)
+
+    def task(self, given: str) -> str:
+        """The task, where the options or the file settle it; else "auto"."""
+        return CLASSIFICATION if given == "auto" and self.has_classes else given
+
+
+def file_options(options: Any, **others: Any) -> Options:
+    """How the command line says that its tables are saved."""
+    return Options(**{name: getattr(options, name) for name in _ABOUT_THE_FILE}, **others)
+
+
+def training_options(options: Any) -> Options:
+    """The same for the training file, whose columns it may name."""
+    known = [*filter(None, [options.target]), *options.text, *options.categorical]
+    return file_options(options, known=known, dropped=options.drop)
 
 
 def require_rereadable(path: str) -> None:
@@ -48,130 +73,122 @@ def require_rereadable(path: str) -> None:
         raise InputError(f"{path} is a pipe or a device. Save it as a file, and give that name.")
 
 
-def is_libsvm(path: str, separator: str | None = None) -> bool:
-    """A separator or a name such as rows.csv means a table. Otherwise the first lines decide."""
+def is_libsvm(path: str, options: Any) -> bool:
+    """A name such as rows.csv means a table, as some options do. Else the first lines decide."""
     require_rereadable(path)
-    table = separator is not None or _TABLE_NAME.search(path) or _is_parquet(path)
-    return not table and has_pairs(path)
-
-
-def _is_parquet(path: str) -> bool:
-    return parquet.is_many(path) or parquet.is_file(path)
-
-
-def target_of(table: Any, path: str, target: str | None) -> str:
-    """The column to predict, as the table spells it."""
-    if target is None:
-        target = table.columns[-1]
-        note(f"Predicting the last column, {target!r}. --target names another.")
-    names: dict[str, str] = {key(name): name for name in table.columns}
-    if key(target) not in names or len(names) < 2:
-        raise InputError(
-            f"{path} has the columns {listed(list(map(repr, table.columns)), 30)}. It needs the "
-            f"target, {target!r}, and at least one more."
-        )
-    return names[key(target)]
-
-
-def wanted_columns(model: Model) -> list[str]:
-    """The columns that a model reads, with that of its answers. Empty if it knows no names."""
-    return [*model.columns, *filter(None, [layout(model).target])] if model.columns else []
+    told = options.separator or options.encoding or options.sheet
+    return not (told or files.is_named_as_table(path)) and has_pairs(path)
 
 
 def training_rows(options: Any) -> Rows:
-    """The rows that have an answer. A test file has a say in where LIBSVM's indices start."""
-    path, target, test = options.file, options.target, options.test
-    separator, texts = getattr(options, "separator", None), getattr(options, "text", None) or ()
-    if is_libsvm(path, separator):
-        if target is not None or options.drop or options.header is not None:
-            raise InputError(
-                f"{path} is a LIBSVM file, whose labels come first and whose columns have no "
-                "names. Leave out --target, --drop and --header."
-            )
-        lines = read_lines(path)
-        others = [read_lines(test)] if test and is_libsvm(test) else []
-        first = min(file.first_index for file in (lines, *others))
-        return Rows(lines.matrix(first, lines.last_index), lines.heads[:, 0], first_index=first)
-    known = [*([target] if target else []), *options.drop, *texts]
-    if _is_parquet(path):
-        table = parquet.joined(parquet.pieces(path, options.drop))
-    else:
-        table = read_table(
-            path, known, target or "", options.header, options.drop, separator, texts
+    """The rows that have an answer."""
+    if is_libsvm(options.file, options):
+        return _libsvm_rows(options)
+    table = files.read_table(options.file, training_options(options))
+    target = target_of(table, options)
+    kept = {j for given in named_columns(table, options).values() for j in given}
+    if len(summaries := rows_to_leave_out(table, kept)):
+        note(f"Left out {table.places(summaries)}, summing up the others.")
+        table = table[np.delete(np.arange(len(table)), summaries)]
+    table = _with_typed_target(table, target, target in kept, getattr(options, "task", None))
+    y, name, blank = table.column(target), table.column_names[target], _blank(table, target)
+    footnotes = blank & (np.bincount(y.distinct[1]) == 1)[y.distinct[1]] & (y.kind == Kind.TEXT)
+    if (unusable := y.missing | footnotes).all() or blank.all():
+        raise InputError(f"no row of {table.file} has both a {name!r} and a feature. Fill them in.")
+    if (unlabelled := y.missing & ~blank).any():
+        warn(f"rows with no {name!r} were left out: {table.places(np.flatnonzero(unlabelled))}.")
+    if (footnotes := footnotes & ~y.missing).any():
+        note(f"Left out {table.places(np.flatnonzero(footnotes))}, with nothing but a remark.")
+    labels, codes = labels_in(y[~unusable])
+    X = table[~unusable].without_columns([target])
+    return Rows(X, labels[codes], name, has_classes=y.kind == Kind.CATEGORY or target in kept)
+
+
+def target_of(table: Table, options: Any) -> int:
+    """Where the column to predict stands. What reading the table left out is said too."""
+    names = table.column_names
+    for line in table.notes:
+        note(line)
+    if options.target is None:
+        note(f"Predicting the last column, {names[-1]!r}. --target names another.")
+        options.target = names[-1]
+    target = column_at(options.target, names, "--target", options.file)
+    if len(names) < 2:
+        raise InputError(
+            f"{options.file} has only the column {names[0]!r}. It needs the target and at least "
+            "one more. If it has more, name what parts them with --separator."
         )
-    target = target_of(table, path, target)
-    X, y = table.drop(columns=target), table[target]
-    empty = y.isna() | X.isna().all(axis=1)  # such as a footnote
-    if empty.all():
-        raise InputError(f"no row of {path} has both a {target!r} and a feature. Fill them in.")
-    first = table.iloc[:, 0]
-    if str(first.iloc[-1]).casefold() in _SUMMARIES and (first == first.iloc[-1]).sum() == 1:
-        warn(f"line {table.index[-1]} of {path} looks like a summary. Remove it if it is no row.")
-    if lines := table.index[empty].tolist():
-        warn(
-            f"{len(lines)} rows have no {target!r} or nothing else, and were left out: lines "
-            f"{listed(lines)}."
+    table.require_single_values()
+    return target
+
+
+def named_columns(table: Table, options: Any) -> dict[str, list[int]]:
+    """Where the columns stand that --categorical and --text name."""
+    return {
+        option: [
+            column_at(name, table.column_names, f"--{option}", str(table.file))
+            for name in getattr(options, option)
+        ]
+        for option in ("categorical", "text")
+    }
+
+
+def column_options(rows: Rows, options: Any) -> dict[str, Any]:
+    """What the options say of the features, as `tune` takes it."""
+    if not isinstance(X := rows.X, Table) or rows.target is None:
+        return {}
+    whole = Table((), (*X.column_names, rows.target), X.file)
+    named = {
+        option: [X.column_names[j] for j in given if j < X.shape[1]]
+        for option, given in named_columns(whole, options).items()
+    }
+    return {**named, "date_format": options.date_format}
+
+
+def _with_typed_target(table: Table, j: int, spelled: bool, task: str | None) -> Table:
+    cells, codes = (y := table.column(j)).distinct
+    if y.kind != Kind.UNTYPED:
+        return table
+    if spelled:
+        labels = [None if cell in ("", "?", None) else str(cell) for cell in cells]
+        return table.with_column(j, Column.of_codes(labels, codes, Kind.TEXT))
+    table, notes = guessing.typed(table, j, labels=True)
+    for line in notes:
+        note(line)
+    if task != CLASSIFICATION and table.column(j).kind == Kind.TEXT:
+        guessing.refuse_stray_entries(table, j)
+    return table
+
+
+def _blank(table: Table, target: int) -> Mask:
+    """The rows that have nothing but perhaps a target."""
+    blank = np.ones(len(table), bool)
+    for column in table.without_columns([target]).content:
+        if column.codes is None:
+            blank &= column.missing
+        else:
+            blank &= np.array([cell in (None, "") for cell in column.values])[column.codes]
+        if not blank.any():
+            break
+    return blank
+
+
+def _libsvm_rows(options: Any) -> Rows:
+    """A test file has a say in where the indices start."""
+    path, test = options.file, options.test
+    if given := [name for name in ABOUT_A_TABLE if getattr(options, name) not in (None, [])]:
+        raise InputError(
+            f"{path} is a LIBSVM file, whose labels come first and whose columns have no names. "
+            f"Leave out {listed(['--' + name.replace('_', '-') for name in given])}, or if it is a "
+            "table, name its --separator."
         )
-    labels = y[~empty].to_numpy()
-    if labels.dtype.kind == "f" and (np.abs(labels) < 2**53).all() and not (labels % 1).any():
-        labels = labels.astype(np.int64)  # as the file writes them
-    return Rows(X[~empty], labels, target)
-
-
-def new_rows(path: str, model: Model, header: bool | None, separator: str | None = None) -> Rows:
-    """Every row of the file, with its columns as the model knows them."""
-    if is_libsvm(path, separator):
-        return _new_libsvm_rows(path, layout(model))
-    if _is_parquet(path):
-        table = parquet.joined(parquet.pieces(path, wanted=wanted_columns(model)))
-        return matched_rows(table, path, model)
-    wanted, target, texts = model.columns, layout(model).target, layout(model).spelled
-    known = [*(wanted or ()), *([target] if target else [])]
-    table = read_table(path, known, target, header, (), separator, texts, wanted or ())
-    if skipped := sorted(set(range(table.index[0], table.index[-1])) - set(table.index)):
-        warn(f"lines {listed(skipped)} of {path} hold no values, and so get no prediction.")
-    return matched_rows(table, path, model)
-
-
-def matched_rows(table: Any, path: str, model: Model) -> Rows:
-    """A table's rows, with its columns as the model knows them."""
-    wanted, width, target = model.columns, layout(model).width, layout(model).target
-    unnamed = list(table.columns) == positions(table.shape[1])
-    if wanted is None or (unnamed and not set(wanted) <= set(table.columns)):
-        if table.shape[1] != width:
-            raise InputError(
-                f"{path} has {table.shape[1]} columns that cannot be matched by name, and the "
-                f"model has {width}. Give the file a header, or just the model's columns in "
-                "order."
-            )
-        return Rows(table.to_numpy(), None)
-    names = {key(name): name for name in table.columns}
-    if missing := [repr(name) for name in wanted if key(name) not in names]:
-        raise InputError(f"{path} lacks the columns {listed(missing)}. Add or rename them.")
-    X = table[[names[key(name)] for name in wanted]].set_axis(wanted, axis=1)
-    return Rows(
-        X, table[names[key(target)]].to_numpy() if target and key(target) in names else None
-    )
-
-
-def _new_libsvm_rows(path: str, known: Layout) -> Rows:
+    if getattr(options, "task", None) == "auto" and has_queries(path):
+        raise InputError(
+            f"{path} has qid: entries, so its labels rank the rows within each query. To learn "
+            "that order, use Ranking in Python. To predict the labels themselves, say which with "
+            "--task classification or --task regression."
+        )
     lines = read_lines(path)
-    if known.target is not None:
-        raise InputError(
-            f"{path} is a LIBSVM file, but the model knows a table's columns. Give CSV."
-        )
-    first = lines.first_index if known.first_index is None else known.first_index
-    if known.precomputed:  # LIBSVM's own index 0 numbers the rows
-        return Rows(lines.matrix(0, max(lines.last_index, known.width))[:, 1:], lines.heads[:, 0])
-    if lines.first_index < first:
-        raise InputError(
-            f"{path} uses index 0, but the model's features count from 1. Number both files alike."
-        )
-    return Rows(
-        lines.matrix(first, max(lines.last_index, first + known.width - 1)), lines.heads[:, 0]
-    )
-
-
-def written(label: Any) -> str:
-    """A label or a value, as its file had it."""
-    return spelled(label) if isinstance(label, float) else str(label)
+    others = [read_lines(test)] if test and is_libsvm(test, options) else []
+    first = min(file.first_index for file in (lines, *others))
+    return Rows(lines.matrix(first, lines.last_index), lines.heads[:, 0], first_index=first)

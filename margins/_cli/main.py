@@ -8,6 +8,7 @@ from typing import Any
 
 from margins._base.errors import MarginsError, MarginsWarning
 from margins._cli import arguments, saved, showing, training
+from margins._cli.data import note
 from margins._cluster.passes import connected
 
 _COMMANDS = {
@@ -51,9 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"margins: warning: {message}", file=sys.stderr)
+    note(f"margins: warning: {message}")
 
 
 def _failed(message: str, status: int = 1) -> int:
-    print(f"margins: {' '.join(message.splitlines())}", file=sys.stderr)
+    note(f"margins: {' '.join(message.splitlines())}")
     return status

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.errors import InputError
+from margins._base.errors import InputError, visible
 from margins._base.files import reading, replacing
-from margins._cli import arguments, partitioned
-from margins._cli.data import new_rows, note, require_rereadable, written
+from margins._cli import arguments, outputs, partitioned
+from margins._cli.data import note, require_rereadable, written
+from margins._cli.new_rows import new_rows
 from margins._io.libsvm_model import read_libsvm_model, write_libsvm_model
 from margins._model.description import description
 from margins._model.model import Model, load
-from margins._model.raw_rows import has_probabilities
+from margins._model.raw_rows import has_probabilities, with_date_format
 from margins._model.storage import is_saved_model
 
 _LIBSVM_SUFFIXES = ("", "libsvm", "model", "svm", "txt")
@@ -24,35 +25,40 @@ _LIBSVM_SUFFIXES = ("", "libsvm", "model", "svm", "txt")
 def predict(options: Any) -> None:
     """Print one line for each row of the file, in order."""
     model = _opened(options.model)
+    model = with_date_format(model, options.date_format) if options.date_format else model
     if options.probability:
         if not has_probabilities(model):
             raise InputError(f"{options.model} has no probabilities. Train it with --probability.")
         note("\t".join(["label", *map(written, np.asarray(model.classes).tolist())]))
-    lines = partial(_lines, model, options.probability)
+    lines = partial(_lines, model, options.probability, sys.stdout.isatty())
     if partitioned.in_pieces(options.file, options):
-        found = partitioned.predict(model, options.file, lines)
+        found = partitioned.predict(model, options.file, options, lines)
     else:
         if options.client:
             note("The cluster has no part in predicting, unless the rows are in Parquet files.")
-        rows = new_rows(options.file, model, options.header, options.separator)
+        rows = new_rows(options.file, model, options)
         text, found = partitioned.answered(model, lines, rows)
         sys.stdout.write(text)
     if found:
         note(found.line(model))
 
 
-def _lines(model: Model, probability: bool, X: Any, predicted: Any) -> str:
+def _lines(model: Model, probability: bool, on_screen: bool, X: Any, predicted: Any) -> str:
+    """A line of the file that is no row gets an empty one, so that both stay side by side."""
     columns = [list(map(written, part.tolist())) for part in np.atleast_2d(predicted.T)]
     if probability:
         columns += np.char.mod("%.6g", model.predict_proba(X).T).tolist()
-    writer = csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n")
-    writer.writerows(zip(*columns, strict=True))
-    return text.getvalue()
+    rows: list[Any] = list(zip(*columns, strict=True))
+    if skipped := getattr(X, "skipped", ()):
+        rows += [()] * len(skipped)
+        rows = [rows[k] for k in np.argsort([*X.lines, *skipped])]
+    csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(rows)
+    return visible(text.getvalue()) if on_screen else text.getvalue()
 
 
 def inspect(options: Any) -> None:
     """Print what the model holds."""
-    print(description(_opened(options.model)))
+    print(visible(description(_opened(options.model))))
 
 
 def export(options: Any) -> None:
@@ -62,7 +68,8 @@ def export(options: Any) -> None:
         raise InputError(
             f"cannot tell a format from {path!r}. End it in .onnx, or in .libsvm for LIBSVM's."
         )
-    arguments.check_output(path, options.model)
+    kind = outputs.ONNX_MODEL if suffix == "onnx" else outputs.LIBSVM_MODEL
+    outputs.check_output(path, kind, options.model)
     model = _opened(options.model)
     if suffix == "onnx":
         graph = model.to_onnx()

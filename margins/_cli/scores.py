@@ -5,13 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.errors import warn
+from margins._base.errors import InputError, warn
 from margins._base.tables import listed
-from margins._cli.data import Rows, written
+from margins._cli.data import Rows, note, written
 from margins._model.model import Model
 from margins._selection.predictors import task_of_model
-from margins._selection.scoring import Pinball
-from margins._selection.targets import REGRESSION
+from margins._selection.scoring import Pinball, Scorer, task_of
+from margins._selection.targets import REGRESSION, Targets
+
+NO_BETTER = "the model does no better than the baseline, a constant answer."
+
+_CLEAR_GAIN = 1.01  # of the baseline's loss over the model's
 
 
 @dataclass(frozen=True)
@@ -84,3 +88,45 @@ def _spelled(labels: Any) -> Any:
 def score(model: Model, rows: Rows, predicted: Any) -> str:
     """One line on how the predictions compare with the rows' own answers."""
     return Score.of(model, rows.y, predicted).line(model)
+
+
+def chosen_score(model: Model, rows: Rows, scoring: str) -> str:
+    """The score of this name, on the rows whose answer the model could give."""
+    known = rows.y == rows.y if model.classes is None else np.isin(rows.y, model.classes)
+    try:
+        y = np.array(rows.y[known].tolist())
+        targets = Targets.read(y, len(y), task=task_of(scoring))
+        scorer = Scorer.checked(scoring, targets, model)
+        found = scorer.of_predictor(model, rows.X[np.flatnonzero(known)], targets.used)
+    except InputError:
+        return f"{scoring} is not defined on these answers"
+    return f"{scoring} {found:.4f}"
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The best answer that ignores X, by the loss that the model was asked to make small."""
+
+    answer: Any
+    classes: Any = None
+    class_weights: Any = None
+
+    @staticmethod
+    def of_classes(classes: Any, counts: Any, class_weights: Any) -> "Baseline":
+        label, share = classes.tolist()[counts.argmax()], counts.max() / counts.sum()
+        note(f"baseline: always answering {written(label)} scores {share:.2%}")
+        return Baseline(classes[(counts * class_weights).argmax()], classes, class_weights)
+
+    def losses(self, model: Model, y: Any, predicted: Any) -> Any:
+        """The model's and the baseline's, summed over these rows."""
+        both = predicted, np.full(len(y), self.answer)
+        if self.classes is not None:
+            weights = self.class_weights[self.classes.searchsorted(y)]
+            return np.array([weights @ (answers != y) for answers in both])
+        return np.array([Score.of(model, y, answers).loss for answers in both])
+
+
+def warn_unless_better(losses: Any) -> None:
+    """Of a model whose loss on its training rows is not clearly below the baseline's."""
+    if 0 < losses[1] <= _CLEAR_GAIN * losses[0]:
+        warn(f"even on its training rows, {NO_BETTER} Try --tune, or another -C or --kernel.")

@@ -8,16 +8,18 @@ import margins.plot as plot
 import margins.textbook as textbook
 from margins._analysis import comparison
 from margins._base.arrays import stored
-from margins._base.errors import InputError, NotSeparableError
+from margins._base.errors import InputError, NotSeparableError, visible
 from margins._base.files import replacing
 from margins._base.lazy import require
 from margins._base.tables import aligned
 from margins._cli import arguments
-from margins._cli.data import Rows, new_rows, note, training_rows
+from margins._cli.data import ABOUT_A_TABLE, Rows, column_options, note, training_rows
+from margins._cli.new_rows import new_rows
 from margins._cli.scores import score
 from margins._explanation import explanation
 from margins._explanation.fit import Fit
 from margins._kernels.kernels import Linear
+from margins._model.model import Heading
 from margins._problems.dataset import Dataset
 from margins._selection.targets import CLASSIFICATION
 from margins._selection.training import Data
@@ -34,8 +36,10 @@ class _Posed:
 
     def __init__(self, name: str, rows: Rows, options: Any, task: str = CLASSIFICATION) -> None:
         scale = (-1, 1) if options.scale else None
-        text = arguments.text_columns(options, rows)
-        data = Data.read(rows.X, rows.y, scale=scale, text=text, task=task)
+        about_X = column_options(rows, options)
+        data = Data.read(rows.X, rows.y, scale=scale, task=rows.task(task), **about_X)
+        for line in data.remarks:
+            note(line)
         data = data.suiting([None])  # w and b are shown, and they depend on the shift
         if data.targets.classes is not None and (k := len(data.targets.classes)) > 2:
             raise InputError(
@@ -44,16 +48,19 @@ class _Posed:
         self.rows, self.data, names = rows, data, data.columns.names
         X: Any = data.whole.apply(data.columns)
         if data.whole.affine and names and not "".join(names).isdigit():
-            X = replace(Dataset.of(X, square=False), columns=names)
-        self.problem = arguments.learner(options, data).posed(X, data.targets, data.targets.used)
+            X = replace(Dataset.of(X, square=False), heading=Heading(names))
+        learner = arguments.learner(options, data)
+        if data.targets.classes is None:
+            learner, _ = arguments.suited(learner, data.targets.unit)
+        self.problem = learner.posed(X, data.targets, data.targets.used)
         self.title = f"{name}{', scaled' * bool(scale)}: {self.problem!r}"
-        self.test, self.layout = options.test, (options.header, options.separator)
+        self.test, self.options = options.test, options
 
     def scores(self, solution: Solution) -> dict[str, str]:
         model = self.rows.remembered(self.data.model(solution))
         found = {"training": score(model, self.rows, solution.predict(self.problem.X))}
         if self.test:
-            if (rows := new_rows(self.test, model, *self.layout)).y is None:
+            if (rows := new_rows(self.test, model, self.options)).y is None:
                 raise InputError(
                     f"{self.test} has no labels to test against. Add the target column."
                 )
@@ -66,8 +73,8 @@ def _posed(options: Any, task: str = CLASSIFICATION) -> _Posed:
 
 
 def _has_file(options: Any) -> bool:
-    about_it = options.test, options.target, options.drop, options.text, options.separator
-    if options.file is None and (any(about_it) or options.header is not None):
+    given = (getattr(options, name) not in (None, []) for name in (*ABOUT_A_TABLE, "test"))
+    if options.file is None and any(given):
         raise InputError("--test and the options about a table need a FILE to train on.")
     return options.file is not None
 
@@ -131,7 +138,7 @@ def explain(options: Any) -> None:
         draw = plot.boundary if problem.X.shape[1] <= 2 else plot.margins
         _save(draw(problem, solution, ax=figure.subplots()), options.plot)
     worked = explanation.explain_fit(Fit(problem, solution), may_choose=True)
-    print(worked.latex() if options.latex else worked)
+    print(visible(worked.latex() if options.latex else str(worked)))
 
 
 def explore(options: Any) -> None:

@@ -1,6 +1,7 @@
 """A Dask array or frame as a list of blocks of rows, and lazy arrays that are made from them."""
 
 import math
+import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from margins._base.errors import InputError
+
+_UNORDERED = re.compile(r"diskshuffle|(shuffle|hash-join)-transfer")
 
 
 def is_collection(values: Any) -> bool:
@@ -41,7 +44,12 @@ class Blocks:
         delayed = list(delayed.flat) if is_array else delayed
         keys = [block.key for block in delayed]
         lengths = list(collection.chunks[0]) if is_array else [math.nan] * len(keys)
-        return Blocks(cull(dict(delayed[0].dask), keys)[0], keys, lengths)
+        graph = cull(dict(delayed[0].dask), keys)[0]
+        # A slice passes whole partitions on under an alias, which an array's optimiser would lose.
+        aliases = {key: task for key, task in graph.items() if type(task).__name__ == "Alias"}
+        return Blocks(
+            graph | {k: (_same, *a.dependencies) for k, a in aliases.items()}, keys, lengths
+        )
 
     @staticmethod
     def cut(values: Any, lengths: Sequence[int]) -> "Blocks":
@@ -57,6 +65,12 @@ class Blocks:
     def measured(self) -> bool:
         """Whether every length is known."""
         return not math.isnan(sum(self.lengths))
+
+    @property
+    def shuffles(self) -> frozenset[str]:
+        """The steps that take in rows as they happen to arrive: on disk, or between workers."""
+        names = {str(key[0] if isinstance(key, tuple) else key) for key in self.graph}
+        return frozenset(filter(_UNORDERED.match, names))
 
     def recut(self, lengths: Sequence[int]) -> "Blocks":
         """The same rows in blocks of other lengths. Its own must be known."""
@@ -94,9 +108,14 @@ def _named(graph: dict[Any, Any], tasks: list[Any], lengths: Any, title: str) ->
     return Blocks(graph | dict(zip(keys, tasks, strict=True)), keys, list(lengths))
 
 
+def _same(block: Any) -> Any:
+    return block
+
+
 def _sliced(start: int, length: int, *blocks: Any) -> Any:
-    filled = [np.asarray(block) for block in blocks if len(block)]
-    return np.concatenate(filled)[start : start + length] if filled else np.empty(0)
+    filled = [np.asanyarray(block) for block in blocks if len(block)]
+    join = np.ma.concatenate if any(map(np.ma.isMaskedArray, filled)) else np.concatenate
+    return join(filled)[start : start + length] if filled else np.empty(0)
 
 
 def located(number: int | None, job: Callable[..., Any], *blocks: Any) -> Any:

@@ -4,8 +4,6 @@ Jobs keep no state on the workers. So Dask can run a lost one again, and a pass 
 whatever way, leaves nothing behind.
 """
 
-import math
-import os
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,12 +14,10 @@ from typing import Any
 
 from margins._base.errors import InputError, SolverError, warn
 from margins._base.lazy import require
-from margins._base.tables import in_bytes
 from margins._base.threads import limit_threads, thread_count
 from margins._cluster.blocks import Blocks, located, mapped
 
 _POLL_SECONDS = 0.005
-_QUIETLY_GATHERED = 2**30  # bytes
 
 Watch = Callable[[int], object]
 """Is told again and again how many partitions are done, and ends the pass by raising."""
@@ -109,6 +105,11 @@ class Passes:
         (self._on_cluster if self._client else self._here)(tasks, take, lambda: watch(len(results)))
         return [results[key] for key in tasks.keys]
 
+    def partitions(self, sources: Sequence[Blocks]) -> list[list[Any]]:
+        """Every partition of each source, from one run of the graph that they share."""
+        graph = {key: task for source in sources for key, task in source.graph.items()}
+        return list(self._get(graph, [source.keys for source in sources]))
+
     def _here(self, tasks: Blocks, take: Any, watch: Callable[[], object]) -> None:
         from dask.callbacks import Callback
 
@@ -122,9 +123,9 @@ class Passes:
             watch()
 
         callbacks = [*Callback.active, (None, None, None, after, None)]
-        results = self._get(
-            tasks.graph, tasks.keys, num_workers=thread_count(), callbacks=callbacks
-        )
+        # Dask wraps an executor in a partial, which has its own number of workers.
+        workers = {} if isinstance(self._get, partial) else {"num_workers": thread_count()}
+        results = self._get(tasks.graph, tasks.keys, callbacks=callbacks, **workers)
         for key, result in zip(tasks.keys, results, strict=True):
             if key in waiting:  # a scheduler need not call back
                 take(key, result)
@@ -168,21 +169,6 @@ def _length(block: Any) -> int:
 def row_total(X: Any) -> int:
     """How many rows a collection has."""
     return int(sum(measured(Blocks.of(X), Passes()).lengths))
-
-
-def gathered(X: Any) -> Any:
-    """A collection's rows in this process, for work that needs them all at once."""
-    size = 8 * row_total(X) * math.prod(X.shape[1:]) if X.ndim else 0
-    cause = (
-        f"this brings all of X, {in_bytes(size)} if it is dense, into one process: only solve() of "
-        "SoftMargin, Regression, Quantile and Multiclass, with the linear kernel and the L2 "
-        "penalty, leaves the rows in their partitions"
-    )
-    if hasattr(os, "sysconf") and size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
-        raise InputError(f"{cause}. It would not fit. Use one of those, or a sample of the rows.")
-    if size > _QUIETLY_GATHERED:
-        warn(f"{cause}. Pass X.compute() if that is meant.")
-    return X.compute()
 
 
 def _work(number: int | None, job: bytes, *blocks: Any) -> bytes:

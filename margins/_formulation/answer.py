@@ -97,7 +97,7 @@ class Fit:
     def model(self) -> Model:
         space = self.link.space
         rule = rule_for(space.classes, space.outputs, self.thresholds)
-        return Model(self.function, rule, space.columns)
+        return space.heading.model(self.function, rule)
 
 
 @dataclass(frozen=True, eq=False)

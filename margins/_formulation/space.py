@@ -15,7 +15,7 @@ from margins._formulation.notation import named, subscript
 from margins._kernels.copies import first_equal_row
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Kernel, Linear, Precomputed
-from margins._model.model import checked_rows
+from margins._model.model import Heading, checked_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Space:
             self._b = self.level
         return self._b
 
-    def start(self, X: Matrix, columns: tuple[str, ...] | None, gram: Gram | None = None) -> None:
+    def start(self, X: Matrix, heading: Heading, gram: Gram | None = None) -> None:
         """Take the first rows, which are checked, and their Gram matrix if there is one already."""
         if isinstance(self.kernel, Precomputed) and X.shape[0] != X.shape[1]:
             raise InputError(
@@ -88,7 +88,7 @@ class Space:
             )
         centred = self.linear and self.level is not None and self._b is None
         self.gram = gram or Gram(self.kernel, X, balanced=centred)
-        self.points, self.columns = X, columns
+        self.points, self.heading = X, heading
         self._resize()
         if self.gram.shift.any():
             self._b = 1.0 * (self.level - self.gram.shift @ self.w)
@@ -97,7 +97,7 @@ class Space:
     def at(self, X: Any = None) -> Any:
         """f at these rows, or at the first ones, as a CVXPY expression."""
         if X is not None and not self.calls:
-            self.start(inputs.matrix(X), inputs.column_names(X))
+            self.start(inputs.matrix(X), Heading.of(X))
             X = None
         call = self.calls[0] if X is None else self._call(X)
         return trees.Evaluation(self.w, *([] if self.level is None else [self.level]), call)
@@ -105,7 +105,10 @@ class Space:
     def _call(self, X: Any) -> Call:
         if X is self.points and X.shape[0] == self.gram.n:
             return self.calls[0]
-        rows, known = checked_rows(X, self.points.shape[1], self.columns), self.points.shape[0]
+        rows, known = (
+            checked_rows(X, self.points.shape[1], self.heading.columns),
+            self.points.shape[0],
+        )
         first = self.points if known == self.gram.n else self.points[: self.gram.n]
         if rows.shape == first.shape and type(rows) is type(first) and not (rows != first).sum():
             return self.calls[0]

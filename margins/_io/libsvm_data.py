@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from margins._base import inputs
+from margins._base import inputs, text
 from margins._base.arrays import Floats, Matrix
 from margins._base.errors import InputError
 from margins._base.files import FilePath, name_of
-from margins._io import sparse_lines, text
+from margins._io import sparse_lines
+from margins._model.widths import first_index_of
 
 _LABEL = r"([^\s,;]+|-?\d+(,\s?-?\d+)+)\s+(qid:\d+\s+)?"
 _STARTS_WITH_A_PAIR = re.compile(rf"{_LABEL}-?\d+:|\d+:\S+\s+\d+:")
 _ONLY_PAIRS = re.compile(rf"{_LABEL}(\d+:\s*[-+.\deE]+(\s+|$))+|[-+.\deE]*")
+_NUMBER_THEN_PAIRS = re.compile(r"[-+.,\deE]+(\s+(qid|\d+):\s*\S+)+$")
 _CLOCK = re.compile(r"\b[012]?\d(:[0-5]\d){1,2}\b")
 
 
@@ -26,11 +28,20 @@ def has_pairs(path: FilePath) -> bool:
     """
     with text.opened(path) as stream:
         lines = [line.partition("#")[0].strip() for line in stream.read(2**16).split("\n")]
+    whole = list(filter(None, lines[:-1]))
+    if len(whole) > 1 and len({x.count("\t") for x in whole}) == 1 and "\t" in whole[0]:
+        return all(_NUMBER_THEN_PAIRS.match(x) for x in whole[:2])  # or it is a column of ratios
     proofs = [bool(_STARTS_WITH_A_PAIR.match(x)) and ":" in _CLOCK.sub("", x) for x in lines]
     others = [
         x for x, ok in zip(lines, proofs, strict=True) if not (ok or _ONLY_PAIRS.fullmatch(x))
     ]
     return len(others) <= sum(proofs)
+
+
+def has_queries(path: FilePath) -> bool:
+    """Whether the first lines have a `qid:`, as in the files for ranking."""
+    with text.opened(path) as stream:
+        return bool(re.search(r"^[^#\n]*[ \t]qid:\d", stream.read(2**16), re.MULTILINE))
 
 
 def read_libsvm(path: FilePath) -> tuple[Matrix, Floats]:
@@ -64,7 +75,8 @@ def read_lines(path: FilePath) -> sparse_lines.Lines:
 def write_libsvm(X: Any, y: Any, path: FilePath) -> None:
     """Write rows and numeric labels so that `read_libsvm` returns exactly the same values.
 
-    A name that ends in .gz, .bz2 or .xz is compressed. A failure leaves an older file whole.
+    Indices count from 1, unless the rows were read from a file that counts from 0. A name that ends
+    in .gz, .bz2 or .xz is compressed. A failure leaves an older file whole.
     """
     rows = inputs.matrix(X, copy=False)
     given, labels = inputs.per_row(y, "y", rows.shape[0]), inputs.vector(y, "y", rows.shape[0])
@@ -74,4 +86,6 @@ def write_libsvm(X: Any, y: Any, path: FilePath) -> None:
             "them. Number the classes from 1."
         )
     labels = given if given.dtype.kind in "iu" else labels
-    text.write(path, sparse_lines.lines(labels[:, None], rows, first_index=1))
+    text.write(
+        path, sparse_lines.lines(labels[:, None], rows, first_index=int(first_index_of(X) != 0))
+    )

@@ -13,11 +13,11 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from margins._base import inputs
+from margins._base import inputs, text
 from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, nudged
 from margins._base.errors import InputError
 from margins._base.files import FilePath, name_of
-from margins._io import liblinear_model, sparse_lines, text
+from margins._io import liblinear_model, sparse_lines
 from margins._io.model_header import LARGEST_LABEL, Header
 from margins._kernels.kernels import RBF, Linear, Polynomial, Precomputed, Sigmoid
 from margins._model.calibration import EVEN, Calibration
@@ -202,7 +202,9 @@ def _plain_function(model: Model) -> Hyperplane | Expansion | Lookup:
     ):
         raise _cannot_hold("thresholds or several outputs", "Train a classifier or a regression")
     if model._calibration and model._calibration.threshold != EVEN:
-        raise _cannot_hold("a threshold on the probability", "Write the model without it")
+        raise _cannot_hold("a threshold on the probability", "Write model.with_threshold(0.5)")
+    if model._calibration and model._calibration.class_weights:
+        raise _cannot_hold("class weights beside probabilities", "Train without one of them")
     if isinstance(function, Ball):
         if not isinstance(function.kernel, RBF):
             raise _cannot_hold("a ball, but for the RBF kernel", "Train OneClass")

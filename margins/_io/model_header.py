@@ -4,10 +4,10 @@ from typing import IO
 
 import numpy as np
 
-from margins._base import inputs
+from margins._base import inputs, text
 from margins._base.arrays import Floats, Indices, frozen
 from margins._base.errors import InputError
-from margins._io import sparse_lines, text
+from margins._io import sparse_lines
 
 LARGEST_LABEL = 2**31 - 1  # their labels are C integers
 _KEYWORDS = (

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from margins._base.arrays import Floats, Indices, Matrix
-from margins._base.errors import InputError, warn
+from margins._base.errors import InputError
 from margins._base.inputs import LARGEST_VALUE, MOST_FEATURES
-from margins._io.text import shown
+from margins._base.text import shown
 from margins._model.widths import NumberedRows
 
 LONGEST_LINE = 2**25
@@ -131,7 +131,7 @@ class _Block:
         loose[head] = False
         self.refuse(self.starts[loose], "is not index:value")
 
-        self.question_long_labels(head[np.abs(numbers[head]) >= 2**53], numbers)
+        self.refuse_long_labels(head[np.abs(numbers[head]) >= 2**53], numbers)
         counts = (words - heads) // 2
         keys = np.repeat(np.arange(len(counts)) * (MOST_FEATURES + 1.0), counts) + indices
         if np.any(keys[1:] <= keys[:-1]):
@@ -176,16 +176,15 @@ class _Block:
             f"is not a finite number up to {LARGEST_VALUE:g}",
         )
 
-    def question_long_labels(self, words: Indices, numbers: Floats) -> None:
-        """Warn of a whole number that float64 rounds, as two such ids may become one class."""
+    def refuse_long_labels(self, words: Indices, numbers: Floats) -> None:
+        """Refuse a whole number that float64 rounds, as two such ids may become one class."""
         for k in words.tolist():
             digits = self.text[self.starts[k] : self.ends[k]].decode().lstrip("+-")
             if digits.isdigit() and digits.lstrip("0") != f"{abs(numbers[k]):.0f}":
-                warn(
-                    f"in {self.name}, labels such as {shown(digits)} have too many digits, and "
-                    "were rounded. If they name classes, number those from 1."
+                raise InputError(
+                    f"in {self.name}, labels such as {shown(digits)} have too many digits for "
+                    "float64. Number the classes from 1, or write a quantity as in 1.5e18."
                 )
-                return
 
     def refuse(self, positions: Indices, reason: str) -> None:
         """Raise for the first of these positions, if there is one."""

@@ -1,6 +1,7 @@
 """Probabilities from decision values, by Platt's sigmoid."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -28,10 +29,28 @@ class Calibration:
     offset: Floats
     threshold: float = EVEN
     """With two classes, the second is predicted above this probability."""
+    class_weights: tuple[float, ...] = ()
+    """With more, the class is predicted whose probability times this is the largest."""
 
     def __post_init__(self) -> None:
-        if self.slope.shape != self.offset.shape or not 0 < self.threshold < 1:
+        positive = 0 < self.threshold < 1 and all(weight > 0 for weight in self.class_weights)
+        if self.slope.shape != self.offset.shape or not positive:
             raise InputError("the parts of the calibration do not fit together. Train again.")
+
+    def weighted(self, class_weights: Floats) -> "Calibration":
+        """The same probabilities, where missing a row of each class costs this much."""
+        if not np.ptp(class_weights):
+            return self
+        if len(class_weights) > 2:
+            return replace(self, class_weights=tuple(class_weights.tolist()))
+        threshold = class_weights[0] / class_weights.sum()
+        return replace(self, threshold=min(float(threshold), math.nextafter(1, 0)))
+
+    def chosen(self, p: Floats) -> Indices:
+        """The position of the class to predict, for each row of probabilities."""
+        if self.threshold != EVEN:
+            return (p[:, 1] > self.threshold).astype(np.intp)
+        return np.asarray((p * (self.class_weights or 1)).argmax(axis=1))
 
     def __call__(self, decision: Floats, rule: Classifier) -> Floats:
         """The probability of each class, a row per row."""
@@ -74,7 +93,7 @@ def fit_calibration(
     fitted = []
     for f, (i, j) in zip(columns, pairs, strict=True):
         rows = (weights > 0) & (True if i is None else (codes == i) | (codes == j))
-        fitted.append(_platt(f[rows], codes[rows] == j, weights[rows]))
+        fitted.append(_platt(f[rows], codes[rows] == j, weights[rows]) if rows.any() else (1, 0))
     slope, offset = (
         np.array(part).reshape(decision.shape[1:]) for part in zip(*fitted, strict=True)
     )

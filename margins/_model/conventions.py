@@ -10,7 +10,7 @@ from margins._base.arrays import Floats, Labels, frozen, nudged
 from margins._model.export import answers, graph
 from margins._model.functions import Hyperplane
 from margins._model.model import Model
-from margins._model.rules import Inside, Largest, RankedVote, Sign, Value, Vote
+from margins._model.rules import Inside, Largest, RankedVote, Sign, Thresholds, Value, Vote
 
 
 def rescaled(model: Model, factors: Floats) -> Model:
@@ -69,6 +69,20 @@ def class_scores(model: Model, decision: Floats) -> Floats:
     return np.asarray(votes + sums / (3 * (np.abs(sums) + 1)))
 
 
+def sorted_scores(model: Model, decision: Floats) -> Floats:
+    """`class_scores` for the classes in increasing order, whatever order the model has them in.
+
+    With two classes they are positive for the larger, as scikit-learn's metrics take them to be.
+    """
+    scores, classes = class_scores(model, decision), model.classes
+    if classes is None or (len(classes) > 2 and scores.ndim == 1):  # a level's place on one scale
+        return scores
+    if isinstance(model._rule, Thresholds):
+        scores = scores - model._rule.thresholds[0]
+    order = np.argsort(classes)
+    return np.asarray(scores[:, order] if scores.ndim == 2 else -scores if order[0] else scores)
+
+
 def sigmoids(model: Model) -> tuple[Floats, Floats] | None:
     """LIBSVM's probA and probB, where the model has probabilities."""
     if (calibration := model._calibration) is None:
@@ -86,13 +100,15 @@ def width(model: Model) -> int:
     return model._width
 
 
-def onnx_outputs(model: Model, rows: graph.Value) -> tuple[dict[str, graph.Value], Labels | None]:
+def onnx_outputs(
+    model: Model, rows: graph.Value, precision: int
+) -> tuple[dict[str, graph.Value], Labels | None]:
     """The answers of a model that has no preprocessing, and the labels that it may predict.
 
     Among them are the `class_scores`, where two classes have −f and f.
     """
     rule = model._rule
-    found = answers.outputs(rows, model._function, rule, model._calibration)
+    found = answers.outputs(rows, model._function, rule, model._calibration, precision)
     if isinstance(rule, Value):
         return found, None
     f = found["decision"].cast().then("Reshape", np.array([-1, np.size(model.b)], np.int64))
@@ -101,6 +117,9 @@ def onnx_outputs(model: Model, rows: graph.Value) -> tuple[dict[str, graph.Value
         f = votes + sums / (3 * (sums.then("Abs") + 1))
     elif isinstance(rule, Sign):
         f = (f * -1).beside(f)
+    elif isinstance(rule, Thresholds):  # how far f lies within the interval of each level
+        low, high = np.append(-np.inf, rule.thresholds), np.append(rule.thresholds, np.inf)
+        f = (f - low).then("Min", high - f)
     return {**found, "class_scores": f}, answers.label_tensor(rule)
 
 

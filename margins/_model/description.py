@@ -32,6 +32,10 @@ def description(model: Model) -> str:
     }
     if model._calibration and isinstance(model._rule, Sign):
         facts["probabilities"] = f"yes, with the threshold {model._calibration.threshold:g}"
+    elif model._calibration and (weights := model._calibration.class_weights):
+        facts["probabilities"] = (
+            f"yes, with the class weights {listed([f'{w:.3g}' for w in weights])}"
+        )
     table = aligned([(name, fact) for name, fact in facts.items() if fact], left=(0, 1))
     return f"{table}\n\n{_heaviest(model)}" if isinstance(f, Hyperplane) else table
 

@@ -21,11 +21,11 @@ from margins._model.functions import (
     affine_part,
     contributions,
 )
-from margins._model.names import by_name
 from margins._model.preprocessing import Preprocessing, require_width
 from margins._model.record import TrainingRecord
 from margins._model.rules import Rule
-from margins._model.widths import matched, renumbered, resized
+from margins._model.widths import first_index_of, matched, renumbered, resized
+from margins._tables.names import by_name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +45,8 @@ class Model:
     absent feature is 0 there, so such a model takes rows of any width."""
     training: TrainingRecord | None = None
     """What made the model. None for one that was imported, or read from a file of format 1."""
+    _fixed_width: bool | None = None
+    """Whether rows that do not know their indices must have the training width all the same."""
 
     @property
     def classes(self) -> Labels | None:
@@ -57,8 +59,9 @@ class Model:
 
         Columns that have no names are called x0, x1 and so on.
         """
-        names = self.columns or tuple(f"x{j}" for j in range(self._width))
-        return self._preprocessing.feature_names(names) if self._preprocessing else names
+        if steps := self._preprocessing:
+            return steps.feature_names(self.columns or steps.positional_names)
+        return self.columns or tuple(f"x{j}" for j in range(self._width))
 
     @property
     def kernel(self) -> Kernel:
@@ -121,7 +124,8 @@ class Model:
 
     def _prepared(self, X: Any) -> tuple[Function, Matrix]:
         function, preprocessing = self._function, self._preprocessing
-        if self._first_index is not None:
+        any_width = first_index_of(X) is not None or not self._fixed_width
+        if self._first_index is not None and any_width:
             X = renumbered(X, self._first_index, function, self._width)
             if preprocessing is None or preprocessing.plain:
                 return matched(function, X)
@@ -133,8 +137,8 @@ class Model:
     def predict(self, X: Any) -> Labels:
         """The label, the regression value, or +1 (inside) and −1 (outside), for each row.
 
-        A model that has probabilities predicts the most probable class, unless it was given
-        another threshold.
+        A model that has probabilities predicts the most probable class, unless class weights or
+        `with_threshold` have moved the threshold.
         """
         if is_collection(X):
             return self._lazily(self.predict, X, self._predictions)
@@ -148,8 +152,12 @@ class Model:
 
     def _lazily(self, method: Any, X: Any, from_decision: Any = np.asarray) -> Floats:
         """The method for each partition of a Dask collection, as a Dask array."""
-        if X.ndim == 2 and self._first_index is None:  # what can be refused at once
-            require_width(by_name(X, self.columns), self._width)
+        if X.ndim == 2 and (
+            self._first_index is None or self._fixed_width
+        ):  # what can be refused at once
+            named = by_name(X, self.columns)
+            if not (self._preprocessing and self._preprocessing.left_out):
+                require_width(named, self._width)
         no_rows = from_decision(np.zeros((1, *np.shape(self.b))))[:0]
         lazy: Floats = row_by_row(method, X, no_rows)
         return lazy
@@ -171,7 +179,8 @@ class Model:
         """The model as an `onnx.ModelProto`, with its preprocessing.
 
         It takes a float32 matrix `X`, or for a model of a table an input of shape (rows, 1) for
-        each column. Its outputs are `prediction`, any `probabilities`, and `decision`.
+        each column; float64 where float32 would lose the values. Its outputs are `prediction`, any
+        `probabilities`, and `decision`.
         """
         parts = self._function, self._rule, self._calibration, self._preprocessing, self.columns
         return export.to_onnx(*parts)
@@ -190,9 +199,7 @@ class Model:
     def _predictions(self, decision: Floats) -> Labels:
         if self._calibration is None or self.classes is None:
             return self._rule(decision)
-        p, threshold = self._probabilities(decision), self._calibration.threshold
-        chosen = p.argmax(axis=1) if threshold == EVEN else (p[:, 1] > threshold).astype(np.intp)
-        return np.asarray(self.classes[chosen])
+        return np.asarray(self.classes[self._calibration.chosen(self._probabilities(decision))])
 
     def _probabilities(self, decision: Floats) -> Floats:
         calibration, rule = self._calibrated()
@@ -205,6 +212,31 @@ class Model:
                 "tune(X, y, probability=True), or use decision_function."
             )
         return self._calibration, self._rule
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What the training rows call their columns: by name, or from an index in a LIBSVM file."""
+
+    columns: tuple[str, ...] | None = None
+    first_index: int | None = None
+
+    @staticmethod
+    def of(X: Any) -> "Heading":
+        return Heading(inputs.column_names(X), first_index_of(X))
+
+    def model(self, function: Function, rule: Rule, **parts: Any) -> Model:
+        """The model of such rows."""
+        return Model(function, rule, **self._fields, **parts)
+
+    def given_to(self, model: Model) -> Model:
+        """The same model, for such rows."""
+        return replace(model, **self._fields)
+
+    @property
+    def _fields(self) -> dict[str, Any]:
+        fixed = None if self.first_index is None else True
+        return {"columns": self.columns, "_first_index": self.first_index, "_fixed_width": fixed}
 
 
 def load(path: FilePath) -> Model:

@@ -11,9 +11,12 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Matrix, dense, shifted
 from margins._base.errors import InputError, warn
 from margins._base.tables import listed
-from margins._model.cells import MISSING, by_value, category_of, unconverted
-from margins._model.columns import Columns, as_table, cells, entries
 from margins._model.words import Vocabulary
+from margins._tables import times
+from margins._tables.categories import MISSING
+from margins._tables.columns import Columns, entries
+from margins._tables.schema import Schema
+from margins._tables.sources import table_of
 
 _SPARSE_FEATURES = 8  # with more features than this for each raw column, most are zeros
 
@@ -35,6 +38,10 @@ class Preprocessing:
     """Where the numeric columns stand that hold dates or spans, which count in days."""
     spelled: bool = False
     """Whether categories are as training spelled them. Format 1 held "3.10" as "3.1"."""
+    time_formats: tuple[str, ...] = ()
+    """One for each of `times`. Format 2 had none, and took a date or a span in any."""
+    left_out: tuple[int, ...] = ()
+    """Where the training table had further columns, which rows without names may have too."""
 
     def __post_init__(self) -> None:
         others = np.sort([*self.categorical.ravel(), *self.text, *self.times])
@@ -43,6 +50,8 @@ class Preprocessing:
             and self.fill.shape == self.origin.shape == self.factor.shape == (self.fill.size,)
             and (np.diff(self.categorical) > 0).all()
             and (np.diff(others, prepend=-1, append=self.width) > 0).all()
+            and len(self.time_formats) in (0, len(self.times))
+            and (np.diff([-1, *self.left_out, self.width + len(self.left_out)]) > 0).all()
         ):
             raise InputError("the parts of the preprocessing do not fit together. Train again.")
 
@@ -60,6 +69,21 @@ class Preprocessing:
     def numeric(self) -> Indices:
         """Where the numeric columns stand in X."""
         return np.delete(np.arange(self.width), [*self.categorical, *self.text])
+
+    @property
+    def schema(self) -> Schema:
+        """How to read the columns of new rows."""
+        texts = {vocabulary.column: vocabulary.rule for vocabulary in self.vocabularies}
+        formats = self.time_formats or (times.EITHER,) * len(self.times)
+        timed = dict(zip(self.times, formats, strict=True))
+        return Schema(self.width, tuple(self.categorical.tolist()), texts, timed, self.left_out)
+
+    @property
+    def positional_names(self) -> tuple[str, ...]:
+        """x0, x1 and so on, by where each column stood in the training table."""
+        return tuple(
+            f"x{j}" for j in range(self.width + len(self.left_out)) if j not in self.left_out
+        )
 
     @property
     def features(self) -> int:
@@ -88,9 +112,11 @@ class Preprocessing:
 
     def __call__(self, X: Any, names: tuple[str, ...] | None = None) -> Matrix:
         """The features of each row of X, with a warning of what was missing or unknown."""
-        table = cells(as_table(X) if self.vocabularies and self.width == 1 else X)
+        table = table_of(X, flat_text=self.width == 1 and bool(self.vocabularies))
+        if self.left_out and table.shape[1] == self.width + len(self.left_out):
+            table = table.without_columns(self.left_out)
         require_width(table, self.width)
-        columns = Columns.read(table, names, self.categorical, self.text, self.times)
+        columns = Columns.read(table.renamed(names), self.schema)
         self.report(columns)
         return self.apply(columns)
 
@@ -122,8 +148,8 @@ class Preprocessing:
         report_gaps(columns, self.factor != 0)  # a column that was constant has no effect
         unseen = []
         for k, places in enumerate(self._places(columns)):
-            if codes := columns.codes[k][places < 0].tolist():
-                texts = [columns.categories[k][code] for code in sorted(set(codes))]
+            if codes := columns.categories[k].codes[places < 0].tolist():
+                texts = [columns.categories[k].names[code] for code in sorted(set(codes))]
                 shown = listed(["missing" if text == MISSING else repr(text) for text in texts])
                 unseen.append(f"{len(codes)} in {columns.title(self.categorical[k])} ({shown})")
         if unseen:
@@ -133,38 +159,10 @@ class Preprocessing:
 
     def _places(self, columns: Columns) -> list[Indices]:
         """For each categorical column, each row's position among the known categories, or −1."""
-        places = []
-        for k, met in enumerate(columns.categories):
-            numbers = {} if columns.spelled[k] else self._by_value(columns, k)
-            places.append(self.places(k, met, numbers)[columns.codes[k]])
-        return places
-
-    def places(self, k: int, texts: Sequence[str], others: dict[str, int] | None = None) -> Indices:
-        """The position of each text among the categories of the k-th such column, or −1."""
-        exact = (others or {}) | {category: j for j, category in enumerate(self.categories[k])}
-        if all(text in exact for text in texts):
-            return np.array([exact[text] for text in texts])
-        any_case = {category.casefold(): j for category, j in exact.items()}
-        plain = unconverted if self.spelled else by_value
-        return np.array(
-            [
-                exact.get(text, any_case.get(text.casefold(), exact.get(plain(text), -1)))
-                for text in map(category_of, texts)
-            ]
-        )
-
-    def _by_value(self, columns: Columns, k: int) -> dict[str, int]:
-        """The places of categories such as "042", in a column that now holds numbers."""
-        places: dict[str, int] = {}
-        for place, category in enumerate(self.categories[k]):
-            first = places.setdefault(value := by_value(category), place)
-            if first != place and value != MISSING and value in columns.categories[k]:
-                raise InputError(
-                    f"{columns.title(self.categorical[k])} has the number {value}, which could be "
-                    f"the category {self.categories[k][first]!r} or {category!r}. Give that column "
-                    "as text, as pandas reads it with dtype=str."
-                )
-        return {value: place for value, place in places.items() if value != MISSING}
+        columns_at = zip(columns.categories, self.categories, self.categorical, strict=True)
+        return [
+            met.among(known, columns.title(j), exact=self.spelled) for met, known, j in columns_at
+        ]
 
 
 def _indicators(places: Indices, count: int, as_array: bool) -> Matrix:

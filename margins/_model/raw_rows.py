@@ -4,40 +4,49 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from margins._model.functions import Lookup
-from margins._model.model import Model
+from margins._model.model import Heading, Model
 from margins._model.preprocessing import Preprocessing
+from margins._tables.schema import Schema
+from margins._tables.times import SPAN
 
 
 class Layout(NamedTuple):
     """How to read a file of new rows."""
 
-    width: int
+    schema: Schema
     target: str | None
     """The name of a table's column of answers."""
     first_index: int | None
     """The index that LIBSVM's files give to the first column."""
-    spelled: list[str]
-    """The columns that were text in training, where 3.10 is not 3.1 even if no word is near."""
+    values: frozenset[str]
+    """The categories and classes."""
     precomputed: bool
 
 
 def layout(model: Model) -> Layout:
-    steps, names, target = model._preprocessing, model.columns, model._target
-    spelled = [names[j] for j in (*steps.categorical, *steps.text)] if steps and names else []
-    if target and model.classes is not None and model.classes.dtype.kind in "OU":
-        spelled.append(target)
+    steps, classes = model._preprocessing, () if model.classes is None else model.classes
+    values = frozenset(map(str, classes)).union(*steps.categories if steps else ())
+    schema = steps.schema if steps else Schema(model._width)
     precomputed = isinstance(model._function, Lookup)
-    return Layout(model._width, target, model._first_index, spelled, precomputed)
+    return Layout(schema, model._target, model._first_index, values, precomputed)
 
 
 def for_files(model: Model, target: str | None, first_index: int | None) -> Model:
     """The model, for files like the one that it was trained on."""
-    return replace(model, _target=target, _first_index=first_index)
+    return replace(model, _target=target, _first_index=first_index, _fixed_width=None)
 
 
-def for_raw_rows(model: Model, names: tuple[str, ...] | None, steps: Preprocessing) -> Model:
+def for_raw_rows(model: Model, heading: Heading, steps: Preprocessing) -> Model:
     """A model of preprocessed rows, for rows as they were before."""
-    return replace(model, columns=names, _preprocessing=steps)
+    return heading.given_to(replace(model, _preprocessing=steps))
+
+
+def with_date_format(model: Model, date_format: str) -> Model:
+    """The model, for rows that spell its dates in this way."""
+    if not (steps := model._preprocessing):
+        return model
+    formats = (each if each == SPAN else date_format for each in steps.schema.times.values())
+    return replace(model, _preprocessing=replace(steps, time_formats=tuple(formats)))
 
 
 def has_probabilities(model: Model) -> bool:

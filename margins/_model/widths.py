@@ -8,7 +8,7 @@ from scipy import sparse
 
 from margins._base import inputs
 from margins._base.arrays import Matrix, dense, squared_norms
-from margins._base.errors import warn
+from margins._base.errors import InputError
 from margins._model.functions import Ball, Expansion, Function, Hyperplane, Lookup
 
 
@@ -25,29 +25,39 @@ class NumberedRows(sparse.csr_array):  # type: ignore[misc]
             taken.first_index = self.first_index
         return taken
 
+    def _with_data(self, data: Any, copy: bool = True) -> Any:
+        """SciPy's way to a copy, a multiple or another type of the same rows."""
+        changed = super()._with_data(data, copy)
+        changed.first_index = self.first_index
+        return changed
+
+
+def first_index_of(X: Any) -> int | None:
+    """The index of the first column, for rows that were read from a LIBSVM file."""
+    return X.first_index if isinstance(X, NumberedRows) else None
+
 
 def renumbered(X: Any, first_index: int, function: Function, width: int) -> Matrix:
     """Checked rows whose first column has this index, as feature 1 is feature 1 in every file."""
-    given = X.first_index if isinstance(X, NumberedRows) else None
+    given = first_index_of(X)
     X, precomputed = inputs.matrix(X, copy=False), isinstance(function, Lookup)
     if given is None:
         serial = precomputed and (dense(X[:, :1]).ravel() == np.arange(X.shape[0]) + 1).all()
         if (serial and X.shape[1] > width) or (first_index == 0 and X.shape[1] < width):
-            warn(
-                f"column 0 of X was taken as index {first_index} of the model's LIBSVM file. If "
-                "it is not, give the rows as read_libsvm returns them, which know their indices."
+            raise InputError(
+                f"X has {X.shape[1]} columns and the model {width}, so its first may or may not be "
+                f"index {first_index} of the model's LIBSVM file. Give just the model's columns, "
+                "or the rows as read_libsvm returns them, which know their indices."
             )
     if given is None or given == first_index:
         return X
     if given > first_index:
         return sparse.hstack([sparse.csr_array((X.shape[0], 1)), X], format="csr")
     if not precomputed:  # where index 0 only numbers the rows
-        warn(
-            "the rows use index 0 and the model does not, so it counts as a feature that the "
-            "model never saw. If it is the model's feature 1, number both files alike."
+        raise InputError(
+            "the rows use index 0, but the model's features count from 1. Number both files alike."
         )
-    known = resized(X[:, 1:], max(width, X.shape[1] - 1))
-    return sparse.hstack([known, X[:, :1]], format="csr")
+    return X[:, 1:]
 
 
 def resized(X: Matrix, width: int) -> Matrix:

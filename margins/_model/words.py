@@ -1,40 +1,14 @@
-"""Free text as tf-idf features. A word is what scikit-learn's `TfidfVectorizer` takes for one."""
+"""Free text as tf-idf features, with the weights of scikit-learn's `TfidfVectorizer`."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats, Indices, Labels, Matrix, squared_norms
+from margins._base.arrays import Floats, Matrix, squared_norms
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
-from margins._model.cells import category_of
-
-_WORD = re.compile(r"\w\w+")
-
-
-@dataclass(frozen=True, eq=False)
-class Counts:
-    """How often each row of a text column has each word."""
-
-    words: Labels
-    """In alphabetical order."""
-    matrix: Matrix
-
-    @staticmethod
-    def read(column: Labels) -> "Counts":
-        """Count the runs of two or more letters or digits, in lower case."""
-        rows = [_WORD.findall(category_of(cell).lower()) for cell in column.tolist()]
-        place = {word: k for k, word in enumerate(sorted(set().union(*rows)))}
-        places = np.array([place[word] for row in rows for word in row], dtype=np.int32)
-        starts = np.cumsum([0, *map(len, rows)])
-        matrix = sparse.csr_array((np.ones(len(places)), places, starts), (len(rows), len(place)))
-        matrix.sum_duplicates()
-        return Counts(np.array(list(place), dtype=object), matrix)
-
-    def __getitem__(self, rows: Indices) -> "Counts":
-        return Counts(self.words, self.matrix[rows])
+from margins._tables.words import LETTERS, UNICODE, Counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +20,12 @@ class Vocabulary:
     words: tuple[str, ...]
     idf: Floats
     """The inverse document frequency, which is larger for a word that fewer rows have."""
+    rule: str = LETTERS
+    """What counts as a word."""
 
     def __post_init__(self) -> None:
-        if self.idf.shape != (len(self.words),) or not (self.idf >= 1).all():
+        fits = self.idf.shape == (len(self.words),) and self.rule in (LETTERS, UNICODE)
+        if not fits or not (self.idf >= 1).all():
             raise InputError("the parts of the vocabulary do not fit together. Train again.")
 
     @cached_property

@@ -13,7 +13,6 @@ from margins._base.arrays import Floats, Indices, Labels, frozen
 from margins._base.errors import InputError, NotSeparableError, SolverError
 from margins._base.threads import limit_threads
 from margins._kernels.kernels import Kernel
-from margins._model.model import Model
 from margins._model.record import training_record
 from margins._model.rules import Largest, Vote
 from margins._multiclass.apart import solve_apart
@@ -84,9 +83,10 @@ class Multiclass(Posed[MulticlassSolution]):
         class_weight: Any = None,
         **arguments: Any,
     ) -> None:
-        self._set(X=X, kernel=kernel, strategy=inputs.choice(strategy, "strategy", ("ovo", "ovr")))
+        self._set(X=X, y=y, sample_weight=sample_weight, kernel=kernel)
+        self._set(strategy=inputs.choice(strategy, "strategy", ("ovo", "ovr")))
         self._check_rows()
-        classes = self._check_classes(y, sample_weight, class_weight)
+        classes = self._check_classes(self.y, self.sample_weight, class_weight)
         self._check_learner(Subproblems(*classes, strategy == "ovo", learner, arguments))
 
     def replace(self, **changes: Any) -> Self:
@@ -136,9 +136,7 @@ class Multiclass(Posed[MulticlassSolution]):
                 f"y has only one class{' with any weight' if len(labels) > 1 else ''}, so there is "
                 "nothing to separate. Give rows of two classes or more, or use OneClass."
             )
-        self._set(
-            class_weight=dict(class_weight) if hasattr(class_weight, "items") else class_weight
-        )
+        self._set(class_weight=inputs.kept_class_weight(class_weight))
         codes = np.where(present, np.cumsum(present) - 1, present.sum()).astype(np.int16)[codes]
         weighted = class_weight is not None or (weights != 1).any()
         return frozen(labels[present]), codes, weights if weighted else None
@@ -196,8 +194,8 @@ class Multiclass(Posed[MulticlassSolution]):
         status, gap = worst_status(found.figures), found.figures["gap"].max()
         record = training_record(self.learner.__name__, settings, self._n, status, gap)
         rule = Vote(parts.classes) if parts.paired else Largest(parts.classes)
-        model = Model(found.function, rule, self._columns, training=record)
-        return MulticlassSolution(model, Solutions(found, self._columns))
+        model = self._data.heading.model(found.function, rule, training=record)
+        return MulticlassSolution(model, Solutions(found, self._data.heading))
 
     def _announced(self, solution: MulticlassSolution, run: Run) -> MulticlassSolution:
         warn_unless_all_optimal(solution.solutions._parts.figures, self._parts.keys, run.settings)

@@ -10,7 +10,7 @@ from margins._base import tables
 from margins._base.arrays import Floats, Indices, Labels, Matrix
 from margins._base.errors import warn
 from margins._model.functions import Lookup
-from margins._model.model import Model
+from margins._model.model import Heading, Model
 from margins._multiclass.parts import Parts, figures_of
 from margins._multiclass.released import gathered
 from margins._solution import Named, Solution, Status
@@ -27,11 +27,11 @@ class Solutions(Mapping[Any, Solution]):
     A solution is widened when it is asked for: n numbers for every pair would soon dwarf the data.
     """
 
-    def __init__(self, parts: Parts, columns: tuple[str, ...] | None) -> None:
-        self._parts, self._columns = parts, columns
+    def __init__(self, parts: Parts, heading: Heading) -> None:
+        self._parts, self._heading = parts, heading
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        parts, self._columns = state["_parts"], state["_columns"]
+        parts, self._heading = state["_parts"], state.get("_heading") or Heading(state["_columns"])
         self._parts = gathered(parts, state["_n"]) if isinstance(parts, dict) else parts
 
     def __getitem__(self, key: Any) -> Solution:
@@ -50,7 +50,7 @@ class Solutions(Mapping[Any, Solution]):
             function = replace(function, width=n, support=support)
         return replace(
             solution,
-            model=replace(solution.model, _function=function, columns=self._columns),
+            model=self._heading.given_to(replace(solution.model, _function=function)),
             alpha=scattered(solution.alpha, rows, n),
             slack=scattered(solution.slack, rows, n),
             support=support,
@@ -136,9 +136,9 @@ def without_kernel_rows(solution: Solution | MulticlassSolution) -> Any:
     """The solution for a precomputed kernel, with no columns left in its `support_vectors`."""
     if isinstance(solution, Solution):
         return replace(solution, support_vectors=np.empty((len(solution.support), 0)))
-    parts, columns = solution.solutions._parts, solution.solutions._columns
+    parts, heading = solution.solutions._parts, solution.solutions._heading
     parts = replace(parts, vectors=np.empty((parts.vectors.shape[0], 0)))
-    return replace(solution, solutions=Solutions(parts, columns))
+    return replace(solution, solutions=Solutions(parts, heading))
 
 
 def scattered(values: Floats, rows: Indices, n: int) -> Floats:

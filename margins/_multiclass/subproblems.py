@@ -9,6 +9,7 @@ import numpy as np
 from margins._base.arrays import Floats, Indices, Labels
 from margins._base.lazy import cached_property
 from margins._kernels.kernels import Kernel, Linear
+from margins._model.model import Heading
 from margins._problems.classification import Classification
 from margins._problems.dataset import Dataset
 
@@ -91,4 +92,4 @@ class Subproblems:
 
     def outline(self, rows: Indices, y: Labels) -> Classification:
         """The same with every x at 0. Its form has the right p, box and sums."""
-        return self.posed(rows, Dataset(np.zeros((len(rows), 1)), False, None), y, Linear())
+        return self.posed(rows, Dataset(np.zeros((len(rows), 1)), False, Heading()), y, Linear())

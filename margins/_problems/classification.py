@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, frozen
 from margins._base.errors import InputError
 from margins._base.lazy import cp
@@ -48,7 +49,7 @@ class Classification(Classic):
         """The weight of each row, from `sample_weight` and `class_weight`."""
         given, codes = self.__dict__["class_weight"], self._data.codes
         weights = self._check_weights(given)
-        self._set(class_weight=dict(given) if hasattr(given, "items") else given)
+        self._set(class_weight=inputs.kept_class_weight(given))
         labels = self._data.classes.tolist()
         for code, label in enumerate(() if weights.all() else labels):
             if not weights[codes == code].any():
@@ -79,7 +80,7 @@ class Classification(Classic):
         )
 
     def _model(self, reading: Reading) -> Model:
-        return Model(reading.function, Sign(self._classes), self._columns)
+        return self._data.heading.model(reading.function, Sign(self._classes))
 
 
 def _with_opposite(classes: Labels, codes: Indices) -> tuple[Labels, Indices]:

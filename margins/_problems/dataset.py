@@ -9,10 +9,10 @@ from scipy import sparse
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, Matrix, dense, frozen, stack
 from margins._base.errors import InputError
-from margins._cluster.blocks import is_collection
-from margins._cluster.passes import gathered
+from margins._cluster.gathering import gathered
 from margins._kernels.matrices import symmetric_part
-from margins._model.model import checked_rows
+from margins._model.model import Heading, checked_rows
+from margins._tables.sources import with_named_columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +25,7 @@ class Dataset:
     X: Matrix
     square: bool
     """Whether X is a precomputed Gram matrix, so that a row is also a column."""
-    columns: tuple[str, ...] | None
+    heading: Heading
     y: Any = None
     classes: Any = None
     """Where y holds labels, the distinct ones in increasing order."""
@@ -44,21 +44,23 @@ class Dataset:
             if X.square == square:
                 return X
             X = X.given("X")
-        X = gathered(X) if is_collection(X) else X
-        rows, columns = inputs.matrix(X, copy=not square), inputs.column_names(X)
+        X = with_named_columns(*gathered(X))
+        rows, heading = inputs.matrix(X, copy=not square), Heading.of(X)
         if square:
             if rows.shape[0] != rows.shape[1]:
                 raise InputError(
                     f"with Precomputed, X is the Gram matrix and must be square, but it has shape "
                     f"{rows.shape}. Pass kernel(X, X), or use another kernel."
                 )
-            rows, columns = symmetric_part(dense(rows)), None
-        return Dataset(rows, square, columns)._holding("X", X, rows)
+            rows, heading = symmetric_part(dense(rows)), Heading()
+        return Dataset(rows, square, heading)._holding("X", X, rows)
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "columns" in state:  # in a problem that was pickled with format 2
+            state["heading"] = Heading(state.pop("columns"))
         self.__dict__.update({name: frozen(value) for name, value in state.items()})
 
     def with_labels(self, y: Any) -> "Dataset":
@@ -131,7 +133,8 @@ class Dataset:
                 if self.y is None
                 else "the new rows need their y. Call with_rows(X, y)."
             )
-        data = replace(Dataset.of(self._rows_with(X), square=self.square), columns=self.columns)
+        X, y, sample_weight = gathered(X, y, sample_weight)
+        data = replace(Dataset.of(self._rows_with(X), square=self.square), heading=self.heading)
         count = len(data) - len(self)
         if self.classes is not None:
             classes, codes = inputs.labels(_listed(y), count)
@@ -149,7 +152,8 @@ class Dataset:
         elif not sparse.issparse(X) and inputs.as_array(X, "X").ndim == 1:
             X = [X]
         n = len(self)
-        new = inputs.matrix(X) if self.square else checked_rows(X, self.X.shape[1], self.columns)
+        names = self.heading.columns
+        new = inputs.matrix(X) if self.square else checked_rows(X, self.X.shape[1], names)
         if self.square and new.shape[1] != n + new.shape[0]:
             raise InputError(
                 f"with Precomputed, each new row needs its kernel values against the {n} old rows "

@@ -1,17 +1,17 @@
 """Learners that fit all of several classes in one problem."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from margins._base.errors import InputError, warn
+from margins._base.arrays import Indices, Labels
+from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._formulation.formulation import Formulation, minimize
 from margins._problems.dataset import Dataset
 from margins._problems.learner import Costed
-from margins._solution import Solution
-from margins._solve.run import Run
+from margins._tables.sources import declared_order, with_order
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,13 +20,31 @@ class Joint(Costed):
 
     _balanced = False
 
+    _learned: ClassVar[Labels]
+    """The classes that have any weight, in the model's order."""
+    _places: ClassVar[Indices]
+    """Each row's position among them; 0 for a row of any other class, which costs nothing."""
+
     def _check_targets(self) -> None:
         self._hold(self._data.with_labels(self.y), "y")
-        if len(self._data.classes) < 2:
+
+    def _check(self) -> None:
+        super()._check()
+        labels, codes = self._data.classes, self._data.codes
+        kept = self._in_order(np.flatnonzero(np.bincount(codes, self._costs)))
+        if len(kept) < 2:
             raise InputError(
-                f"y has only one class, {self._data.classes.tolist()[0]!r}, so there is nothing to "
-                "separate. Give rows of two or more."
+                f"y has only one class{' with any weight' * (len(labels) > 1)}, "
+                f"{labels[kept].tolist()[0]!r}, so there is nothing to separate. Give rows of two "
+                "or more."
             )
+        places = np.zeros(len(labels), np.intp)
+        places[kept] = np.arange(len(kept))
+        self._set(_learned=labels[kept], _places=places[codes])
+
+    def _in_order(self, positions: Indices) -> Indices:
+        """These positions among the sorted labels, in the model's order."""
+        return positions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,9 +55,9 @@ class CrammerSinger(Joint):
     """
 
     def _stated(self) -> Formulation:
-        classes = self._data.classes
+        classes = self._learned
         f = self._function(intercept=False, outputs=len(classes), classes=classes)
-        scores, own = f(self.X), np.eye(len(classes))[self._data.codes]
+        scores, own = f(self.X), np.eye(len(classes))[self._places]
         loss = cp.max(scores + (1 - own), axis=1) - cp.sum(cp.multiply(own, scores), axis=1)
         return minimize(f.norm_squared / 2 + self._costs @ loss)
 
@@ -51,26 +69,32 @@ class Ordinal(Joint):
         minimise    ½‖w‖² + Σᵢ Cᵢ (max(0, 1 + f(xᵢ) − θ[yᵢ]) + max(0, 1 − f(xᵢ) + θ[yᵢ − 1]))
         subject to  θ₁ ≤ θ₂ ≤ …
 
-    The levels are in increasing order, or in that of an ordered pandas `Categorical`.
+    The levels are numbers in increasing order, or ordered categories: a pandas `Categorical`, a
+    polars `Enum` or an Arrow dictionary. Plain text has no order, so more than two are refused.
     """
 
     def _check_targets(self) -> None:
-        given = self.y
+        levels = declared_order(self.y)
         super()._check_targets()
-        if _levels(given):  # it stays as it is, so that a copy of the problem keeps the order
-            self._set(y=given.copy())
+        self._set(y=with_order(self.y, levels))  # so that a copy of the problem keeps the order
 
     def _on(self, data: Dataset) -> Self:
-        if not _levels(self.y):
-            return super()._on(data)
-        import pandas as pd
+        y = with_order(data.y, declared_order(self.y))
+        return self.replace(X=data, y=y, sample_weight=data.sample_weight)
 
-        return super()._on(data).replace(y=pd.Categorical(data.y, dtype=self.y.dtype))
+    def _in_order(self, positions: Indices) -> Indices:
+        labels = self._data.classes[positions].tolist()
+        if levels := declared_order(self.y):
+            return positions[np.argsort([levels.index(label) for label in labels])]
+        if len(labels) > 2 and isinstance(labels[0], str | bytes):
+            raise InputError(
+                f"the levels {labels[:10]} are text, which does not show their order. Give y as "
+                "numbers, or as pandas.Categorical(y, levels, ordered=True) with the lowest first."
+            )
+        return positions
 
     def _stated(self) -> Formulation:
-        classes, levels = self._data.classes, _levels(self.y) or self._data.classes.tolist()
-        ranks = np.argsort([levels.index(label) for label in classes.tolist()])
-        classes, level = classes[ranks], np.argsort(ranks)[self._data.codes]
+        classes, level = self._learned, self._places
         theta = cp.Variable(len(classes) - 1, name="thresholds")
         f = self._function(intercept=False, classes=classes, thresholds=theta)
         scores, low, high = f(self.X), level < len(classes) - 1, level > 0
@@ -78,18 +102,3 @@ class Ordinal(Joint):
         above = self._costs[high] @ cp.pos(1 - scores[high] + theta[level[high] - 1])
         order = theta[:-1] <= theta[1:] if len(classes) > 2 else None
         return minimize(f.norm_squared / 2 + below + above, order=order)
-
-    def _announced(self, solution: Solution, run: Run) -> Solution:
-        classes, codes = self._data.classes.tolist(), self._data.codes
-        means = np.bincount(codes, solution._training.scores) / np.bincount(codes)
-        if isinstance(classes[0], str) and not _levels(self.y) and (np.diff(means) < 0).any():
-            warn(
-                f"the levels are taken in alphabetical order, {classes}, which their scores do not "
-                "follow. If their order is another, give y as numbers or as an ordered Categorical."
-            )
-        return super()._announced(solution, run)
-
-
-def _levels(y: Any) -> list[Any]:
-    """The levels of an ordered `Categorical`, lowest first; none for any other y."""
-    return list(y.dtype.categories) if getattr(getattr(y, "dtype", None), "ordered", False) else []

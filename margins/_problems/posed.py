@@ -5,8 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from margins._base.arrays import frozen
+from margins._base.inputs import ClassWeights
 from margins._base.lazy import cached_property
 from margins._cluster.blocks import is_collection
+from margins._cluster.gathering import gathered
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Kernel, Linear, Precomputed, checked_kernel
 from margins._problems.dataset import Dataset
@@ -16,6 +18,7 @@ from margins._solve.settings import Settings
 Answer = TypeVar("Answer")
 
 LINEAR = Linear()
+_BY_ROW = ("X", "y", "sample_weight")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,9 +125,11 @@ class Posed(ABC, Generic[Answer]):
 
     @property
     def _columns(self) -> tuple[str, ...] | None:
-        return self._data.columns
+        return self._data.heading.columns
 
     def _check_rows(self) -> None:
+        given = {name: vars(self)[name] for name in _BY_ROW if name in vars(self)}
+        self._set(**dict(zip(given, gathered(*given.values()), strict=True)))
         self._set(kernel=checked_kernel(self.kernel))
         self._hold(Dataset.of(self.X, square=isinstance(self.kernel, Precomputed)), "X")
 
@@ -136,7 +141,7 @@ class Posed(ABC, Generic[Answer]):
         """The same problem on other data."""
         parts = {"X": data, "y": data.y, "sample_weight": data.sample_weight}
         if isinstance(factors := getattr(self, "class_weight", None), dict):
-            parts["class_weight"] = {k: v for k, v in factors.items() if k in data.classes.tolist()}
+            parts["class_weight"] = ClassWeights(factors)
         return self.replace(**{name: part for name, part in parts.items() if part is not None})
 
     def _set(self, **values: Any) -> None:

@@ -51,4 +51,4 @@ class Quantile(Costed, Problem):
         return Form(self._gram, np.arange(self._n), -self.y, *box, group=group, sums=(0.0,))
 
     def _model(self, reading: Reading) -> Model:
-        return Model(reading.function, Value(), self._columns)
+        return self._data.heading.model(reading.function, Value())

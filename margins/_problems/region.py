@@ -81,14 +81,14 @@ class Region(Classic):
 
     def _model(self, reading: Reading) -> Model:
         rule = self._rule(reading.slack, reading.at_cap, reading.support, reading.b)
-        return Model(self._predictor(reading.function), rule, self._columns)
+        return self._data.heading.model(self._predictor(reading.function), rule)
 
     def _own_values(self, reading: Reading) -> dict[str, Any]:
         return self._shape(reading.b, reading.w, reading.certified.norm)
 
     def _edited(self, solution: Solution) -> tuple[Model, dict[str, Any]]:
         rule = self._rule(solution.slack, solution.bounded_support, solution.support, solution.b)
-        model = Model(self._predictor(solution.model._function), rule, self._columns)
+        model = self._data.heading.model(self._predictor(solution.model._function), rule)
         return model, self._shape(solution.b, solution._w, solution._training.norm)
 
     def _constants(self) -> list[str]:

@@ -62,7 +62,7 @@ class Tube(Costed, Classic):
         )
 
     def _model(self, reading: Reading) -> Model:
-        return Model(reading.function, Value(), self._columns)
+        return self._data.heading.model(reading.function, Value())
 
     def _own_values(self, reading: Reading) -> dict[str, Any]:
         above, below = np.abs(reading.by_row(reading.beta))

@@ -19,6 +19,7 @@ from margins._kernels.kernels import Kernel
 from margins._problems.classic import Classic
 from margins._problems.dataset import Dataset
 from margins._problems.learner import Learner
+from margins._problems.spread.problem import Spread
 from margins._solution import Solution, Training
 from margins._solve import choosing
 from margins._solve.run import Run
@@ -45,7 +46,7 @@ class View:
                 f"{type(problem).__name__}. Pass the problem, then its solution; of a Multiclass, "
                 "pose two classes at a time."
             )
-        view = View(problem)
+        view = View(problem._gathered if isinstance(problem, Spread) else problem)
         if rowwise and not view.rowwise:
             raise InputError(
                 f"this needs a problem with one constraint on f for each row, which {problem!r} is "

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,16 @@ from scipy import sparse
 
 from margins._base.arrays import Floats, Indices, frozen
 from margins._base.errors import InputError
+from margins._base.inputs import matrix
 from margins._base.tables import printable
+from margins._cluster.gathering import gathered
 from margins._selection.folds import split
 from margins._selection.learners import takes_pairs
 from margins._selection.predictors import predictions, row_count, task_of_predictor
 from margins._selection.scoring import Scorer, task_of
 from margins._selection.targets import Targets
 from margins._selection.training import Data
+from margins._tables.sources import taken, with_named_columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +67,7 @@ def cross_validate(
 
     fit: `fit(X, y)` returns anything with `predict`, as `lambda X, y: SoftMargin(X, y).solve()`
         does, or else a problem or a formulation, which is then solved. Whatever it does, scaling
-        included, happens inside each fold.
+        included, happens inside each fold. A precomputed kernel is split by rows and columns.
     folds: a number of shuffled folds, stratified where y holds classes, or a scikit-learn splitter.
     repeats: how many times to shuffle and split.
     scoring: a name such as "balanced_accuracy", or `metric(actual, predicted)`. The default is
@@ -79,33 +83,38 @@ def cross_validate(
             f"fit cannot be called with X and y ({error}). Give a function such as lambda X, y: "
             "SoftMargin(X, y).solve(), and fix any other argument with functools.partial."
         ) from None
-    n, X = row_count(X), X.tocsr() if sparse.issparse(X) else X
+    X, y, groups = gathered(X, y, groups)
+    X = X.tocsr() if sparse.issparse(X) else X
     about_y: dict[str, Any] = {"implied": {"scoring": task_of(scoring)}, "pairs": takes_pairs(fit)}
-    targets = Targets.read(y, n, **about_y)
     data = None if text is None else Data.read(X, y, scale=None, text=text, **about_y)
-    parts = split(X, targets, folds, seed, groups, repeats)
+    read = data.read_targets if data else partial(Targets.read, y, row_count(X), **about_y)
+    parts = split(with_named_columns(X), targets := read(), folds, seed, groups, repeats)
+    notes, pairwise = list(data.remarks if data else ()), False
 
     def fitted(train: Indices, test: Indices) -> tuple[Any, Any]:
-        if data is None:
-            X_train, X_test = (_taken(X, targets.rows(part)) for part in (train, test))
-        else:
+        rows = [targets.rows(part) for part in (train, test)]
+        if data is not None:
             X_train, X_test = data.features(data.preprocessing(train), None, train, test)
+        elif pairwise:
+            X_train, X_test = (matrix(X, copy=False)[part][:, rows[0]] for part in rows)
+        else:
+            X_train, X_test = (taken(X, part) for part in rows)
         found = fit(X_train, targets.for_learner(train))
         unsolved = hasattr(found, "solve") and not hasattr(found, "predict")
         return found.solve() if unsolved else found, X_test
 
-    first = fitted(*parts[0])  # only a fitted predictor shows whether whole numbers were classes
+    try:  # only a fit shows whether X holds a kernel's values, and whole numbers were classes
+        first = fitted(*parts[0])
+    except ValueError as error:
+        if data or "square" not in str(error) or np.shape(X) != (row_count(X),) * 2:
+            raise
+        pairwise = True
+        first = fitted(*parts[0])
+        notes.append("X is a precomputed kernel, so each fold took its rows and its columns.")
     if np.ndim(targets.given) == 1:
-        about_y["task"] = task_of_predictor(first[0], targets.y, predictions(*first))
-    scorer = Scorer.checked(scoring, Targets.read(y, n, **about_y), first[0])
+        read = partial(read, task=task_of_predictor(first[0], targets.y, predictions(*first)))
+    scorer = Scorer.checked(scoring, read(), first[0])
     kept = scorer.scorable(parts)
     scores = [scorer.of_predictor(*(first if f is parts[0] else fitted(*f)), f.test) for f in kept]
-    notes = scorer.notes
-    return CrossValidation(frozen(np.array(scores)), scorer.name, scorer.baseline(kept), notes)
-
-
-def _taken(X: Any, rows: Indices) -> Any:
-    """These rows, in the container that X came in."""
-    if isinstance(X, list | tuple):
-        return [X[row] for row in rows]
-    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+    said = (*notes, *scorer.notes)
+    return CrossValidation(frozen(np.array(scores)), scorer.name, scorer.baseline(kept), said)

@@ -13,10 +13,11 @@ from margins._base.tables import aligned, printable
 from margins._selection.metrics import Misses, Tally
 from margins._selection.predictors import (
     common_codes,
-    predictions,
+    predictions_beside,
     task_of_model,
     task_of_predictor,
 )
+from margins._selection.scoring import Pinball
 from margins._selection.targets import REGRESSION
 
 MOST_LABELS = 5000
@@ -76,20 +77,37 @@ class RegressionFigures:
         )
 
 
+@dataclass(frozen=True, repr=False)
+class QuantileFigures(RegressionFigures):
+    """The same for a quantile, which aims at no mean and so is judged by its own loss."""
+
+    tau: float
+    pinball: float
+    """The mean of max(τe, (τ − 1)e) over the errors e."""
+    pinball_baseline: float
+    """That of always answering the quantile of y."""
+    coverage: float
+    """The share of y that is at or below the prediction. It should be near τ."""
+
+    def __repr__(self) -> str:
+        return printable(
+            f"pinball loss {self.pinball:.6g} of the {self.tau:g} quantile; {self.coverage:.1%} of "
+            f"the answers are at or below it\nalways answering that quantile of y has a pinball "
+            f"loss of {self.pinball_baseline:.6g}"
+        )
+
+
 def evaluate(model: Any, X: Any, y: Any) -> ClassFigures | RegressionFigures:
     """The error, confusion matrix and per-class figures of a classifier, or a regression's errors.
 
     `model` is a solution, a model, or anything else with `predict`.
     """
-    predicted = predictions(model, X)
+    predicted, y = predictions_beside(model, X, y)
     n = len(predicted)
     labels, codes = inputs.labels(y, n)
     if task_of_predictor(model, labels[codes], predicted) == REGRESSION:
-        misses = Misses.of(
-            inputs.vector(y, "y", n), inputs.floats(predicted, "the prediction"), np.ones(n)
-        )
-        return RegressionFigures(
-            misses.mae, math.sqrt(misses.mse), misses.r2, math.sqrt(misses.variance)
+        return _of_values(
+            model, inputs.vector(y, "y", n), inputs.floats(predicted, "the prediction")
         )
     classes, actual, given = common_codes(labels[codes], predicted)
     if (k := len(classes)) > MOST_LABELS:
@@ -111,11 +129,21 @@ def evaluate(model: Any, X: Any, y: Any) -> ClassFigures | RegressionFigures:
     )
 
 
+def _of_values(model: Any, y: Floats, predicted: Floats) -> RegressionFigures:
+    misses = Misses.of(y, predicted, np.ones(len(y)))
+    figures = misses.mae, math.sqrt(misses.mse), misses.r2, math.sqrt(misses.variance)
+    if not (metric := Pinball.of(model)):
+        return RegressionFigures(*figures)
+    constant = np.full(len(y), np.quantile(y, metric.tau, method="inverted_cdf"))
+    losses = -metric(y, predicted), -metric(y, constant)
+    return QuantileFigures(*figures, metric.tau, *losses, float(np.mean(y <= predicted)))
+
+
 def error_rate(model: Any, X: Any, y: Any) -> float:
     """The share of rows whose label is not the one that `model.predict` gives."""
     if task_of_model(model) == REGRESSION:
         raise InputError("a regression predicts quantities, not labels. Use evaluate for it.")
-    predicted = predictions(model, X)
+    predicted, y = predictions_beside(model, X, y)
     labels, codes = inputs.labels(y, len(predicted))
     _, actual, given = common_codes(labels[codes], predicted)
     return float(np.mean(actual != given))

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from margins._base.arrays import Indices, Matrix
+import numpy as np
+
+from margins._base.arrays import Floats, Indices, Matrix
 from margins._base.errors import InputError, SolverError
 from margins._formulation.formulation import Formulation, solved_quietly
 from margins._multiclass import Multiclass
@@ -27,6 +29,8 @@ FOLD_GAP = 1e-3
 """The certified gap at which a fold stops: its score has far more noise than that."""
 REMEDY = "Scale the features, or try smaller values of C."
 
+_FLAT = 0.05  # the standard deviation of f over its size; fifty times FOLD_GAP
+_CONSTANT = 1e-5  # the same, at ten times the final fit's gap
 _TUBE = 0.1  # the usual ε, in standard deviations of y
 
 
@@ -121,6 +125,24 @@ def for_folds(settings: Settings) -> Settings:
     """The settings of a fit that is only scored."""
     tol = max(settings.tol, FOLD_GAP)
     return replace(settings, tol=tol, polish=False, progress=False, repeated=True)
+
+
+def is_flat(decision: Floats) -> bool:
+    """Whether some f hardly varies, as where a rare class leaves w at or near 0.
+
+    What little order it gives the rows at `FOLD_GAP` is then the solver's, and not the optimum's.
+    A score or a sigmoid that depends on that order needs a fit as exact as the final one.
+    """
+    spread, level = decision.std(axis=0), np.abs(decision.mean(axis=0))
+    return len(decision) > 1 and bool(np.any(spread < _FLAT * level))
+
+
+def without_noise(decision: Floats) -> Floats:
+    """f from such a fit, made constant where it varies by no more than the solver's error."""
+    spread, level = decision.std(axis=0), decision.mean(axis=0)
+    return np.where(
+        (spread < _CONSTANT * np.abs(level)) & (len(decision) > 1), level.round(4), decision
+    )
 
 
 def solution_by(

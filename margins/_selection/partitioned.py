@@ -7,43 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.arrays import Floats, Labels
-from margins._base.errors import InputError
-from margins._model.columns import Columns
+from margins._base import inputs
+from margins._base.arrays import Floats, Indices, Labels
 from margins._model.preprocessing import Preprocessing
-from margins._problems.spread.rows import all_labels, labels_of
-from margins._selection.preparation import MOST_CATEGORIES, Range, fitted
+from margins._problems.spread.rows import all_labels
+from margins._selection.preparation import Range, fitted
+from margins._tables.categories import Categories
+from margins._tables.columns import Columns
+from margins._tables.table import Column
 
 _MOST_LABELS = 1000
-_NONE = np.empty(0, np.intp)
-
-
-def columns_like(like: Columns, frame: Any) -> Columns:
-    """The frame's columns, each taken as it is in `like`. A value that repeats is read once."""
-    assert like.names is not None
-    numbers, nominal = np.empty((len(frame), like.numbers.shape[1])), list[Columns]()
-    for j, name in enumerate(like.names):
-        column, k = frame.iloc[:, j], j - len(nominal)
-        categorical, timed = j in like.categorical, j in like.times
-        if column.dtype.kind in ("mM" if timed else "biuf") and not categorical:
-            values = column.values - np.datetime64(0, "s") if column.dtype.kind == "M" else column
-            numbers[:, k] = values / np.timedelta64(1, "D") if timed else values
-            continue
-        places, distinct = column.factorize(use_na_sentinel=False)
-        cells = np.array(distinct.astype(object), dtype=object)[:, None]
-        own = Columns.read(cells, (name,), np.arange(int(categorical)), (), [0] * timed)[places]
-        if categorical:
-            nominal.append(own)
-        else:
-            numbers[:, k] = own.numbers[:, 0]
-    names = tuple(name for j, name in enumerate(like.names) if j not in like.categorical)
-    return replace(
-        like,
-        numbers=Columns.read(numbers, names, _NONE).numbers,
-        categories=tuple(own.categories[0] for own in nominal),
-        codes=tuple(own.codes[0] for own in nominal),
-        spelled=tuple(own.spelled[0] for own in nominal),
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +37,15 @@ class Profile:
     """The target's mean and variance, if it is a number."""
 
     @staticmethod
-    def of(columns: Columns, y: Any) -> "Profile":
-        X, (labels, codes) = columns.numbers, labels_of(y, len(y))
-        _require_few(columns, columns.categories)
+    def of(columns: Columns, y: Column) -> "Profile":
+        X, (labels, codes) = columns.numbers, labels_in(y)
         few, numeric = len(labels) <= _MOST_LABELS, labels.dtype.kind in "iuf"
         return Profile(
             len(y),
             np.array([np.fmin.reduce(X), np.fmax.reduce(X)]),
             np.nansum(X, axis=0),
             np.sum(X == X, axis=0),
-            tuple(map(frozenset, columns.categories)),
+            tuple(frozenset(each.names) for each in columns.categories),
             labels if few else None,
             np.bincount(codes) if few else None,
             (labels[codes].mean(dtype=float), labels[codes].var(dtype=float)) if numeric else None,
@@ -105,21 +77,15 @@ class Profile:
 
     def preprocessing(self, like: Columns, scale: Range) -> Preprocessing:
         """What all these rows would give in one table."""
-        _require_few(like, self.categories)
-        columns = replace(
-            like,
-            numbers=self.extremes,
-            categories=tuple(tuple(sorted(known)) for known in self.categories),
-            codes=tuple(np.arange(len(known)) for known in self.categories),
-        )
+        every = (Categories((*sorted(c),), np.arange(len(c)), True) for c in self.categories)
+        columns = replace(like, numbers=self.extremes, categories=tuple(every))
         found = fitted(columns, np.ones(len(self.extremes)), scale)
         return replace(found, fill=self.sums / np.maximum(self.known, 1))
 
 
-def _require_few(like: Columns, categories: Sequence[Any]) -> None:
-    for position, known in zip(like.categorical, categories, strict=True):
-        if len(known) > MOST_CATEGORIES:
-            raise InputError(
-                f"{like.title(position)} has at least {len(known):,} different values, and the "
-                f"limit is {MOST_CATEGORIES:,} categories. --drop it if it is an id."
-            )
+def labels_in(y: Column) -> tuple[Labels, Indices]:
+    """`inputs.labels` of a column with no gap. Numbers that are all whole are integers."""
+    labels, codes = inputs.labels(y.values, len(y.values))
+    if labels.dtype.kind == "f" and np.abs(labels).max() < 2**53 and not (labels % 1).any():
+        labels = labels.astype(np.int64)  # a gap had made them floats
+    return labels, codes if y.codes is None else codes[y.codes]

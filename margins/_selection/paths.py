@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,20 @@ from margins._base.threads import limit_threads
 from margins._kernels.kernels import Kernel, Linear, Precomputed, finite
 from margins._kernels.products import fill_between
 from margins._kernels.storage import weighted_rows
+from margins._model.model import Model
 from margins._model.preprocessing import Preprocessing
 from margins._problems.fitting import keep_kernel_matrix
 from margins._problems.regression import Regression
 from margins._problems.soft_margin import SoftMargin
-from margins._selection.learners import Learner, OutOfTime, for_folds, solution_by
+from margins._selection.learners import (
+    Learner,
+    OutOfTime,
+    for_folds,
+    is_flat,
+    solution_by,
+    without_noise,
+)
+from margins._selection.probabilities import classifier_of, with_sigmoid_of
 from margins._selection.scoring import Scorer
 from margins._selection.training import Data
 from margins._solve.settings import LEAST_MEMORY, Settings
@@ -36,6 +46,12 @@ class Part(NamedTuple):
     train: Indices
     test: Indices
     preprocessing: Preprocessing
+
+
+class _Fit(NamedTuple):
+    model: Model
+    decision: Floats
+    """f at the part's test rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +74,8 @@ class Study:
     learner: Learner
     scorer: Scorer
     memory: int
+    calibrated: bool = False
+    """Whether the model is to have probabilities. One sigmoid then serves all parts of a job."""
 
     def footprint(self, job: Job) -> int:
         """The bytes that a job holds while it runs."""
@@ -66,12 +84,14 @@ class Study:
     def stored(self, job: Job) -> int:
         """How many kernel values a job stores: among its training rows, then at its test rows.
 
-        Only a whole path repays that, and such a job has one part.
+        Only a whole path repays that.
         """
         if len(job.Cs) < 2 or job.baseline < math.inf or isinstance(job.kernel, Linear):
             return 0
-        ((train, test, _),), room = job.parts, (self.memory - self._solver_memory) // 8
-        sizes = (len(train) * columns for columns in (len(train) + len(test), len(train)))
+        room = (self.memory - self._solver_memory) // 8
+        among = max(len(train) ** 2 for train, _, _ in job.parts)
+        across = max(len(train) * (len(train) + len(test)) for train, test, _ in job.parts)
+        sizes = (size * len(job.parts) for size in (across, among))
         return next((size for size in sizes if size <= room), 0)
 
     def run(
@@ -88,10 +108,11 @@ class Study:
         """
         found: list[Floats] = []
         space = np.empty(self.stored(job)) if space is None else space[: self.stored(job)]
+        paths = map(partial(self._path, job), job.parts, np.split(space, len(job.parts)))
         with limit_threads(threads), suppress(OutOfTime):
-            for scores in zip(*(self._path(job, part, space) for part in job.parts), strict=True):
-                found.append(np.array(scores))
-                advance(len(scores))
+            for fits in zip(*paths, strict=True):
+                found.append(np.array(self._scores(job.parts, fits)))
+                advance(len(fits))
                 if self._past_the_peak(job, np.mean(found, axis=1).tolist()):
                     break
         advance((len(job.Cs) - len(found)) * len(job.parts))
@@ -109,13 +130,41 @@ class Study:
         hoped = scorer.merit(2 * scores[-1] - scores[-2], job.Cs[k])
         return not hoped > max(map(scorer.merit, scores, job.Cs))
 
-    def _path(self, job: Job, part: Part, space: Floats) -> Iterator[float]:
+    def _scores(self, parts: tuple[Part, ...], fits: tuple[_Fit | float, ...]) -> list[float]:
+        """The score of each part's fit, as the model that `tune` returns would answer."""
+        made = {k: fit for k, fit in enumerate(fits) if isinstance(fit, _Fit)}
+        tests = {k: parts[k].test for k in made}
+        if self.calibrated and self.scorer.ranks:  # one sigmoid must suit the f of every fit
+            scores = self.scorer.of_pooled([(*made[k], tests[k]) for k in made])
+        else:
+            made = self._with_probabilities(made, tests) if self.calibrated else made
+            scores = [self.scorer.of_decision(*made[k], tests[k]) for k in made]
+        own = dict(zip(made, scores, strict=True))
+        return [own[k] if isinstance(fit, _Fit) else fit for k, fit in enumerate(fits)]
+
+    def _with_probabilities(
+        self, fits: dict[int, _Fit], tests: dict[int, Indices]
+    ) -> dict[int, _Fit]:
+        """A fit that missed a class has other functions, so it shares no sigmoid with the rest."""
+        alike: dict[Any, list[int]] = {}
+        for k, fit in fits.items():
+            alike.setdefault(tuple(classifier_of(fit.model).classes.tolist()), []).append(k)
+        found: dict[int, _Fit] = {}
+        for group in alike.values():
+            rows = np.concatenate([tests[k] for k in group])
+            decision = np.concatenate([fits[k].decision for k in group])
+            model = with_sigmoid_of(fits[group[0]].model, self.data.targets, rows, decision)
+            found |= {k: _Fit(model, fits[k].decision) for k in group}
+        return {k: found[k] for k in fits}
+
+    def _path(self, job: Job, part: Part, space: Floats) -> Iterator[_Fit | float]:
+        """For each C a fit, or else the part's score: NaN where the fit is not certified."""
         (train, test, preprocessing), targets, scorer = part, self.data.targets, self.scorer
         if targets.classes is not None and not np.ptp(targets.values[train]):
             yield from [scorer.constant(train, test)] * len(job.Cs)  # it has seen a single class
             return
         X, held_out = self.data.features(preprocessing, job.kernel, train, test)
-        settings = for_folds(Settings(memory=self._solver_memory))
+        exact = Settings(memory=self._solver_memory, progress=False)
         problem: Any = None
         solution: Any = None
         across: Floats | None = None
@@ -128,18 +177,28 @@ class Study:
                 if self.learner.built_in:
                     keep_kernel_matrix(problem, space)
                     across = _across(problem, held_out, space[X.shape[0] ** 2 :])
-            try:
-                solution = solution_by(job.deadline, problem, settings, solution, quiet=True)
-            except SolverError:  # one setting's failure must not lose the search
-                solution = None
-            if solution is None or solution.status != "optimal":
-                yield math.nan
-            elif across is None:
-                yield scorer.of_predictor(solution.model, held_out, test)
+            for settings in (for_folds(exact), exact):
+                try:
+                    solution = solution_by(job.deadline, problem, settings, solution, quiet=True)
+                except SolverError:  # one setting's failure must not lose the search
+                    solution = None
+                fit = _fit(solution, held_out, across)
+                if not (fit and (self.calibrated or scorer.ranks) and is_flat(fit.decision)):
+                    break
             else:
-                with np.errstate(over="ignore", invalid="ignore"):
-                    f = weighted_rows(across, solution.support, solution.dual_coef) + solution.b
-                yield scorer.of_decision(solution.model, finite(f, "f(x)"), test)
+                fit = fit and _Fit(fit.model, without_noise(fit.decision))
+            yield fit or math.nan
+
+
+def _fit(solution: Any, held_out: Matrix, across: Floats | None) -> _Fit | None:
+    """None unless it is certified."""
+    if solution is None or solution.status != "optimal":
+        return None
+    if across is None:
+        return _Fit(solution.model, solution.model.decision_function(held_out))
+    with np.errstate(over="ignore", invalid="ignore"):
+        f = weighted_rows(across, solution.support, solution.dual_coef) + solution.b
+    return _Fit(solution.model, finite(f, "f(x)"))
 
 
 def _across(problem: Any, held_out: Matrix, space: Floats) -> Floats | None:

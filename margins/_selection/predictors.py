@@ -8,10 +8,11 @@ from margins._base import inputs
 from margins._base.arrays import Indices, Labels
 from margins._base.errors import InputError
 from margins._cluster.blocks import is_collection
-from margins._cluster.passes import row_total
+from margins._cluster.gathering import gathered
 from margins._model.model import Model
 from margins._model.rules import Value
 from margins._selection.targets import CLASSIFICATION, REGRESSION, guessed_task
+from margins._tables.sources import with_named_columns
 
 
 def predictions(predictor: Any, X: Any, method: str = "predict", outputs: Any = ()) -> Labels:
@@ -22,11 +23,20 @@ def predictions(predictor: Any, X: Any, method: str = "predict", outputs: Any = 
             f"{predictor!r} has no {method} method. Give a solution (call solve() on a problem), "
             "a model, or a fitted estimator."
         )
+    X = with_named_columns(X) if hasattr(X, "read_next_batch") else X  # it can be read only once
     found, name, n = getattr(source, method)(X), f"the result of {method}", row_count(X)
-    found = found.compute() if is_collection(found) else found
     if outputs and np.shape(found) != (n, *outputs):
         raise InputError(f"{name} has shape {np.shape(found)}, but y has {outputs[0]} columns.")
     return np.asarray(found) if outputs else inputs.per_row(found, name, n)
+
+
+def predictions_beside(predictor: Any, X: Any, y: Any) -> tuple[Labels, Any]:
+    """The predictions and y in memory, row for row. Our own models leave X in its partitions."""
+    if is_collection(X) and (model := model_of(predictor)) and not hasattr(predictor, "model_"):
+        found, y = gathered(model.predict(X), y)
+        return inputs.per_row(found, "the result of predict", len(found)), y
+    X, y = gathered(X, y)
+    return predictions(predictor, X), y
 
 
 def model_of(predictor: Any) -> Model | None:
@@ -37,8 +47,7 @@ def model_of(predictor: Any) -> Model | None:
 
 def row_count(X: Any) -> int:
     """The number of rows, whatever they hold."""
-    if is_collection(X):
-        return row_total(X)
+    X = with_named_columns(X)
     if not (shape := X.shape if hasattr(X, "shape") else inputs.as_array(X, "X").shape):
         raise InputError(f"X is {X!r}, which has no rows. Give an array, a list or a data frame.")
     return int(shape[0])

@@ -1,33 +1,19 @@
-"""Fitting the preprocessing: what each column holds, and its range, categories or words."""
+"""Fitting the preprocessing: each column's range, categories or words."""
 
-import re
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from margins._base import inputs
-from margins._base.arrays import Floats, Labels, Matrix, dense
-from margins._base.errors import InputError, warn
-from margins._model.cells import category_of, days_of, number_of
-from margins._model.columns import Columns, as_table, cells, entries, quantities, title
+from margins._base.arrays import Floats, Matrix, dense
+from margins._base.errors import InputError
 from margins._model.preprocessing import Preprocessing
-from margins._model.words import Counts, Vocabulary
-
-MOST_CATEGORIES = 1000
-"""For a column that `categorical` does not name."""
-_FEW_CATEGORIES = 20  # up to here, any column of text passes for categories
-_FEW_TEXTS = 10  # fewer different values than this are categories, however long
-_PHRASE = 3  # words in a cell, on average, that make free text of a column that seldom repeats
-_SENTENCE = 7  # and of any column
-_SPOKEN = re.compile(r"(?<!\S)\W*[^\W\d]")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"\d{{4}}([-/.])\d\d?\1\d|\d\d?([-/.])\d\d?\2\d{{4}}|\d\d?/\d\d?/\d\d\b|\d{{4}}-[01]\d$"
-    rf"|(\d\d?[- ])?{_MONTH}[- ]\d",
-    re.IGNORECASE,
-)
+from margins._model.words import Vocabulary
+from margins._tables.columns import Columns, entries
+from margins._tables.schema import inferred
+from margins._tables.table import Table
+from margins._tables.words import Counts
 
 Range = tuple[float, float] | None
 
@@ -44,127 +30,45 @@ def checked_scale(scale: Any) -> Range:
     return low, inputs.number(scale[1], "the upper end of scale", above=low)
 
 
-def read_columns(X: Any, categorical: Any, text: Any = None) -> Columns:
-    """Read X. A column that the caller has not named is read by what it holds.
-
-    Dates and spans are numbers, sentences are text, and any other words are categories, as is
-    pandas's category type.
-    """
-    X = as_table(X)
-    table, names = cells(X), inputs.column_names(X)
-    chosen, prose = (
-        _positions(given, argument, names, table.shape[1])
-        for argument, given in (("categorical", categorical), ("text", text))
-    )
-    if both := chosen & prose:
-        raise InputError(f"{title(min(both), names)} is both categorical and text. Choose one.")
-    kinds = getattr(X, "dtypes", ()) if hasattr(X, "columns") else ()
-    chosen |= {j for j, kind in enumerate(kinds) if str(kind) == "category"} - prose
-    guessed, times, notes = set(), [], []
-    for j in range(table.shape[1] if table.dtype == object else 0):
-        if j in chosen or j in prose or not isinstance(quantities(table[:, j]), str):
-            continue
-        if not isinstance(quantities(table[:, j], days_of), str):
-            times.append(j)
-            notes.append(f"Took {title(j, names)} as times, counted in days.")
-        elif _is_prose(table[:, j]):
-            prose.add(j)
-            notes.append(f"Took {title(j, names)} as free text, with a feature for each word.")
-        else:
-            guessed.add(j)
-    positions = np.array(sorted(chosen | guessed), np.intp)
-    columns = Columns.read(table, names, positions, sorted(prose), times)
-    for position, categories in zip(columns.categorical, columns.categories, strict=True):
-        if position in guessed:
-            _question(columns.title(position), categories, len(columns))
+def read_columns(
+    table: Table, categorical: Any = None, text: Any = None, date_format: Any = None
+) -> tuple[Columns, list[str]]:
+    """The training rows as their schema reads them, and notes on what that was."""
+    table, schema, notes = inferred(table, categorical, text, date_format)
+    columns = Columns.read(table, schema)
     for j, counts in columns.texts.items():
         if not len(counts.words):
             raise InputError(
-                f"{title(j, names)} has no word of two letters or more, so it is no text. Leave it "
-                "out, or name it in categorical=."
+                f"{table.title(j)} has no word of two letters or more, so it is no text. Leave it "
+                f"out, or name it in {table.option('categorical')}."
             )
-    return replace(columns, notes=tuple(notes))
-
-
-def _is_prose(column: Labels) -> bool:
-    """Whether the cells have several words each, and seldom repeat."""
-    filled = [text for text in map(category_of, column.tolist()) if text]
-    distinct = set(filled)
-    if len(distinct) < _FEW_TEXTS:
-        return False
-    words = np.mean([len(_SPOKEN.findall(text)) for text in distinct])
-    varied = 2 * len(distinct) > len(filled) or len(distinct) > MOST_CATEGORIES
-    return bool(words >= (_PHRASE if varied else _SENTENCE))
-
-
-def _positions(given: Any, argument: str, names: tuple[str, ...] | None, width: int) -> set[int]:
-    if given is None:
-        return set()
-    positions = set()
-    for column in np.array(given, dtype=object, ndmin=1).ravel():
-        if names and column in names:
-            positions.add(names.index(column))
-        elif (
-            isinstance(column, int | np.integer)
-            and not isinstance(column, bool | np.bool_)
-            and 0 <= int(column) < width
-        ):
-            positions.add(int(column))
-            if names and str(column) in names and names[int(column)] != str(column):
-                warn(
-                    f"{argument} takes {column} as a position, which is that of column "
-                    f"{names[int(column)]!r}. For the column of that name, write '{column}'."
-                )
-        elif names and str(column) in names:
-            positions.add(names.index(str(column)))
-        else:
-            raise InputError(
-                f"{argument} names {column!r}, which is no column of X. Give a list of a data "
-                f"frame's column names, or of positions from 0 to {width - 1}."
-            )
-    return positions
-
-
-def _question(name: str, categories: tuple[str, ...], n: int) -> None:
-    """Object to text that looks like names, dates, or numbers with a stray word among them."""
-    words = [text for text in categories if number_of(text) is None]
-    if 2 * len(dates := list(filter(_DATE.match, words))) > len(words):
-        warn(
-            f"{name} looks like dates, such as {dates[0]!r}, but was taken as categories. Write "
-            "each as in 2024-03-31, or name the column in tune's categorical=."
-        )
-    if len(categories) <= _FEW_CATEGORIES:
-        return
-    finding = f"{name} has {len(categories):,} different values in {n:,} rows, such as {words[0]!r}"
-    remedy = (
-        "Leave it out if it is an id (the commands have --drop), convert it if it is a quantity, "
-        "or name it in tune's categorical= or text=."
-    )
-    if len(categories) > MOST_CATEGORIES:
-        raise InputError(f"{finding}, and the limit is {MOST_CATEGORIES:,} categories. {remedy}")
-    if 2 * len(categories) > n or 2 * len(words) < len(categories):
-        warn(f"{finding}, and each was taken as a category. {remedy}")
+    return columns, notes
 
 
 def fitted(columns: Columns, weights: Floats, scale: Range) -> Preprocessing:
     """The preprocessing for these training rows, whose weights are all positive."""
+    schema = columns.schema
     categories = tuple(
-        tuple(known[code] for code in np.unique(codes))
-        for known, codes in zip(columns.categories, columns.codes, strict=True)
+        tuple(each.names[code] for code in np.unique(each.codes)) for each in columns.categories
     )
-    vocabularies = tuple(_vocabulary(j, counts) for j, counts in columns.texts.items())
-    numeric = _scaling(columns.numbers, weights, scale)
     return Preprocessing(
-        columns.categorical, categories, *numeric, vocabularies, columns.times, bool(categories)
+        np.array(schema.categorical, np.intp),
+        categories,
+        *_scaling(columns.numbers, weights, scale),
+        vocabularies=tuple(_vocabulary(j, c, schema.texts[j]) for j, c in columns.texts.items()),
+        times=tuple(schema.times),
+        spelled=bool(categories),
+        time_formats=tuple(schema.times.values()),
+        left_out=schema.left_out,
     )
 
 
-def _vocabulary(column: int, counts: Counts) -> Vocabulary:
+def _vocabulary(column: int, counts: Counts, rule: str) -> Vocabulary:
     from sklearn.feature_extraction.text import TfidfTransformer
 
     met = np.unique(counts.matrix.indices)
     idf = TfidfTransformer().fit(counts.matrix[:, met]).idf_ if met.size else np.empty(0)
-    return Vocabulary(column, tuple(counts.words[met]), idf)
+    return Vocabulary(column, tuple(counts.words[met]), idf, rule)
 
 
 def _scaling(X: Matrix, weights: Floats, scale: Range) -> tuple[Floats, Floats, Floats]:

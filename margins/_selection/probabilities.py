@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.arrays import Indices
+from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError
 from margins._kernels.kernels import Precomputed
 from margins._model.calibration import Classifier, fit_calibration
@@ -14,11 +14,14 @@ from margins._model.model import Model
 from margins._multiclass import Multiclass, held_out_pairs
 from margins._problems.fitting import solved
 from margins._selection.folds import Fold, split
-from margins._selection.learners import for_folds
+from margins._selection.learners import for_folds, is_flat, without_noise
 from margins._selection.targets import CLASSIFICATION, Targets
 from margins._solve.settings import Settings
 
 _FOLDS = 5
+
+HeldOut = Callable[[list[tuple[Indices, Indices]], Settings], list[Floats]]
+"""(folds, how to solve) → f at each fold's test rows, from a fit to its training rows"""
 
 
 def usual_folds(targets: Targets, seed: int = 0) -> list[Fold]:
@@ -44,35 +47,49 @@ def _with_every_class(targets: Targets, folds: list[Fold]) -> list[tuple[Indices
 
 
 def with_sigmoid(
-    model: Model, targets: Targets, folds: list[Fold], held_out: Callable[[Indices, Indices], Any]
+    model: Model, targets: Targets, folds: list[Fold], held_out: HeldOut, settings: Settings
 ) -> Model:
-    """The model with probabilities. `held_out(train, test)` refits, and gives f on `test`."""
-    rule, used = classifier_of(model), targets.used
-    decisions = [held_out(*fold) for fold in _with_every_class(targets, folds)]
-    rows, weights = np.concatenate([test for _, test in folds]), targets.training_weights(used)
-    weights = np.ones(len(rows)) if weights is None else weights[used.searchsorted(rows)]
-    places = (targets.y[rows][:, None] == rule.classes).argmax(axis=1)
-    sigmoid = fit_calibration(np.concatenate(decisions), places, rule, weights)
-    return replace(model, _calibration=sigmoid)
+    """The model with probabilities, from refits to each fold's training rows."""
+    complete, rows = _with_every_class(targets, folds), np.concatenate([test for _, test in folds])
+    decisions = held_out(complete, for_folds(settings))
+    if any(map(is_flat, decisions)):
+        decisions = [*map(without_noise, held_out(complete, replace(settings, progress=False)))]
+    return with_sigmoid_of(model, targets, rows, np.concatenate(decisions))
 
 
-def calibrated(model: Model, problem: Multiclass, *, seed: int, settings: Settings) -> Model:
-    """The model of a classification problem, with probabilities from refits of that problem."""
-    weights = {name: getattr(problem, name, None) for name in ("sample_weight", "class_weight")}
+def with_sigmoid_of(model: Model, targets: Targets, rows: Indices, decision: Floats) -> Model:
+    """The model with the probabilities that fit f at these rows, from fits that had not seen them.
+
+    They are the real rates, so class weights have no part in them. Those move the threshold.
+    """
+    rule = classifier_of(model)
+    assert targets.classes is not None
+    own = targets.classes.searchsorted(rule.classes)
+    places = np.full(len(targets.classes), -1)
+    places[own] = np.arange(len(own))
+    sigmoid = fit_calibration(decision, places[targets.values[rows]], rule, targets.weights[rows])
+    return replace(model, _calibration=sigmoid.weighted(targets.class_factors(targets.used)[own]))
+
+
+def calibrated(
+    model: Model, problem: Multiclass, *, seed: int, settings: Settings, **weights: Any
+) -> Model:
+    """The model of a classification problem, with probabilities from refits of that problem.
+
+    `weights` are the sample_weight and the class_weight, which the problem may hold as one.
+    """
     targets = Targets.read(problem.y, len(problem.y), task=CLASSIFICATION, **weights)
 
-    folds, shape = usual_folds(targets, seed), (-1, *np.shape(model.b))
-    together = held_out_pairs(problem, _with_every_class(targets, folds), for_folds(settings))
+    shape = (-1, *np.shape(model.b))
 
-    def held_out(train: Indices, test: Indices) -> Any:
-        if together is not None:
-            return together[test].reshape(shape)
-        refit = problem.without_rows(np.setdiff1d(np.arange(len(problem.y)), train))
-        X = (
-            problem.X[test][:, train]
-            if isinstance(problem.kernel, Precomputed)
-            else problem.X[test]
-        )
-        return solved(refit, for_folds(settings)).decision_function(X).reshape(shape)
+    def refitted(train: Indices, test: Indices, settings: Settings) -> Floats:
+        refit, X = problem.without_rows(np.setdiff1d(np.arange(len(problem.y)), train)), problem.X
+        X = X[test][:, train] if isinstance(problem.kernel, Precomputed) else X[test]
+        return np.asarray(solved(refit, settings).decision_function(X))
 
-    return with_sigmoid(model, targets, folds, held_out)
+    def held_out(folds: list[tuple[Indices, Indices]], settings: Settings) -> list[Floats]:
+        if (together := held_out_pairs(problem, folds, settings)) is not None:
+            return [together[test].reshape(shape) for _, test in folds]
+        return [refitted(*fold, settings).reshape(shape) for fold in folds]
+
+    return with_sigmoid(model, targets, usual_folds(targets, seed), held_out, settings)

@@ -4,6 +4,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,11 +14,12 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError, warn
 from margins._base.lazy import cached_property
+from margins._model.conventions import sorted_scores
 from margins._model.model import Model
 from margins._selection.folds import Fold
 from margins._selection.metrics import Misses, Tally
 from margins._selection.predictors import common_codes, model_of, predictions
-from margins._selection.targets import CLASSIFICATION, REGRESSION, Pairs, Targets
+from margins._selection.targets import CLASSIFICATION, RANKING, REGRESSION, Pairs, Targets
 
 _OF_LABELS: dict[str, Callable[[Tally], Any]] = {
     "accuracy": lambda tally: tally.accuracy,
@@ -41,6 +43,12 @@ _OF_RANKS = ("roc_auc", "average_precision")
 _TWO_CLASSES = ("f1", "precision", "recall", *_OF_RANKS)
 _OF_POSITIVES = ("f1", "precision", "recall", "average_precision")
 NAMES = (*_OF_LABELS, *_OF_RANKS, *_OF_VALUES)
+PINBALL, ORDERED_PAIRS = "neg_mean_pinball_loss", "ordered_pairs"
+"""The names of two learners' own scores."""
+
+# What scikit-learn calls the second argument of a metric that takes no predicted labels.
+_TAKES_SCORES = ("y_score", "pred_decision")
+_TAKES_PROBABILITIES = ("y_prob", "y_proba", "probas_pred")
 
 # Both are shares of the error, which is what a score lacks of the perfect one.
 _CLEAR_GAIN = 0.01
@@ -52,7 +60,7 @@ class Pinball:
     """The metric of quantile regression: the mean of max(τe, (τ − 1)e) over errors e, negated."""
 
     tau: float
-    __name__ = "neg_mean_pinball_loss"
+    __name__ = PINBALL
 
     @staticmethod
     def of(predictor: Any) -> "Pinball | None":
@@ -74,8 +82,17 @@ def task_of(scoring: Any) -> str | None:
     """The task that this `scoring` argument is for, if only one."""
     if scoring is None or callable(scoring):
         return None
-    name = inputs.choice(scoring, "scoring", NAMES)
-    return REGRESSION if name in _OF_VALUES else CLASSIFICATION
+    if (
+        name := inputs.choice(scoring, "scoring", (*NAMES, PINBALL, ORDERED_PAIRS))
+    ) == ORDERED_PAIRS:
+        return RANKING
+    return REGRESSION if name in (*_OF_VALUES, PINBALL) else CLASSIFICATION
+
+
+def _second_argument(scoring: Any) -> str:
+    with suppress(TypeError, ValueError, IndexError):
+        return [*inspect.signature(scoring).parameters][1]
+    return ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,18 +106,25 @@ class Scorer:
     def checked(scoring: Any, targets: Targets, predictor: Any = None) -> "Scorer":
         """With no `scoring`, the one that suits the targets and a predictor of the learner's."""
         classes = targets.classes
-        if scoring is None:
+        if scoring == PINBALL:  # of a quantile at its own level, and else of the median
+            return Scorer(Pinball.of(predictor) or Pinball(0.5), targets)
+        if scoring in (None, ORDERED_PAIRS):
             if pinball := Pinball.of(predictor):
                 return Scorer(pinball, targets)
             if isinstance(targets, Pairs):
                 return Scorer(ordered_pairs, targets)
             return Scorer("r2" if classes is None else "accuracy", targets)
-        if scoring in _TWO_CLASSES and classes is not None and len(classes) != 2:
-            raise InputError(
-                f"scoring={scoring!r} needs two classes, but y has {len(classes)}. Use 'f1_macro' "
-                "or 'balanced_accuracy'."
-            )
         scorer = Scorer(scoring, targets)
+        if _second_argument(scoring) in _TAKES_PROBABILITIES:
+            raise InputError(
+                f"{scorer.name} takes probabilities, but a metric is given predictions or decision "
+                "values. Use a name such as 'roc_auc'."
+            )
+        if (scoring in _TWO_CLASSES or scorer.ranks) and classes is not None and len(classes) != 2:
+            raise InputError(
+                f"scoring={scorer.name!r} needs two classes, but y has {len(classes)}. Use "
+                "'f1_macro' or 'balanced_accuracy'."
+            )
         if scorer.notes and classes is not None and classes.tolist()[0] == 1:
             warn(
                 f"{scoring} takes the larger label, {classes[1]}, as the positive class, where "
@@ -129,10 +153,10 @@ class Scorer:
         positive = self.targets.classes.tolist()[1]
         return () if positive == 1 else (f"The positive class is {positive!r}, the larger label.",)
 
-    @property
+    @cached_property
     def ranks(self) -> bool:
         """Whether it reads decision values instead of predictions."""
-        return self.scoring in _OF_RANKS
+        return self.scoring in _OF_RANKS or _second_argument(self.scoring) in _TAKES_SCORES
 
     def __call__(self, rows: Indices, answers: Any) -> float:
         """The score of the answers for these rows: as in `targets.values`, or decision values."""
@@ -146,14 +170,29 @@ class Scorer:
 
     def of_predictor(self, predictor: Any, X: Any, rows: Indices) -> float:
         """The score of a predictor on these rows, whose features are X."""
+        if self.ranks and (model := model_of(predictor)) and not hasattr(predictor, "classes_"):
+            return self.of_decision(model, model.decision_function(X), rows)
         method = "decision_function" if self.ranks else "predict"
         answers = predictions(predictor, X, method, self.targets.values.shape[1:])
         return self._of_answers(predictor, answers, rows)
 
     def of_decision(self, model: Model, decision: Floats, rows: Indices) -> float:
         """The same for a model whose f is known at these rows."""
-        answers = decision if self.ranks else model._predictions(decision)
+        answers = sorted_scores(model, decision) if self.ranks else model._predictions(decision)
         return self._of_answers(model, answers, rows)
+
+    def of_pooled(self, fits: list[tuple[Model, Floats, Indices]]) -> list[float]:
+        """For each model, with its f at its rows, its score, less what all lose when pooled.
+
+        Where w is nearly 0, each fit may rank its own rows well, though f differs more from fit to
+        fit than from row to row. No sigmoid could then give probabilities that tell rows apart.
+        """
+        scored = [(rows, sorted_scores(model, decision)) for model, decision, rows in fits]
+        if not scored:
+            return []
+        rows, f = (np.concatenate(part) for part in zip(*scored, strict=True))
+        own = np.array([self(*each) for each in scored])
+        return list(own - max(own.mean() - self(rows, f), 0.0))
 
     def _of_answers(self, predictor: Any, answers: Any, rows: Indices) -> float:
         targets = self.targets
@@ -226,8 +265,14 @@ class Scorer:
     def _score(self, rows: Indices, answers: Any) -> float:
         classes, actual = self.targets.classes, self.targets.values[rows]
         weights = self.targets.weights[rows]
+        if self.ranks and not np.ptp(actual):
+            return math.nan
         if callable(self.scoring):
-            pair = (actual, answers) if classes is None else (classes[actual], classes[answers])
+            pair = (
+                (actual, answers)
+                if classes is None or self.ranks
+                else (classes[actual], classes[answers])
+            )
             return float(self.scoring(*pair, **self._keywords(rows)))
         if classes is None:
             return _OF_VALUES[self.scoring](Misses.of(actual, answers, weights))
@@ -236,7 +281,7 @@ class Scorer:
         from sklearn import metrics
 
         metric = getattr(metrics, f"{self.scoring}_score")
-        return float(metric(actual, answers, sample_weight=weights)) if np.ptp(actual) else math.nan
+        return float(metric(actual, answers, sample_weight=weights))
 
     def _keywords(self, rows: Indices) -> dict[str, Floats]:
         weights = self.targets.weights[rows]

@@ -86,7 +86,7 @@ class Search:
         """
         last, jobs = self.rounds[-1], list[tuple[Line, Job]]()
         baseline = self.study.scorer.baseline(last.folds.values()) if climb else math.inf
-        together = [[*last.folds]] if climb else [[k] for k in last.folds]
+        together = [[*last.folds]] if climb or self.study.calibrated else [[k] for k in last.folds]
         for line, wanted in paths.items():
             Cs = tuple(C for C in wanted if Cell(line, C) not in last.scores)
             first = not (jobs or any(earlier.scores for earlier in self.rounds))

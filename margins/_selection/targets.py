@@ -11,8 +11,9 @@ from margins._base.arrays import Floats, Indices, Labels
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._selection.metrics import Misses
+from margins._tables.sources import declared_order, declares_categories, taken
 
-CLASSIFICATION, REGRESSION = "classification", "regression"
+CLASSIFICATION, REGRESSION, RANKING = "classification", "regression", "ranking"
 
 _FEW_CLASSES = 20
 _EVEN_CLASSES = 100  # up to here, whole numbers that are about equally common are labels too
@@ -76,13 +77,15 @@ class Targets:
         shape = () if pairs is None else inputs.as_array(y, "y").shape
         if pairs or (len(shape) == 2 and shape[1] > 1):
             ranks = pairs or (shape[1] == 2 and shape[0] != n)
-            _require("ranking" if ranks else REGRESSION, needs)
+            _require(RANKING if ranks else REGRESSION, needs)
             return (Pairs if ranks else Targets)._of_table(y, n, sample_weight)
         labels, codes = inputs.labels(y, n)
         if settled:
             needs["the learner"], task = settled, settled if task == "auto" else task
         if task == "auto":
             task, reason = guessed_task(labels, np.bincount(codes))
+            if declares_categories(y) and labels.dtype.kind in "iuf":
+                task, reason = CLASSIFICATION, "y is declared as categories"
             # An argument settles a doubtful case, but cannot make classes of a measured quantity.
             doubtful = labels.dtype.kind in "iuf" and (
                 task == CLASSIFICATION or 2 * len(labels) <= n
@@ -92,8 +95,7 @@ class Targets:
             notes = (f"The task is {task}, because {reason}.",)
         _require(task, needs)
         weights = inputs.weights(sample_weight, n)
-        ordered = getattr(getattr(y, "dtype", None), "ordered", False)  # pandas's categories
-        given = getattr(y, "array", y) if ordered else labels[codes]
+        given = getattr(y, "array", y) if declared_order(y) else labels[codes]
         if task == REGRESSION:
             return Targets(None, inputs.vector(y, "y", n), weights, given, None, notes)
         weights = weights * (inputs.class_factors(class_weight, labels, codes, weights) > 0)[codes]
@@ -115,7 +117,7 @@ class Targets:
 
     def for_learner(self, entries: Indices) -> Any:
         """The y of a problem on those rows."""
-        return self.given[entries]
+        return taken(self.given, entries)
 
     def answers(self, entries: Indices, predicted: Floats) -> Floats:
         """What to compare with `values`, given a number for each of those rows."""
@@ -146,8 +148,13 @@ class Targets:
         weights, codes = self.weights[rows], self.values[rows]
         if self.classes is None or self.class_weight is None:
             return weights if (self.weights != 1).any() else None
-        factors = inputs.class_factors(self.class_weight, self.classes, codes, weights)
-        return np.asarray(weights * factors[codes])
+        return np.asarray(weights * self.class_factors(rows)[codes])
+
+    def class_factors(self, rows: Indices) -> Floats:
+        """The weight of each class, in a fit to these rows."""
+        assert self.classes is not None
+        codes, weights = self.values[rows], self.weights[rows]
+        return inputs.class_factors(self.class_weight, self.classes, codes, weights)
 
     def constant(self, rows: Indices, level: float | None = None) -> Any:
         """As in `values`: the commonest class, the mean, or the quantile at this level."""

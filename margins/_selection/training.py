@@ -1,28 +1,36 @@
 """Fitting one setting: from raw rows to a model that carries its preprocessing."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from margins._base import inputs
 from margins._base.arrays import Indices, Matrix, dense
 from margins._base.errors import InputError, warn
 from margins._base.lazy import cached_property
+from margins._base.tables import named_rows
 from margins._kernels.kernels import RBF, Kernel, Linear, Precomputed
-from margins._model.columns import Columns
-from margins._model.model import Model
+from margins._model.model import Heading, Model
 from margins._model.preprocessing import Preprocessing, report_gaps
 from margins._model.raw_rows import for_raw_rows
+from margins._model.widths import first_index_of
 from margins._selection import probabilities
 from margins._selection.folds import LEAST_SAMPLE, Fold, sample
-from margins._selection.learners import REMEDY, Learner, OutOfTime, for_folds, solution_by
+from margins._selection.learners import REMEDY, Learner, OutOfTime, solution_by, without_noise
 from margins._selection.preparation import Range, checked_scale, fitted, read_columns
 from margins._selection.targets import Targets
 from margins._solve.settings import Settings
+from margins._tables.columns import Columns
+from margins._tables.schema import positions
+from margins._tables.sources import column_of, table_of, taken
+from margins._tables.summaries import rows_to_leave_out
+from margins._tables.table import Table
 
 _MOST_FILLED = 25_000_000  # values of sparse rows that may be made dense, at 200 MB
 
@@ -34,22 +42,37 @@ class Data:
     columns: Columns
     targets: Targets
     scale: Range
+    read_targets: Callable[..., Targets]
+    """Reads y again, with further arguments of `Targets.read`."""
+    first_index: int | None
+    """That of the LIBSVM file that the rows are from."""
+    remarks: tuple[str, ...]
+    """How the rows were read."""
     standard: bool = False
-    """Whether each numeric column gets a standard deviation of 1 in place of that range."""
+    """Whether each numeric column gets a standard deviation of 1 in place of the range."""
 
     @staticmethod
-    def read(
-        X: Any, y: Any, *, scale: Any, categorical: Any = None, text: Any = None, **about_y: Any
-    ) -> "Data":
-        scale, columns = checked_scale(scale), read_columns(X, categorical, text)
-        targets = Targets.read(y, len(columns), **about_y)
+    def read(X: Any, y: Any, *, scale: Any, **others: Any) -> "Data":
+        """The others are the arguments of `read_columns` and of `Targets.read`."""
+        about_X = {name: others.pop(name, None) for name in ("categorical", "text", "date_format")}
+        scale, table, notes = checked_scale(scale), table_of(X, flat_text=True), list[str]()
+        if table.file is None and len(summaries := _summaries(table, y, about_X)):
+            # A row of weight 0 takes its place, so that the caller's row numbers stay right.
+            rows = np.arange(len(table))
+            weights = inputs.weights(others.get("sample_weight"), len(table)).copy()
+            rows[summaries], weights[summaries] = np.delete(rows, summaries)[0], 0
+            table, y, others["sample_weight"] = table[rows], taken(y, rows), weights
+            notes.append(f"Left out {named_rows(summaries.tolist())}, summing up the others.")
+        columns, found = read_columns(table, **about_X)
+        read_targets = partial(Targets.read, y, len(columns), **others)
+        remarks, targets = (*notes, *found), read_targets()
         report_gaps(columns)
-        return Data(columns, targets, scale)
+        return Data(columns, targets, scale, read_targets, first_index_of(X), remarks)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What was guessed."""
-        return *self.targets.notes, *self.columns.notes
+        return *self.targets.notes, *self.remarks
 
     def suiting(self, kernels: Iterable[Kernel | None]) -> "Data":
         """The data in a form that these kernels see as they would see dense rows.
@@ -101,7 +124,9 @@ class Data:
 
     def model(self, solution: Any) -> Model:
         """The model for raw rows, of a solution for rows that `whole` has preprocessed."""
-        return for_raw_rows(solution.model, self.columns.names, self.whole)
+        return for_raw_rows(
+            solution.model, Heading(self.columns.names, self.first_index), self.whole
+        )
 
     def fit(
         self,
@@ -119,15 +144,20 @@ class Data:
         solution = solution_by(deadline, problem, settings)
         model = self.model(solution)
 
-        def held_out(train: Indices, test: Indices) -> Any:
+        def refitted(train: Indices, test: Indices, settings: Settings) -> Any:
             X, X_test = self.features(self.preprocessing(train), kernel, train, test)
-            refit = solution_by(deadline, learner.posed(X, targets, train), for_folds(settings))
+            refit = solution_by(deadline, learner.posed(X, targets, train), settings)
             return refit.decision_function(X_test)
+
+        def held_out(folds: list[tuple[Indices, Indices]], settings: Settings) -> list[Any]:
+            return [refitted(*fold, settings) for fold in folds]
 
         if folds is not None:
             within = [Fold(*(part[np.isin(part, rows)] for part in fold)) for fold in folds]
-            model = probabilities.with_sigmoid(model, targets, within, held_out)
-        return Trained(model, problem, solution, len(rows), folds is not None)
+            model = probabilities.with_sigmoid(model, targets, within, held_out, settings)
+        some = solution.model.decision_function(X[:: len(rows) // LEAST_SAMPLE + 1])
+        constant = model.classes is not None and not np.ptp(without_noise(some), axis=0).any()
+        return Trained(model, problem, solution, len(rows), constant)
 
     def fit_by(
         self, deadline: float, learner: Learner, settings: Settings, folds: list[Fold] | None
@@ -150,6 +180,15 @@ class Data:
         return fit
 
 
+def _summaries(table: Table, y: Any, named: dict[str, Any]) -> Indices:
+    """The rows that hold totals of the others, in X and y together."""
+    answers = inputs.as_array(y, "y")
+    if answers.shape != (len(table),) or not (table.names or table.matrix is None):
+        return np.empty(0, np.intp)
+    kept = [j for name in ("categorical", "text") for j in positions(table, named[name], name)]
+    return rows_to_leave_out(table, kept, column_of(answers))
+
+
 @dataclass(frozen=True, eq=False)
 class Trained:
     """A model for raw rows, and the problem on preprocessed rows that it came from."""
@@ -158,4 +197,5 @@ class Trained:
     problem: Any
     solution: Any
     rows: int
-    calibrated: bool
+    constant: bool
+    """Whether it is a classifier that gives every row the same f."""

@@ -72,6 +72,9 @@ def outcome(
     data, scorer, scores = search.study.data, search.study.scorer, last.scores[best]
     score, baseline = float(scores.mean()), scorer.baseline(last.folds.values())
     notes = [*data.notes, *notes, *scorer.notes, *_account(search, last, refit.rows)]
+    if refit.constant and score > baseline:
+        score = baseline
+        notes.append("The fit to all rows has w = 0, unlike some folds, and scores as a constant.")
     if best.line.standard:
         notes.append("The numeric columns are standardised, and not scaled to [-1, 1].")
     if score <= baseline:
@@ -80,11 +83,6 @@ def outcome(
     elif edges:
         verb = "lies" if len(edges) == 1 else "lie"
         notes.append(f"The best {' and '.join(edges)} {verb} at the edge of the grid.")
-    if refit.calibrated and not scorer.ranks:
-        notes.append(
-            "The scores are those of the sign of f. The model predicts the most probable class, "
-            "which may score differently, above all where a class is rare."
-        )
     model = replace(refit.model, training=scored(refit.model.training, score, scorer.name))
     tube = {k: v for k, v in search.study.learner.arguments.items() if k == "epsilon"}
     figures = score, float(scores.std()), scorer.name, baseline, _table(search.rounds)

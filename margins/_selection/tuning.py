@@ -12,6 +12,7 @@ from scipy import sparse
 from margins._base import inputs
 from margins._base.arrays import Matrix, stored
 from margins._base.threads import limit_threads
+from margins._cluster.gathering import gathered
 from margins._kernels.kernels import Kernel
 from margins._model.model import Model
 from margins._selection import strategies
@@ -28,10 +29,11 @@ from margins._selection.predictors import task_of_model
 from margins._selection.probabilities import classifier_of
 from margins._selection.scoring import Scorer, task_of
 from margins._selection.search import Search
-from margins._selection.targets import CLASSIFICATION, REGRESSION, Targets
+from margins._selection.targets import CLASSIFICATION, REGRESSION
 from margins._selection.training import Data
 from margins._selection.tuned import Tuned, outcome
 from margins._solve.settings import Settings
+from margins._tables.sources import with_named_columns
 
 _MANY_FEATURES = 1000
 _MOSTLY_ZERO = 0.1  # the share of values that are not 0, in data that counts as sparse
@@ -71,6 +73,7 @@ def tune(
     time_limit: float | None = None,
     text: Any = None,
     learner: Callable[..., Any] | None = None,
+    date_format: str | None = None,
 ) -> Tuned:
     """Encode and scale X, choose the kernel's settings by cross-validation, and refit to all rows.
 
@@ -83,7 +86,7 @@ def tune(
     refine: whether to search a finer grid around the best cell.
     scale: the range that each numeric column is mapped to, or None. Where it is left out, a race
         also tries standardising the columns.
-    categorical: names or positions of numeric columns that hold categories.
+    categorical: names or positions of columns that hold categories, whatever they look like.
     probability: fit Platt's sigmoid to out-of-fold scores, so that the model has `predict_proba`.
     task: "classification" or "regression". "auto" takes text, or few whole numbers, as classes.
     folds, seed, scoring, groups: as for `cross_validate`.
@@ -93,12 +96,15 @@ def tune(
     text: names or positions of columns of free text, which become tf-idf features of its words.
     learner: a class such as `Quantile`, or a function `build(X, y, *, C, kernel)` that returns a
         formulation. `functools.partial` fixes its other arguments. For `Ranking`, y is the pairs.
+    date_format: how text spells its dates, such as "%d/%m/%Y", where that could be read two ways.
     """
     started = time.time()
     limit = Settings.checked(time_limit=time_limit).time_limit
     settings = Settings.checked(threads=threads, memory=memory, progress=progress)
     refine, probability = inputs.flag(refine, "refine"), inputs.flag(probability, "probability")
     epsilon = None if epsilon is None else inputs.number(epsilon, "epsilon", least=0)
+    X, y, sample_weight, groups = gathered(X, y, sample_weight, groups)
+    X = with_named_columns(X)
     about_y = {"sample_weight": sample_weight, "class_weight": class_weight, "task": task}
     about_y["pairs"] = None if learner is None else takes_pairs(learner)
     implied = {
@@ -106,7 +112,7 @@ def tune(
         "probability=True": CLASSIFICATION if probability else None,
         "epsilon": None if epsilon is None else REGRESSION,
     }
-    about_X = {"scale": scale, "categorical": categorical, "text": text}
+    about_X = {"scale": scale, "categorical": categorical, "text": text, "date_format": date_format}
     data = Data.read(X, y, implied=implied, **about_X, **about_y)
     notes: list[str] = []
     if isinstance(kernel, str) and kernel == "auto":
@@ -119,8 +125,7 @@ def tune(
         grid = _left_open(grid, chosen)
         model = _trial(chosen, data, [*grid.paths][-1].kernel, settings)
         settled = task_of_model(model)
-        targets = Targets.read(y, len(data.columns), implied=implied, settled=settled, **about_y)
-        data = replace(data, targets=targets)
+        data = replace(data, targets=data.read_targets(settled=settled))
         if probability:
             classifier_of(model)  # refuses before the search, and not after it
     targets, grid = data.targets, replace(grid, unit=data.targets.unit)
@@ -131,7 +136,7 @@ def tune(
     scorer.require_gain(parts)
     warn_of_untrained_classes(targets, parts)
 
-    study = Study(data, chosen, scorer, settings.memory)
+    study = Study(data, chosen, scorer, settings.memory, probability)
     search = Search(study, parts, client, settings, started + _SEARCH_SHARE * limit)
     if raced := grid.open and len(targets.used) > strategies.GRID_ROWS:
         any_scale = scale is USUAL_SCALE and not grid.given_Cs

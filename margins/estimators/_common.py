@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -17,13 +17,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, Matrix
 from margins._base.errors import InputError, warn
+from margins._cluster.gathering import gathered
 from margins._kernels.kernels import Precomputed
-from margins._model.conventions import class_scores
-from margins._model.model import Model
+from margins._model.conventions import sorted_scores
+from margins._model.model import Heading, Model
+from margins._model.widths import first_index_of
 from margins._multiclass import tabulated
 from margins._problems.fitting import solved
 from margins._solve.settings import DEFAULT_MEMORY, Settings
 from margins.estimators._onnx import Convertible
+from margins.estimators._summary import SolutionSummary, iterations_of
 
 _DEFAULT_GAP = 1e-6
 _LEAST_GAP = 1e-10  # a smaller tol asks for "as exact as can be", not for a warning
@@ -57,13 +60,19 @@ def checks(X: Any = None) -> Iterator[None]:
 
 
 def all_or_nothing(fit: Fit) -> Fit:
-    """A fit that fails or is interrupted leaves the estimator as it was."""
+    """A fit that fails or is interrupted leaves the estimator as it was.
+
+    Rows in Dask collections reach it in memory, where scikit-learn would compute each part apart.
+    """
 
     @wraps(fit)
     def guarded(self: Any, *arguments: Any, **named: Any) -> Any:
         before = self.__dict__.copy()
+        by_row = {name: named[name] for name in ("X", "y", "sample_weight") if name in named}
+        found = gathered(*arguments, *by_row.values())
+        named |= zip(by_row, found[len(arguments) :], strict=True)
         try:
-            return fit(self, *arguments, **named)
+            return fit(self, *found[: len(arguments)], **named)
         except BaseException:
             self.__dict__ = before
             raise
@@ -146,7 +155,7 @@ class Deciding(Predicting):
     def decision_function(self: Any, X: Any) -> Floats:
         """f(x), which is negative for an outlier; with more than two classes, a column for each."""
         rows = self._rows(X)
-        return class_scores(self.model_, self.model_.decision_function(rows))
+        return sorted_scores(self.model_, self.model_.decision_function(rows))
 
 
 def _need_no_checks(X: Any, y: Any = None) -> bool:
@@ -160,6 +169,8 @@ def _need_no_checks(X: Any, y: Any = None) -> bool:
 class Checked(Convertible, BaseEstimator):  # type: ignore[misc]
     """An estimator whose rows pass scikit-learn's checks."""
 
+    _first_index: int | None = None
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -167,6 +178,8 @@ class Checked(Convertible, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _training(self, X: Any, *y: Any, **options: Any) -> Any:
+        if options.get("reset", True):
+            self._first_index = first_index_of(X)
         if options.keys() <= {"y_numeric"} and _need_no_checks(X, *y):  # they outlast a small fit
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = inputs.matrix(X, copy=False).shape[1]
@@ -192,7 +205,9 @@ class Checked(Convertible, BaseEstimator):  # type: ignore[misc]
 
     def _named(self, model: Model) -> Model:
         names = getattr(self, "feature_names_in_", None)
-        return model if names is None else replace(model, columns=tuple(names))
+        if names is None and self._first_index is None:
+            return model
+        return Heading(None if names is None else tuple(names), self._first_index).given_to(model)
 
 
 class Estimator(Checked):
@@ -233,6 +248,7 @@ class Estimator(Checked):
         earlier = getattr(self, "solution_", None)
         if not inputs.flag(self.warm_start, "warm_start") or earlier is None:
             return solved(problem, self._settings())
+        earlier = earlier.model if isinstance(earlier, SolutionSummary) else earlier
         try:
             return solved(problem, self._settings(), earlier)
         except InputError as error:
@@ -243,9 +259,7 @@ class Estimator(Checked):
     @property
     def n_iter_(self) -> Any:
         """The steps that the solvers took, for the subproblem that took most."""
-        if steps := getattr(self.solution_, "steps", None):
-            return max(sum(step.iterations for step in steps), 1)
-        return int(self._iterations().max())
+        return iterations_of(self.solution_)
 
     def _iterations(self) -> Indices:
         return np.asarray(np.maximum(tabulated(self.solution_).figures["iterations"], 1))

@@ -62,7 +62,7 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
             if is_nu or not isinstance(problem, Multiclass):
                 learner = CappedNuMargin if is_nu else learner
                 refitted = Multiclass(X, y, learner=learner, kernel=kernel, **arguments)
-            model = self._calibrated(model, refitted)
+            model = self._calibrated(model, refitted, classes)
         # LIBSVM divides a ν classifier's f by ρ.
         factors = 1 / _rhos(solution) if is_nu else np.ones(np.size(model.b))
         model = conventions.with_libsvm_ties(conventions.rescaled(model, factors))
@@ -72,11 +72,13 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         self.probA_, self.probB_ = conventions.sigmoids(model) or (np.empty(0), np.empty(0))
         return self
 
-    def _calibrated(self, plain: Model, problem: Any) -> Model:
+    def _calibrated(self, plain: Model, problem: Any, classes: Classes) -> Model:
         with checks():
             random = self.random_state
             seed = 0 if random is None else check_random_state(random).randint(2**31)
-        model = calibrated(plain, problem, seed=seed, settings=self._settings())
+        factors = dict(zip(classes.labels.tolist(), classes.factors, strict=True))
+        weights = {"sample_weight": classes.weights, "class_weight": factors}
+        model = calibrated(plain, problem, seed=seed, settings=self._settings(), **weights)
         rows = problem.X[:: 1 + len(problem.y) // _CHECKED_ROWS]
         if len(labels := set(model.predict(rows).tolist())) == 1 < len(set(plain.predict(rows))):
             warn(
@@ -115,7 +117,7 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         return conventions.class_scores(self._model, decision)
 
     def predict(self, X: Any) -> Labels:
-        """The label of each row; with `probability=True`, the most probable one."""
+        """The label of each row; with `probability=True`, by probability times class weight."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
         rows = self._rows(X)

@@ -13,7 +13,6 @@ from margins._base.arrays import Floats, Labels, Matrix, dense
 from margins._form.form import Form, one_sided
 from margins._model.conventions import hyperplanes
 from margins._model.model import Model
-from margins._multiclass import MulticlassSolution
 from margins._multiclass.problem import Multiclass, OwnClassWeighted
 from margins._problems.joint import CrammerSinger
 from margins._problems.regression import Regression
@@ -26,6 +25,7 @@ from margins.estimators._common import (
     checks,
     row_weights,
 )
+from margins.estimators._summary import without_rows
 
 
 class _LinearEstimator(Estimator):
@@ -34,6 +34,9 @@ class _LinearEstimator(Estimator):
     _default_tol = 1e-4
     coef_: Any
     intercept_: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_rows(super().__getstate__())
 
     @property
     def model_(self) -> Model:
@@ -111,7 +114,7 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
             W, b = W[:, :-1].copy(), W[:, -1] * self._constant
         if len(W) != 2:
             return W, b
-        if isinstance(self.solution_, MulticlassSolution):  # the two functions are f and −f
+        if hasattr(self.solution_, "solutions"):  # the two functions are f and −f
             return W[1:], b[1:]
         return np.diff(W, axis=0), np.diff(b)
 

@@ -1,39 +1,75 @@
 """skl2onnx's protocol for estimators of other packages, so that it converts pipelines with ours."""
 
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 
 from margins._base.lazy import require
-from margins._model.conventions import onnx_outputs
-from margins._model.export.graph import FLOAT, INT64, Graph, Value, refusal
+from margins._model.conventions import onnx_outputs, sigmoids
+from margins._model.export.graph import DOUBLE, FLOAT, INT64, Graph, Value, refusal
 
 _LEAST_OPERATOR_SET = 13
+_OPTIONS = {
+    "zipmap": [True, False, "columns"],
+    "raw_scores": [True, False],
+    "nocl": [True, False],  # the graph holds no list of the classes either way
+    "output_class_labels": [False, True],
+}
 
 
 class Convertible:
     """The outputs have the names and shapes that skl2onnx gives to scikit-learn's estimators."""
 
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        if "skl2onnx" in sys.modules:
+            _register(cls)
+
     def onnx_parser(self) -> Any:
         """For skl2onnx: the function that declares the outputs."""
-        # Only a registered type may take options. Its own parser makes later conversions alike.
-        options = {"zipmap": [True, False], "raw_scores": [True, False]}
-        require("skl2onnx", "onnx").update_registered_converter(
-            type(self), _alias(self), _keep_shapes, _convert, parser=_parse, options=options
-        )
-        return lambda scope, inputs: _declare(scope, self)
 
-    def onnx_shape_calculator(self) -> Any:
-        """For skl2onnx: the function that works out the outputs' shapes."""
-        return _keep_shapes
+        def declare(scope: Any, inputs: Any) -> list[Any]:
+            outputs = _outputs(scope, self, Graph(), inputs)
+            return [scope.declare_local_variable(name, kind) for name, (_, kind) in outputs.items()]
 
-    def onnx_converter(self) -> Any:
-        """For skl2onnx: the function that adds the model's nodes to a graph."""
-        return _convert
+        return declare
 
 
-def _alias(estimator: Any) -> str:
-    return f"Margins{type(estimator).__name__}"
+class _AfterImport:
+    """Registers the estimators as soon as skl2onnx is imported.
+
+    Its converters of ensembles look their members up by type, and ask them nothing. Importing it
+    here would add seconds to every program that does not convert.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != "skl2onnx" or not (spec := PathFinder.find_spec(name, path)):
+            return None
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def execute_and_register(module: Any) -> None:
+            execute(module)
+            _register(Convertible)
+
+        loader.exec_module = execute_and_register
+        return spec
+
+
+sys.meta_path.insert(0, _AfterImport)
+
+
+def _register(kind: Any) -> None:
+    """This class and all that derive from it."""
+    require("skl2onnx", "onnx").update_registered_converter(
+        kind, f"Margins{kind.__name__}", _keep_shapes, _convert, parser=_parse, options=_OPTIONS
+    )
+    for derived in kind.__subclasses__():
+        _register(derived)
 
 
 def _keep_shapes(operator: Any) -> None:
@@ -41,61 +77,55 @@ def _keep_shapes(operator: Any) -> None:
 
 
 def _parse(scope: Any, estimator: Any, inputs: Any, custom_parsers: Any = None) -> Any:
-    operator = scope.declare_local_operator(_alias(estimator), estimator)
-    operator.inputs = inputs
-    operator.outputs.extend(_declare(scope, estimator))
-    return operator.outputs
+    """skl2onnx adds the class labels, and a map for each row where there are probabilities."""
+    parsers = require("skl2onnx._parse", "onnx")
+    if not isinstance(estimator, ClassifierMixin):
+        return parsers._parse_sklearn_simple_model(scope, estimator, inputs, custom_parsers)
+    if not _gives_probabilities(scope, estimator):
+        scope.add_options(id(estimator), {"zipmap": False})
+    return parsers._parse_sklearn_classifier(scope, estimator, inputs, custom_parsers)
 
 
-def _declare(scope: Any, estimator: Any) -> list[Any]:
-    outputs = _outputs(scope, estimator, Graph(), ["X"])
-    return [scope.declare_local_variable(name, kind) for name, (_, kind) in outputs.items()]
+def _gives_probabilities(scope: Any, estimator: Any) -> bool:
+    raw = scope.get_options(estimator, {"raw_scores": False}, fail=False)["raw_scores"]
+    return sigmoids(estimator.model_) is not None and not raw
 
 
-def _outputs(
-    scope: Any, estimator: Any, graph: Graph, sources: list[str]
-) -> dict[str, tuple[Value, Any]]:
-    """Each output by name, with its type."""
+def _outputs(scope: Any, estimator: Any, graph: Graph, inputs: Any) -> dict[str, tuple[Value, Any]]:
+    """Each output by name, with its type. Numbers come out as precise as they went in."""
     from skl2onnx.common import data_types as types
 
-    model, defaults = estimator.model_, {"zipmap": True, "raw_scores": False}
-    options = scope.get_options(estimator, defaults, fail=False)
-    first, *others = (Value(graph, name).cast() for name in sources)
-    found, labels = onnx_outputs(model, first.beside(*others))
+    model, double = estimator.model_, isinstance(inputs[0].type, types.DoubleTensorType)
+    precision, real = (DOUBLE, types.DoubleTensorType) if double else (FLOAT, types.FloatTensorType)
+    first, *others = (Value(graph, source.full_name).cast() for source in inputs)
+    found, labels = onnx_outputs(model, first.beside(*others), precision)
     label, columns = found["prediction"], np.size(model.b)
     scores = found["decision"].then("Reshape", np.array([-1, columns], np.int64))
     if labels is None:
-        return {"variable": (scores, types.FloatTensorType([None, columns]))}
+        return {"variable": (scores, real([None, columns]))}
     if labels.dtype == object:
-        kind, names = types.StringTensorType([None]), {"classlabels_strings": labels.tolist()}
+        kind = types.StringTensorType([None])
+    elif (labels % 1).any():
+        raise refusal("labels that are not whole", "Train on whole numbers or text")
     else:
         label, kind = label.cast(INT64), types.Int64TensorType([None])
-        names = {"classlabels_int64s": labels.astype(np.int64).tolist()}
-        if (labels % 1).any():
-            raise refusal("labels that are not whole", "Train on whole numbers or text")
     if model.classes is None:
         column = label.then("Reshape", np.array([-1, 1], np.int64))
         return {
             "label": (column, types.Int64TensorType([None, 1])),
-            "scores": (scores, types.FloatTensorType([None, 1])),
+            "scores": (scores, real([None, 1])),
         }
-    if "probabilities" not in found or options["raw_scores"]:
-        scores = found["class_scores"].cast(FLOAT)
-    elif options["zipmap"]:
-        maps = types.SequenceType(types.DictionaryType(kind, types.FloatTensorType()))
-        zipped = found["probabilities"].then("ZipMap", **names)
-        return {"output_label": (label, kind), "output_probability": (zipped, maps)}
-    else:
-        scores = found["probabilities"]
-    each_class = types.FloatTensorType([None, len(labels)])
-    return {"label": (label, kind), "probabilities": (scores, each_class)}
+    scores = found["probabilities" if _gives_probabilities(scope, estimator) else "class_scores"]
+    order = [model.classes.tolist().index(each) for each in estimator.classes_.tolist()]
+    each_class = scores.take(order).cast(precision), real([None, len(labels)])
+    return {"label": (label, kind), "probabilities": each_class}
 
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     if container.target_opset < _LEAST_OPERATOR_SET:
         raise refusal("this model in so old an operator set", "Pass a target_opset of 13 or more")
     onnx, graph = require("onnx", "onnx"), Graph(scope.get_unique_operator_name("margins") + "/")
-    outputs = _outputs(container, operator.raw_operator, graph, operator.input_full_names)
+    outputs = _outputs(container, operator.raw_operator, graph, operator.inputs)
     for name, array in graph.constants.items():
         tensor = onnx.numpy_helper.from_array(array, name)
         content = array.ravel() if array.dtype == object else tensor  # it copies only raw bytes

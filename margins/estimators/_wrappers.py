@@ -14,7 +14,9 @@ from margins._base.arrays import Floats, Labels
 from margins._base.errors import InputError
 from margins._model import conventions
 from margins._model.model import Model
+from margins._tables.sources import declared_order
 from margins.estimators._common import Checked, Classes, Deciding, Predicting, all_or_nothing
+from margins.estimators._summary import without_rows
 
 
 def _has_probabilities(estimator: Any) -> bool:
@@ -24,13 +26,14 @@ def _has_probabilities(estimator: Any) -> bool:
 class _Classifying(Deciding, ClassifierMixin):  # type: ignore[misc]
     @property
     def classes_(self) -> Any:
-        """The model's labels."""
-        return self.model_.classes
+        """The model's labels, in the increasing order that scikit-learn's tools rely on."""
+        return np.sort(self.model_.classes)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `classes_`."""
-        return np.asarray(self.model_.predict_proba(self._rows(X)))
+        model = self.model_
+        return np.asarray(model.predict_proba(self._rows(X))[:, np.argsort(model.classes)])
 
 
 # A model that is already trained.
@@ -116,6 +119,9 @@ class _Built(Checked):
         self._names = sorted(values)
         self.__dict__.update(values)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return without_rows(super().__getstate__())
+
     def _signature(self, arguments: dict[str, Any], whole: bool) -> inspect.Signature:
         try:
             signature = inspect.signature(self._build)
@@ -141,7 +147,7 @@ class _Built(Checked):
 
     def _solve(self, X: Any, y: Any, given: Any, more: dict[str, Any]) -> Model:
         """y is `given` as an array, which would lose the order of ordered categories."""
-        ordered = getattr(getattr(given, "dtype", None), "ordered", False)
+        ordered = declared_order(given)
         own = {k: v for k, v in self.get_params().items() if v is not inspect.Parameter.empty}
         self._signature(own | more, whole=True)
         problem = self._build(X, getattr(given, "array", given) if ordered else y, **own | more)

@@ -197,7 +197,7 @@ def test_the_margin_is_marked():
     assert "rounded" in str(mg.verify(ISLR, margin=0.354))
 
 
-@pytest.mark.parametrize("factor", [1, -0.5, 1e-3, 40])
+@pytest.mark.parametrize("factor", [1, 0.5, 1e-3, 40])
 def test_a_boundary_passes_at_any_scale_if_that_was_asked(factor):
     w = factor * np.array([-2, 2])
     assert mg.verify(ISLR, w=w, b=factor, any_scale=True).ok
@@ -206,9 +206,16 @@ def test_a_boundary_passes_at_any_scale_if_that_was_asked(factor):
     assert not mg.verify(ISLR, w=w * [1, 1.1], b=factor, any_scale=True).ok
 
 
+def test_any_scale_does_not_pass_a_classifier_that_gets_every_row_wrong():
+    exercise = mg.HardMargin([[1], [2], [6], [9]], [-1, -1, 1, 1])
+    verdict = mg.verify(exercise, w=[-1], b=4, any_scale=True)
+    assert not verdict.ok
+    assert "signs of w and b are reversed" in str(verdict)
+
+
 def test_a_rounded_unit_normal_passes_at_any_scale():
-    assert mg.verify(ISLR, w=[0.71, -0.71], b=-0.35, any_scale=True, decimals=2).ok
-    assert not mg.verify(ISLR, w=[0.71, -0.71], b=-0.37, any_scale=True, decimals=2).ok
+    assert mg.verify(ISLR, w=[-0.71, 0.71], b=0.35, any_scale=True, decimals=2).ok
+    assert not mg.verify(ISLR, w=[-0.71, 0.71], b=0.37, any_scale=True, decimals=2).ok
     assert not mg.verify(ISLR, w=[0, 0], b=0, any_scale=True).ok
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 
@@ -14,7 +13,6 @@ from sklearn import svm
 from sklearn.preprocessing import MinMaxScaler
 
 import margins as mg
-from margins._cli.main import main
 from tests.support import blobs, data_path
 
 X, Y = blobs(90, 2)
@@ -29,23 +27,12 @@ TABLE = pd.DataFrame(
 
 
 @pytest.fixture
-def margins(tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder with some files, and returns (stdout, stderr)."""
-    monkeypatch.chdir(tmp_path)
+def margins(command):
+    """Runs a command line in a folder with some files."""
     mg.write_libsvm(X, Y, "train")
     mg.write_libsvm(NEW, NEW_Y, "test")
     TABLE.to_csv("birds.csv", index=False)
-
-    def run(line, status=0):
-        try:
-            found = main(shlex.split(line))
-        except SystemExit as exit:
-            found = exit.code
-        printed = capsys.readouterr()
-        assert found == status, printed.err
-        return printed
-
-    return run
+    return command
 
 
 def test_compare_with_no_file_runs_two_examples(margins):
@@ -109,7 +96,7 @@ def test_a_table_matches_by_name_and_no_row_is_dropped(margins, tmp_path):
 
 def test_a_quantity_is_fitted_by_regression(margins):
     pd.DataFrame({"x": X[:, 0], "price": 3 * X[:, 0] + 10}).to_csv("line.csv", index=False)
-    margins("train line.csv -C 100 -o model")
+    margins("train line.csv -C 100 --epsilon 0.1 -o model")
     predicted = np.array(margins("predict model line.csv").out.split(), float)
     np.testing.assert_allclose(predicted, 3 * X[:, 0] + 10, atol=0.1 + 1e-6)
 
@@ -186,10 +173,10 @@ def test_a_pipe_is_refused_before_any_of_it_is_lost(line, margins):
 
 def test_a_column_can_be_dropped(margins):
     TABLE.assign(id=[f"bird {k}" for k in range(90)]).to_csv("ids.csv", index=False)
-    assert "--drop" in margins("train ids.csv --target kind -o m").err
+    assert "Left out column 'id'" in margins("train ids.csv --target kind -o m").err
     margins("train ids.csv --target kind --drop ID --drop home -C 1/2 -o m")
     assert mg.load("m").columns == ("size",)
-    assert "Drop only some" in margins("train ids.csv --drop age -o m", status=1).err
+    assert "names 'age'" in margins("train ids.csv --drop age -o m", status=1).err
 
 
 @pytest.mark.parametrize(
@@ -206,11 +193,9 @@ def test_columns_may_be_named_by_numbers(header, target, features, margins, tmp_
 
 def test_features_alone_match_a_model_whose_target_came_first(margins, tmp_path):
     (tmp_path / "old.csv").write_text("7,5,0\n7,6,0\n9,0,5\n9,0,6\n")
-    (tmp_path / "new.csv").write_text("2,3\n,\n8,0\n")
+    (tmp_path / "new.csv").write_text("2,3\n8,0\n")
     margins("train old.csv --target 1 -o m")
-    printed = margins("predict m new.csv")
-    assert printed.out.split() == ["9", "7"]
-    assert "lines 2 of new.csv hold no values" in printed.err
+    assert margins("predict m new.csv").out.split() == ["9", "7"]
 
 
 def test_inseparable_classes_get_the_picture_of_their_hulls(margins, tmp_path):
@@ -221,7 +206,7 @@ def test_inseparable_classes_get_the_picture_of_their_hulls(margins, tmp_path):
 
 def test_a_row_of_totals_and_an_empty_target_are_named(margins, tmp_path):
     (tmp_path / "sums.csv").write_text("kind,x,y\na,1,\nb,2,\na,0,\nb,3,\nTotal,6,\n")
-    assert "line 6 of sums.csv looks like" in margins("train sums.csv --target kind -o m").err
+    assert "Left out line 6 of sums.csv" in margins("train sums.csv --target kind -o m").err
     assert "both a 'y' and a feature" in margins("train sums.csv --target y -o m", status=1).err
 
 
@@ -248,7 +233,9 @@ def test_a_regression_gets_a_cost_that_suits_its_target(margins):
     assert "warning" not in err
     predicted = np.array(margins("predict m homes.csv").out.split(), float)
     np.testing.assert_allclose(predicted, 3000 * area, atol=13_001)
-    assert "no better than the baseline" in margins("train homes.csv -C 1 -o m").err
+    err = margins("train homes.csv -C 1 -o m").err
+    assert "Chose epsilon = 13000" in err
+    assert "no better than the baseline" in err
 
 
 def test_a_search_warns_when_it_finds_nothing(margins):

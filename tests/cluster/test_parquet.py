@@ -1,6 +1,5 @@
 """The commands on Parquet: one file, and folders that go through Dask, against the same CSV."""
 
-import shlex
 import socket
 
 import dask
@@ -10,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import margins as mg
-from margins._cli.main import main
+from margins._cli import partitioned
 
 RANDOM = np.random.default_rng(0)
 SIZE, PORT = RANDOM.normal(50, 10, 300).round(2), RANDOM.choice(["north", "south"], 300)
@@ -29,21 +28,15 @@ TABLE.loc[7, "sold"] = None
 
 
 @pytest.fixture
-def margins(tmp_path, monkeypatch, capsys):
+def margins(tmp_path, command):
     """Runs a command line where the table is in three forms, and returns (stdout, stderr)."""
-    monkeypatch.chdir(tmp_path)
     TABLE.to_csv("rows.csv", index=False)
     TABLE.set_axis(np.arange(300) ** 2).to_parquet("rows.parquet")  # its index is no feature
     (tmp_path / "rows").mkdir()
     (tmp_path / "rows" / "_SUCCESS").touch()
     for k, span in {1: slice(100), 2: slice(100, 101), 3: slice(0), 10: slice(101, 300)}.items():
         TABLE[span].to_parquet(f"rows/part-{k}.parquet")
-
-    def run(line, status=0):
-        assert main(shlex.split(line)) == status, capsys.readouterr().err
-        return capsys.readouterr()
-
-    return run
+    return command
 
 
 @pytest.mark.parametrize(
@@ -113,13 +106,13 @@ def test_faults_name_their_file(margins):
 
     assert "matches no Parquet file" in refusal("train 'nothing/*.parquet' -o model")
     assert "would overwrite" in refusal("train rows -o rows/part-1.parquet")
-    assert "Drop only some of those" in refusal("train rows -o model --drop colour")
+    assert "--drop names 'colour'" in refusal("train rows -o model --drop colour")
     with socket.socket() as unused, dask.config.set({"distributed.comm.timeouts.connect": "50ms"}):
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
         assert "cannot reach a Dask scheduler" in refusal(f"train rows -o m --scheduler {address}")
     TABLE.assign(size=[[1.0]] * 300).to_parquet("lists.parquet")
-    assert "column 'size' of lists.parquet has the type list" in refusal("train lists.parquet -o m")
+    assert "column 'size' of lists.parquet holds lists" in refusal("train lists.parquet -o m")
     bad = "rows/part-4.parquet"
     TABLE.assign(size=np.where(np.arange(300) == 9, np.inf, SIZE)).to_parquet(bad)
     assert "column 'size' has infinity" in refusal("train rows -o model")
@@ -128,3 +121,28 @@ def test_faults_name_their_file(margins):
     with open(bad, "r+b") as stream:
         stream.truncate(100)
     assert "part-4.parquet cannot be read as Parquet" in refusal("train rows -o model")
+
+
+def test_a_folder_warns_of_a_model_that_is_no_better_than_a_constant(margins):
+    for options in ("--target sold", "--target price", "--target price --quantile 0.8"):
+        line = f"{options} --drop grade -C 1e-9 -o model"
+        for source in ("rows", "rows.parquet"):
+            assert "no better than the baseline" in margins(f"train {source} {line}").err
+    assert "no better" not in margins("train rows --target price -o model").err
+
+
+def test_a_column_may_be_categories_in_one_file_and_text_in_another(margins):
+    TABLE[:100].astype({"port": "category"}).to_parquet("rows/part-1.parquet")
+    for options in ("", "--kernel rbf"):
+        margins(f"train rows -o model {options}")
+        assert {"port=north", "port=rare", "port=south"} < set(mg.load("model").feature_names)
+    TABLE[:100].assign(port=1.5).to_parquet("rows/part-1.parquet")
+    assert "column 'port' holds numbers in" in margins("train rows -o model", status=1).err
+
+
+def test_a_large_folder_takes_its_schema_from_a_glimpse(margins, monkeypatch):
+    margins("train rows -o whole")
+    monkeypatch.setattr(partitioned, "_GLIMPSED_ROWS", 100)
+    margins("train rows -o glimpsed")
+    assert mg.load("glimpsed").feature_names == mg.load("whole").feature_names
+    assert_allclose(mg.load("glimpsed").w, mg.load("whole").w)

@@ -175,7 +175,7 @@ def test_long_labels_are_never_merged_in_silence(tmp_path):
             mg.write_libsvm([[1], [2]], labels, tmp_path / "rows")
     mg.write_libsvm([[1], [2]], [7, 2**55 + 1], tmp_path / "rows")
     assert (tmp_path / "rows").read_text() == "7 1:1\n36028797018963969 1:2\n"
-    with pytest.warns(mg.MarginsWarning, match="'36028797018963969' have too many digits"):
+    with pytest.raises(mg.MarginsError, match="'36028797018963969' have too many digits"):
         mg.read_libsvm(tmp_path / "rows")
 
 

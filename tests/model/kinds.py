@@ -10,6 +10,7 @@ import margins as mg
 from margins import estimators
 from margins._model.functions import Hyperplane
 from margins._model.rules import rule_for
+from margins._model.widths import NumberedRows
 
 X = np.array([[i % 5 - 2, (7 * i) % 11 / 4, i / 10] for i in range(30)])
 Y = np.where(X[:, 0] + X[:, 1] > 1, "ja", "nej")
@@ -67,8 +68,26 @@ SINCE_VERSION_2 = {
     ),
     "outputs": (lambda: mg.Model(PLANES, rule_for(None, 3, None)), X),
 }
-EVERY_KIND = KINDS | SINCE_VERSION_2
-SAVED = [*((1, kind) for kind in KINDS), *((2, kind) for kind in EVERY_KIND)]
+
+LOG = NOTES.assign(
+    mail=[f"p{k}@example.org" for k in range(30)],
+    day=pd.date_range("2024-01-01", periods=30).strftime("%d.%m.%Y"),
+    stay=pd.to_timedelta(np.arange(30) % 7, "h"),
+)
+NUMBERED = NumberedRows(X)
+NUMBERED.first_index = 0
+
+SINCE_VERSION_3 = {
+    "schema": (lambda: _tuned(LOG, Y), LOG),
+    "class_weights": (lambda: _tuned(X, THREE, probability=True, class_weight={0: 9}), X),
+    "index_zero": (_of(mg.SoftMargin(NUMBERED, Y)), X),
+}
+EVERY_KIND = KINDS | SINCE_VERSION_2 | SINCE_VERSION_3
+SAVED = [
+    *((1, kind) for kind in KINDS),
+    *((2, kind) for kind in KINDS | SINCE_VERSION_2),
+    *((3, kind) for kind in SINCE_VERSION_3),
+]
 """The version and the name of each file in fixtures/models."""
 
 

@@ -24,15 +24,17 @@ def assert_same(model, rows):
     session, feed = InferenceSession(exported.SerializeToString()), {}
     for given in session.get_inputs():
         if not isinstance(rows, pd.DataFrame):
-            feed[given.name] = rows = rows.astype(np.float32)
+            feed[given.name] = rows = rows.astype(
+                np.float64 if "double" in given.type else np.float32
+            )
         elif given.type == "tensor(string)":
             feed[given.name] = rows[[given.name]].fillna("").to_numpy(object)
         else:
-            feed[given.name] = rows[[given.name]].to_numpy(np.float32)
+            feed[given.name] = rows[[given.name]].to_numpy("f8" if "double" in given.type else "f4")
     prediction, *probabilities, decision = session.run(None, feed)
     with warnings.catch_warnings(action="ignore", category=mg.MarginsWarning):
         assert_allclose(decision, model.decision_function(rows), rtol=1e-5, atol=1e-5)
-        if prediction.dtype == np.float32:
+        if model.classes is None and prediction.dtype.kind == "f":
             assert np.array_equal(prediction, decision)
         else:
             assert prediction.tolist() == model.predict(rows).tolist()
@@ -72,6 +74,8 @@ def test_ties_and_probabilities_are_the_models_own(function, rule):
     assert_same(model := replace(model, _calibration=calibration), WIDE)
     if not shape:
         assert_same(model.with_threshold(0.1), WIDE)
+    else:
+        assert_same(replace(model, _calibration=calibration.weighted(np.arange(1.0, 6))), WIDE)
 
 
 @pytest.mark.parametrize(
@@ -137,3 +141,32 @@ def test_code_and_dates_as_labels_are_refused_by_name():
     for model, cause in ((mapped, "Mapped kernel"), (released("combined_kernel"), "labels such")):
         with pytest.raises(mg.MarginsError, match=cause):
             model.to_onnx()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize(
+    "kind", ["linear", "sparse_rbf", "one_against_one", "one_class", "regression"]
+)
+def test_a_row_that_python_refuses_gets_no_answer(kind, value):
+    session = InferenceSession(released(kind).to_onnx().SerializeToString())
+    rows = {"X": np.float32([[1, 2, 3], [0, value, 0]])}
+    if kind == "regression":
+        assert np.isnan(session.run(None, rows)[0]).tolist() == [False, True]
+        return
+    with pytest.raises(Exception, match="a_row_has_NaN_or_infinity"):
+        session.run(None, rows)
+
+
+@pytest.mark.parametrize("scale", [(-1, 1), None])
+@pytest.mark.parametrize("kernel", ["linear", mg.RBF(gamma=0.1)])
+def test_only_a_column_that_float32_cannot_hold_is_float64(kernel, scale):
+    table = pd.DataFrame({"second": 1.7e9 + np.arange(40.0), "year": 2007.0 + np.arange(40) % 3})
+    model = mg.tune(table, np.arange(40) // 20, kernel=kernel, C=[1], scale=scale).model
+    types = [given.type.tensor_type.elem_type for given in model.to_onnx().graph.input]
+    assert types == [onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT]
+    assert_same(model, table)
+
+
+def test_a_matrix_of_epoch_seconds_is_float64():
+    rows = 1.7e9 + np.arange(40.0)[:, None]
+    assert_same(mg.SoftMargin(rows, np.arange(40) // 20).solve().model, rows)

@@ -54,9 +54,15 @@ def test_new_rows_are_matched_by_column_name_and_weigh_one_by_default():
     assert problem.without_rows([]).solve().model.columns == ("u", "v")
 
 
-def test_a_class_may_go_with_its_weight():
-    problem = mg.Multiclass(X, THREE, class_weight={0: 2, 2: 5}).without_rows(THREE == 2)
-    assert problem.class_weight == {0: 2}
+def test_a_class_that_goes_and_comes_back_has_its_weight():
+    weights, gone = {0: 2, 2: 5}, THREE == 2
+    problem = mg.Multiclass(X, THREE, class_weight=weights).without_rows(gone).replace(C=0.01)
+    assert problem.solve().model.classes.tolist() == [0, 1]
+    back = problem.with_rows(X[gone], THREE[gone])
+    expected = mg.Multiclass(X, THREE, C=0.01, sample_weight=np.array([2, 1, 5])[THREE])
+    np.testing.assert_allclose(back.solve().model.w, expected.solve().model.w, atol=1e-5)
+    with pytest.raises(mg.MarginsError, match="class_weight names 7"):
+        problem.replace(class_weight={7: 1})
 
 
 def test_a_precomputed_matrix_loses_and_gains_columns_too():

@@ -5,6 +5,8 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.svm import LinearSVC
@@ -69,8 +71,32 @@ def test_an_ordered_categorical_keeps_its_order_through_copies():
     back = problem.with_rows(X[:1], ["top"]).without_rows([60])
     for same in (problem, problem.replace(C=1), back, pickle.loads(pickle.dumps(problem))):
         assert list(same.solve().predict(X)) == list(expected)
-    with pytest.warns(mg.MarginsWarning, match="alphabetical"):
-        mg.Ordinal(X, names[LEVEL]).solve()
+    with pytest.raises(mg.InputError, match="does not show their order"):
+        mg.Ordinal(X, names[LEVEL])
+    with pytest.raises(mg.InputError, match="'peak', which is none of the levels"):
+        problem.with_rows(X[:1], ["peak"])
+
+
+@pytest.mark.parametrize("library", ["polars", "arrow"])
+def test_the_levels_of_other_libraries_keep_their_order(library):
+    names = np.array(["low", "mid", "high", "top"])
+    y = pl.Series(names[LEVEL], dtype=pl.Enum(names))
+    y = y if library == "polars" else pa.DictionaryArray.from_arrays(LEVEL, names, ordered=True)
+    expected = names[mg.Ordinal(X, LEVEL).solve().predict(X)].tolist()
+    assert mg.Ordinal(X, y).solve().predict(X).tolist() == expected
+    tuned = mg.tune(X, y, learner=mg.Ordinal, kernel="linear", C=[1], scale=None, folds=2)
+    assert tuned.model.predict(X).tolist() == expected
+
+
+@pytest.mark.parametrize("idle", [0, 1])
+@pytest.mark.parametrize("learner", [mg.Ordinal, mg.CrammerSinger])
+def test_a_class_of_weight_zero_is_left_out(learner, idle):
+    kept = idle != LEVEL
+    weighted, without = learner(X, LEVEL, sample_weight=1.0 * kept), learner(X[kept], LEVEL[kept])
+    assert idle not in weighted.solve().model.classes
+    assert weighted.solve().objective == pytest.approx(without.solve().objective, rel=1e-5)
+    with pytest.raises(mg.MarginsError, match="only one class with any weight"):
+        learner(X, LEVEL, sample_weight=1.0 * ~kept)
 
 
 def test_a_row_takes_its_pairs_with_it():

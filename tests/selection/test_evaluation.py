@@ -1,5 +1,7 @@
 """`evaluate` and `cross_validate`, against scikit-learn's metrics."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,3 +78,21 @@ def test_any_learner_can_be_validated():
     assert (
         mg.cross_validate(edited, X, Y).score < 0.5 < 0.6 < mg.cross_validate(guessed, X, Y).score
     )
+
+
+def test_a_quantile_is_judged_by_its_own_loss_and_under_the_name_that_is_reported():
+    search = partial(mg.tune, X, T, learner=partial(mg.Quantile, tau=0.9), kernel="linear", C=[1])
+    tuned = search()
+    assert search(scoring=tuned.scoring).score == tuned.score
+    figures, predicted = mg.evaluate(tuned.model, X, T), tuned.model.predict(X)
+    assert figures.pinball == pytest.approx(metrics.mean_pinball_loss(T, predicted, alpha=0.9))
+    assert str(figures).startswith("pinball loss")
+
+
+@pytest.mark.parametrize(
+    "fit", [partial(mg.SoftMargin, kernel=mg.Precomputed()), svm.SVC(kernel="precomputed").fit]
+)
+def test_a_precomputed_kernel_is_split_by_rows_and_columns(fit):
+    K = metrics.pairwise.rbf_kernel(X)
+    expected = cross_val_score(svm.SVC(kernel="precomputed"), K, Y, cv=KFold(3))
+    assert_allclose(mg.cross_validate(fit, K, Y, folds=KFold(3)).scores, expected)

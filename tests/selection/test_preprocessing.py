@@ -5,11 +5,13 @@ from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler
 
 import margins as mg
-from margins._selection.preparation import MOST_CATEGORIES, checked_scale, fitted, read_columns
+from margins._selection.preparation import checked_scale, fitted, read_columns
+from margins._tables.schema import MOST_CATEGORIES
+from margins._tables.sources import table_of
 
 
-def fit_preprocessing(X, scale=(-1, 1), categorical=None):
-    columns = read_columns(X, categorical)
+def fit_preprocessing(X, scale=(-1, 1), **named):
+    columns, _ = read_columns(table_of(X, flat_text=True), **named)
     return fitted(columns, np.ones(len(columns)), checked_scale(scale))
 
 
@@ -87,24 +89,23 @@ def test_numbers_are_categories_where_named_or_typed_so():
     assert fit_preprocessing(sparse.csr_array([[0, 1], [2, 3]]), categorical=[0]).features == 3
 
 
-def test_an_id_column_is_questioned_then_refused_unless_it_is_named():
-    X = pd.DataFrame({"id": [f"row{k}" for k in range(MOST_CATEGORIES + 1)]})
-    with pytest.warns(mg.MarginsWarning, match="'id' has 50 different values"):
-        fit_preprocessing(X[:50])
-    with pytest.raises(mg.MarginsError, match=r"'id' has 1,001 different.*Leave it out"):
+def test_too_many_categories_are_refused_unless_the_column_is_named():
+    X = pd.DataFrame({"town": [f"town{k}" for k in range(MOST_CATEGORIES + 1)] * 3})
+    with pytest.raises(mg.MarginsError, match=r"'town' has at least 1,001 different.*Leave it out"):
         fit_preprocessing(X)
-    assert fit_preprocessing(X, categorical="id")(X).nnz == len(X)
+    assert fit_preprocessing(X, categorical="town")(X).nnz == len(X)
 
 
-def test_a_stray_word_among_numbers_is_named():
-    with pytest.warns(mg.MarginsWarning, match="such as '12kg'"):
-        fit_preprocessing([[k % 30] for k in range(200)] + [["12kg"]])
+@pytest.mark.parametrize("form", [list, pd.DataFrame])
+def test_a_stray_word_among_numbers_is_refused(form):
+    with pytest.raises(mg.MarginsError, match="'12kg' in row 200, which is not a plain number"):
+        fit_preprocessing(form([[str(k % 30)] for k in range(200)] + [["12kg"]]))
 
 
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        ([["tall", 1]], "column 0 held numbers in training, but has 'tall'"),
+        ([["tall", 1]], "column 0 has 'tall' in row 0, but held numbers in training"),
         ([[1, np.inf]], "column 1 has infinity"),
         ([["1", 10**400]], "column 1 has infinity"),
         ([[1, 2, 3]], "3 columns, but the model was trained on 2"),

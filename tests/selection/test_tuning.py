@@ -164,13 +164,12 @@ def test_a_row_that_a_fold_repeats_counts_as_often():
     assert checked.score == pytest.approx(expected)
 
 
-def test_the_refit_has_its_certificate_and_says_what_was_scored():
+def test_the_refit_has_its_certificate():
     X, y = blobs(60, 2)
     tuned = mg.tune(X, y, kernel="linear", C=1, scale=None, refine=False, probability=True)
     assert tuned.solution.status == "optimal"
     peer = svm.SVC(kernel="linear", tol=1e-8).fit(X, y)
     np.testing.assert_allclose(tuned.solution.w, peer.coef_[0], atol=1e-5)
-    assert any("sign of f" in note for note in tuned.notes)
 
 
 @pytest.mark.parametrize("scoring", ["f1", "matthews_corrcoef", "roc_auc", f1_score])
@@ -194,9 +193,9 @@ def test_sparse_and_dense_rows_give_one_model(kernel):
         assert_allclose(model.decision_function(given), expected, atol=1e-4)
 
 
-def test_a_number_that_is_both_a_name_and_another_position_is_questioned():
+def test_a_number_that_is_both_a_name_and_another_position_is_refused():
     frame = pd.DataFrame({1: np.arange(240) % 3, 0: X[:, 0]})
-    with pytest.warns(mg.MarginsWarning, match="takes 0 as a position"):
+    with pytest.raises(mg.MarginsError, match="one column's name and another's position"):
         mg.tune(frame, Y, kernel="linear", C=1, categorical=[0], folds=2)
 
 

@@ -82,7 +82,7 @@ def verify(
     decimals: in place of `tol`, pass if some optimum rounds to the given numbers.
     support: the numbers of the support vectors' rows. They pass if some optimum has just those.
     margin: 1/‖w‖, half the width of the band.
-    any_scale: only the boundary w·x + b = 0 was asked for, so any multiple of w and b passes.
+    any_scale: only the boundary w·x + b = 0 was asked for, so any positive multiple passes.
 
     Of `Ranking`, `Ordinal` and `CrammerSinger` it checks w, the margin, or a `Solution`.
     """
@@ -111,7 +111,7 @@ def verify(
     rows = None if support is None else claims.read_support(support, view.n)
 
     with limit_threads(None):
-        optimum = problem.solve()
+        optimum = view.problem.solve()
         conditions, factor = Conditions(view, optimum), 1.0
         if inputs.flag(any_scale, "any_scale"):
             given, factor = claims.rescaled(conditions, given, half)

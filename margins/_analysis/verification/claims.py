@@ -119,6 +119,6 @@ def rescaled(conditions: Conditions, given: Given, half: float) -> tuple[Given, 
     if least.max() > most.min():
         optimal = best[: len(given.w)]
         factor = given.w @ optimal / (optimal @ optimal or 1.0)
-    factor = float(factor) or 1.0
+    factor = abs(float(factor)) or 1.0  # a negative one would swap the classes
     b = None if given.b is None else given.b / factor
     return replace(given, w=given.w / factor, b=b), factor

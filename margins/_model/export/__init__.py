@@ -1,4 +1,4 @@
-"""A model as an ONNX graph. Inputs are float32, and the arithmetic is float64.
+"""A model as an ONNX graph. Inputs are float32 where that holds them; the arithmetic is float64.
 
 To put a model inside another graph, give `answers.outputs` a `Value` of a `Graph` of your own, then
 copy that graph's nodes and constants.
@@ -15,7 +15,8 @@ from margins._model import rules
 from margins._model.calibration import Calibration
 from margins._model.export.answers import label_tensor, outputs
 from margins._model.export.features import are_numbers, preprocessed
-from margins._model.export.graph import Graph, Value
+from margins._model.export.graph import DOUBLE, FLOAT, Graph, Value
+from margins._model.export.precision import needs_float64
 from margins._model.functions import Function, affine_part
 from margins._model.preprocessing import Preprocessing
 
@@ -33,13 +34,20 @@ def to_onnx(
     onnx = require("onnx", "onnx")
     helper, graph = onnx.helper, Graph("margins/")
     width = (preprocessing or function).width
-    given: dict[str, tuple[Any, int]] = {"X": (np.float32, width)}
-    if columns or (preprocessing and preprocessing.categories):
-        names = [name or "unnamed" for name in columns or (f"x{j}" for j in range(width))]
-        given = dict.fromkeys(inputs.distinct_names(names), (np.float32, 1))
+    numeric = np.arange(width) if preprocessing is None else preprocessing.numeric
+    doubles = set(numeric[needs_float64(function, rule, preprocessing)].tolist())
+    real, precision = (np.float64, DOUBLE) if doubles else (np.float32, FLOAT)
+    given: dict[str, tuple[Any, int]] = {"X": (real, width)}
+    if columns or (preprocessing and (preprocessing.categories or preprocessing.left_out)):
+        own = columns or (preprocessing.positional_names if preprocessing else ())
+        names = list(inputs.distinct_names([name or "unnamed" for name in own]))
+        given = {
+            name: (np.float64 if j in doubles else np.float32, 1) for j, name in enumerate(names)
+        }
     sources = [Value(graph, name) for name in given]
     if preprocessing is None:
-        features = sources[0].beside(*sources[1:]).cast()
+        first, *others = (source.cast() for source in sources)
+        features = first.beside(*others)
     else:
         features = preprocessed(sources, preprocessing, columns)
         for j, known in zip(preprocessing.categorical, preprocessing.categories, strict=True):
@@ -49,18 +57,24 @@ def to_onnx(
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return helper.make_tensor_value_info(name, kind, ["rows", *shape])
 
-    results, several = outputs(features, function, rule, calibration), affine_part(function).b.shape
+    results = outputs(features, function, rule, calibration, precision)
+    several = affine_part(function).b.shape
     kinds = {
-        "prediction": (np.float32, *several)
+        "prediction": (real, *several)
         if isinstance(rule, rules.Value)
         else (label_tensor(rule).dtype,),
-        "probabilities": (np.float32, len(label_tensor(rule))),
-        "decision": (np.float32, *several),
+        "probabilities": (real, len(label_tensor(rule))),
+        "decision": (real, *several),
     }
     names = list(inputs.distinct_names([*given, *results])[len(given) :])
     nodes = [
         helper.make_node(
-            node.operator, node.inputs, [node.output], domain=node.domain, **node.attributes
+            node.operator,
+            node.inputs,
+            [node.output],
+            node.output,
+            domain=node.domain,
+            **node.attributes,
         )
         for node in graph.nodes
     ]

@@ -9,16 +9,24 @@ from margins._base.arrays import Floats, Labels
 from margins._model import rules
 from margins._model.calibration import EVEN, SUREST_PAIR, Calibration
 from margins._model.export.decision import decision
-from margins._model.export.graph import FLOAT, INT64, Value, refusal
+from margins._model.export.graph import INT64, Value, refusal
 from margins._model.functions import Function, affine_part
 
 
 def outputs(
-    features: Value, function: Function, rule: rules.Rule, calibration: Calibration | None
+    features: Value,
+    function: Function,
+    rule: rules.Rule,
+    calibration: Calibration | None,
+    precision: int,
 ) -> dict[str, Value]:
-    """The prediction, any probabilities and the decision values, from float64 features."""
-    f = decision(features, function)
-    scores = (f if affine_part(function).b.ndim else f.flat()).cast(FLOAT)
+    """The prediction, any probabilities and the decision values, from float64 features.
+
+    For a row with NaN or infinity a regression gives NaN. No label can say so, and the run fails.
+    """
+    spoiled = (features * 0).sum()  # a kernel or a maximum might swallow the NaN
+    f = decision(features, function) + spoiled
+    scores = (f if affine_part(function).b.ndim else f.flat()).cast(precision)
     if isinstance(rule, rules.Value):
         return {"prediction": scores, "decision": scores}
     found = {"decision": scores}
@@ -26,9 +34,13 @@ def outputs(
         chosen = _chosen(f, rule)
     else:
         p, threshold = probabilities(f, calibration, rule), calibration.threshold
-        chosen = p.argmax() if threshold == EVEN else (p.take([1]) > threshold).cast(INT64)
-        found = {"probabilities": p.cast(FLOAT), **found}
-    return {"prediction": f.graph("Gather", label_tensor(rule), chosen.flat()), **found}
+        weighted = p * np.array(calibration.class_weights) if calibration.class_weights else p
+        chosen = weighted.argmax() if threshold == EVEN else (p.take([1]) > threshold).cast(INT64)
+        found = {"probabilities": p.cast(precision), **found}
+    labels = label_tensor(rule)
+    chosen = spoiled.then("IsNaN").then("Where", np.array(len(labels), np.int64), chosen)
+    label = f.graph("Gather", labels, chosen.flat(), title="a_row_has_NaN_or_infinity")
+    return {"prediction": label, **found}
 
 
 def label_tensor(rule: rules.Rule) -> Labels:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from margins._model.cells import GAPS, MISSING, by_value, number_of
-from margins._model.columns import title
 from margins._model.export.graph import Value, refusal
 from margins._model.preprocessing import Preprocessing
+from margins._tables.categories import MISSING, by_value, places
+from margins._tables.cells import GAPS, number_of
+from margins._tables.table import title
 
 
 def preprocessed(
@@ -21,10 +22,12 @@ def preprocessed(
     for j in preprocessing.times:
         raise refusal(f"the times in {title(j, names)}", "Convert them to numbers before training")
     blocks = []
-    numeric = [source for j, source in enumerate(sources) if j not in preprocessing.categorical]
+    numeric = [
+        source.cast() for j, source in enumerate(sources) if j not in preprocessing.categorical
+    ]
     if numeric:
         x = numeric[0].beside(*numeric[1:])
-        filled = x.then("IsNaN").then("Where", preprocessing.fill, x.cast())
+        filled = x.then("IsNaN").then("Where", preprocessing.fill, x)
         blocks.append((filled - preprocessing.origin) * preprocessing.factor)
     for k, j in enumerate(preprocessing.categorical):
         blocks.append(_indicators(sources[j], preprocessing, k).cast())
@@ -52,14 +55,14 @@ def _indicators(source: Value, preprocessing: Preprocessing, k: int) -> Value:
         missing = source.then("IsNaN").then("And", np.array(known) == MISSING)
         return source.then("Equal", _numbers(known)).then("Or", missing)
     # ONNX compares strings exactly, so it is given the usual other spellings beforehand.
-    usual = {*known, *GAPS, "none", "NaN", "NaT", "true", "false"}
+    usual = {*known, *GAPS, "NaN", "NaT", "true", "false"}
     usual |= {f"{category}.0" for category in known if category.isdigit()}
     usual = {form(text) for text in usual for form in (str, str.lower, str.upper, str.title)}
     texts = sorted(usual | {unicodedata.normalize("NFD", text) for text in usual})
-    places = source.then(
+    position = source.then(
         "LabelEncoder",
         keys_strings=texts,
-        values_int64s=preprocessing.places(k, texts).tolist(),
+        values_int64s=places(known, texts, exact=preprocessing.spelled).tolist(),
         default_int64=-1,
     )
-    return places.then("Equal", np.arange(len(known), dtype=np.int64))
+    return position.then("Equal", np.arange(len(known), dtype=np.int64))

@@ -31,7 +31,7 @@ class Node:
 
     @property
     def domain(self) -> str:
-        return "ai.onnx.ml" if self.operator in ("LabelEncoder", "ZipMap") else ""
+        return "ai.onnx.ml" if self.operator == "LabelEncoder" else ""
 
 
 class Graph:
@@ -45,10 +45,10 @@ class Graph:
         self.constants: dict[str, Any] = {}
         self._prefix, self._bytes = prefix, 0
 
-    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> "Value":
-        """Add a node. An input that is no `Value` becomes a constant."""
+    def __call__(self, operator: str, *inputs: Any, title: str = "", **attributes: Any) -> "Value":
+        """Add a node, whose `title` a runtime's errors show. Other inputs become constants."""
         names = tuple(x.name if isinstance(x, Value) else self._constant(x) for x in inputs)
-        output = f"{self._prefix}{operator}_{len(self.nodes)}"
+        output = f"{self._prefix}{title or operator}_{len(self.nodes)}"
         self.nodes.append(Node(operator, names, output, attributes))
         return Value(self, output)
 

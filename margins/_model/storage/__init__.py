@@ -13,7 +13,7 @@ from margins._model.storage import schema
 from margins._model.storage.consistency import check
 from margins._model.storage.values import DamageError, Members, expect
 
-FORMAT, VERSION = "margins model", 2
+FORMAT, VERSION = "margins model", 3
 MOST_BYTES = 2**32
 """Of the whole archive, unpacked."""
 MOST_DESCRIPTION_BYTES = 2**26
@@ -65,6 +65,14 @@ def read(path: FilePath) -> dict[str, Any]:
 def is_saved_model(stream: IO[bytes]) -> bool:
     """Whether the file starts as a ZIP archive does."""
     return stream.read(2) == b"PK"
+
+
+def has_description(stream: IO[bytes]) -> bool:
+    """Whether the archive is one of ours, and not a workbook, say."""
+    try:
+        return _DESCRIPTION in zipfile.ZipFile(stream).namelist()
+    except _SYMPTOMS:
+        return False
 
 
 def _excess(sizes: dict[str, int]) -> str | None:

@@ -30,6 +30,7 @@ def check(parts: dict[str, Any]) -> None:
     if calibration := parts.get("_calibration"):
         fits = isinstance(rule, Classifier) and calibration.slope.shape == shape
         fits = fits and (calibration.threshold == EVEN or len(rule.classes) == 2)
+        fits = fits and len(calibration.class_weights) in (0, len(rule.classes))
         expect(fits, "the calibration does not fit the decision functions")
     expect(parts.get("_first_index", 1) in (0, 1), "the first index is neither 0 nor 1")
 

@@ -33,9 +33,10 @@ from margins._model.words import Vocabulary
 _Kinds: TypeAlias = dict[str, tuple[Any, dict[str, Codec]]]
 """For each name in the format, the class and how to write each of its fields."""
 
-# What version 2 added. A new entry is written only where it differs from its field's default.
-_NEW_KINDS = {"constant", "power", "columns", "slice", "thresholds", "record"}
-_NEW_ENTRIES = {"vocabularies", "times", "spelled", "threshold"}
+# The version that added each. A new entry is written only where it differs from its default.
+_NEW_KINDS = dict.fromkeys(("constant", "power", "columns", "slice", "thresholds", "record"), 2)
+_NEW_ENTRIES = dict.fromkeys(("vocabularies", "times", "spelled", "threshold"), 2)
+_NEW_ENTRIES |= dict.fromkeys(("time_formats", "left_out", "rule", "class_weights"), 3)
 
 
 def _one_of(kinds: _Kinds) -> Codec:
@@ -47,8 +48,7 @@ def _one_of(kinds: _Kinds) -> Codec:
                     for name, codec in codecs.items()
                     if name not in _NEW_ENTRIES or getattr(value, name) != getattr(cls, name)
                 }
-                if kind in _NEW_KINDS or entries.keys() & _NEW_ENTRIES:
-                    members.version = 2
+                members.needs(_NEW_KINDS.get(kind, 1), *(_NEW_ENTRIES.get(k, 1) for k in entries))
                 return {"kind": kind, **entries}
         raise InputError(
             f"a model with a {type(value).__name__} kernel cannot be saved, as a saved model holds "
@@ -58,7 +58,7 @@ def _one_of(kinds: _Kinds) -> Codec:
     def decode(entry: Any, members: Members) -> Any:
         expect(entry["kind"] in kinds, "a part is of an unknown kind")
         cls, codecs = kinds[entry["kind"]]
-        complete = codecs.keys() - _NEW_ENTRIES <= entry.keys() - {"kind"} <= codecs.keys()
+        complete = codecs.keys() - _NEW_ENTRIES.keys() <= entry.keys() - {"kind"} <= codecs.keys()
         expect(complete, f"a {entry['kind']} has the wrong entries")
         return cls(
             **{k: codec.decode(entry[k], members) for k, codec in codecs.items() if k in entry}
@@ -107,7 +107,7 @@ _RULES: _Kinds = {
     "thresholds": (rules.Thresholds, {"classes": LABELS, "thresholds": FLOATS}),
 }
 _VOCABULARY: _Kinds = {
-    "tf_idf": (Vocabulary, {"column": WHOLE, "words": tuple_of(TEXT), "idf": FLOATS})
+    "tf_idf": (Vocabulary, {"column": WHOLE, "words": tuple_of(TEXT), "idf": FLOATS, "rule": TEXT})
 }
 _PREPROCESSING: _Kinds = {
     "scale_and_encode": (
@@ -121,11 +121,16 @@ _PREPROCESSING: _Kinds = {
             "vocabularies": tuple_of(_one_of(_VOCABULARY)),
             "times": tuple_of(WHOLE),
             "spelled": FLAG,
+            "time_formats": tuple_of(TEXT),
+            "left_out": tuple_of(WHOLE),
         },
     )
 }
 _CALIBRATION: _Kinds = {
-    "platt": (Calibration, {"slope": FLOATS, "offset": FLOATS, "threshold": NUMBER})
+    "platt": (
+        Calibration,
+        {"slope": FLOATS, "offset": FLOATS, "threshold": NUMBER, "class_weights": tuple_of(NUMBER)},
+    )
 }
 _TRAINING: _Kinds = {
     "record": (
@@ -151,6 +156,7 @@ _PARTS = {
     "_calibration": ("calibration", _one_of(_CALIBRATION)),
     "_target": ("target", TEXT),
     "_first_index": ("first_index", WHOLE),
+    "_fixed_width": ("fixed_width", FLAG),
     "training": ("training", _one_of(_TRAINING)),
 }
 
@@ -158,7 +164,9 @@ _PARTS = {
 def encode(parts: dict[str, Any], members: Members) -> dict[str, Any]:
     """The description of a model. Its arrays go into `members`."""
     if isinstance(parts["_rule"], rules.Value) and outputs(parts["_function"]):
-        members.version = 2
+        members.needs(2)
+    if parts["_fixed_width"]:
+        members.needs(3)
     given = [(*_PARTS[field], value) for field, value in parts.items() if value is not None]
     return {name: codec.encode(value, members) for name, codec, value in given}
 

@@ -32,6 +32,9 @@ class Members(dict[str, bytes]):
     version = 1
     """While writing: the oldest version of the format that holds everything so far."""
 
+    def needs(self, *versions: int) -> None:
+        self.version = max(self.version, *versions)
+
 
 class DamageError(ValueError):
     """What is wrong with a saved model."""
@@ -147,7 +150,7 @@ MATRIX = Codec(_encode_matrix, _decode_matrix)
 def _encode_labels(labels: Labels, members: Members) -> dict[str, Any]:
     kind, values = labels.dtype.name, labels.tolist()
     if len(labels) < 2 or not np.array_equal(labels, np.unique(labels)):
-        members.version = 2  # version 1 has two labels or more, in increasing order
+        members.needs(2)  # version 1 has two labels or more, in increasing order
     if _NUMERIC_LABELS.fullmatch(kind):
         return {"type": kind, "values": values}
     if _TIME_LABELS.fullmatch(kind):

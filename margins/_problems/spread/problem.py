@@ -12,6 +12,7 @@ from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._base.tables import printable
 from margins._certificate.certificate import proves
+from margins._cluster.blocks import Blocks, is_collection
 from margins._form.l1 import L1Form
 from margins._kernels.kernels import Linear
 from margins._model.record import plain_settings
@@ -52,6 +53,9 @@ class Spread:
         data = (*data, *(arguments.pop(name) for name in ("X", "y") if name in arguments))
         linear = isinstance(arguments.get("kernel", Linear()), Linear)
         if len(data) != 2 or data[0].ndim != 2 or not linear:
+            return None
+        by_row = filter(is_collection, (*data, arguments.get("sample_weight")))
+        if any(Blocks.of(each).shuffles for each in by_row):  # each pass would meet another order
             return None
         kind: Any = cls
         problem: Self = _called(kind, learner.__name__)(learner, data[0], data[1], arguments)

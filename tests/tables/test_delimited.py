@@ -1,11 +1,12 @@
 """CSV files as people save them."""
 
-import re
-
+import numpy as np
+import pandas as pd
 import pytest
 
 import margins as mg
-from margins._io.tables import read_table
+from margins._tables import files, guessing
+from margins._tables.files.options import Options
 
 CLEAN = "height,colour,kind\n1.5,red,a\n2,blue,b\n-3e1,red,a\n4,green,b\n"
 EXPECTED = {
@@ -15,10 +16,15 @@ EXPECTED = {
 }
 
 
-def read(tmp_path, content, **options):
+def read(tmp_path, content, labels=None, known=("kind",), **options):
+    """The file with the types that training guesses, as a data frame."""
     path = tmp_path / "table.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path, ["kind"], **options)
+    table = files.read_table(str(path), Options(known=known, **options))
+    for j, name in enumerate(table.names):
+        table, _ = guessing.typed(table, j, labels=name == labels)
+        guessing.refuse_stray_entries(table, j)
+    return pd.DataFrame({name: c.cells for name, c in zip(table.names, table.content, strict=True)})
 
 
 @pytest.mark.parametrize(
@@ -34,12 +40,14 @@ def read(tmp_path, content, **options):
         CLEAN.replace("\n2", "\n\n,,\n2") + "\n\n",
         "Measurements of 2024\n\n" + CLEAN,
         "Measurements,,\n" + CLEAN.rstrip(),
+        CLEAN + "\nSource: our own count\n",
+        CLEAN.replace("2,blue", "height,colour,kind\n2,blue"),
         f"```csv\n{CLEAN}```\n",
         "# saved by NumPy today\n" + CLEAN.replace(",", " "),
     ],
 )
 def test_the_way_that_it_was_saved_changes_nothing(text, tmp_path):
-    assert read(tmp_path, text).to_dict("list") == EXPECTED
+    assert read(tmp_path, text).dropna(how="all").to_dict("list") == EXPECTED
 
 
 SENTENCES = [
@@ -80,51 +88,39 @@ def test_a_separator_that_is_given_settles_what_is_ambiguous(tmp_path):
 
 
 def test_a_value_that_equals_a_columns_number_is_no_header(tmp_path):
-    (tmp_path / "rows").write_text("5,7,0\n6,8,0\n1,2,0\n")
-    assert len(read_table(tmp_path / "rows", ["1", "2", "3"])) == 3
+    assert len(read(tmp_path, "5,7,0\n6,8,0\n1,2,0\n", known=["1", "2", "3"])) == 3
 
 
-@pytest.mark.parametrize("pair", [["3.1", "3.10"], ["042", "42"]])
-def test_codes_that_spell_one_number_stay_apart_in_text_and_are_announced_elsewhere(pair, tmp_path):
-    text = "code,kind\n{},a\n{},b\n".format(*pair)
-    assert read(tmp_path, text, texts=["Code"])["code"].tolist() == pair
-    with pytest.warns(mg.MarginsWarning, match="count as one number"):
-        read(tmp_path, text)
+@pytest.mark.parametrize("pair", [["042", "42"], ["02134", "10001"], ["9" * 17, "9" * 16 + "8"]])
+def test_codes_that_would_lose_digits_stay_text(pair, tmp_path):
+    assert read(tmp_path, "code,kind\n{},a\n{},b\n".format(*pair))["code"].tolist() == pair
 
 
-ARFF = """% Days at the lake
-@RELATION 'two days'
-@attribute 'air heat' REAL
-@attribute flag {1, 2}  % codes, not quantities
-@attribute sky string
-@attribute kind {no,yes}
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8"])
+def test_an_encoding_can_be_named(encoding, tmp_path):
+    content = ("\ufeff" * (encoding == "utf-8") + CLEAN.replace("red", "röd")).encode(encoding)
+    assert read(tmp_path, content, encoding=encoding)["colour"][0] == "röd"
 
-@data
-"""
+
+@pytest.mark.parametrize(("decimal", "expected"), [(".", 2.1), (",", 2100)])
+def test_a_decimal_mark_that_is_given_settles_what_is_ambiguous(decimal, expected, tmp_path):
+    assert read(tmp_path, "x;kind\n2.100;a\n950;b\n", decimal=decimal)["x"].tolist() == [
+        expected,
+        950,
+    ]
 
 
 @pytest.mark.parametrize(
-    "rows",
+    ("text", "expected"),
     [
-        "2.5, 2, 'grey, wet', yes\n% a remark\n?,1,it\u00e9,no\n",
-        '{0 2.5, 1 2, 2 "grey, wet", 3 yes}\n{0 ?, 2 it\u00e9}',
+        ("x;z;kind\n2.100;1,5;a\n950;2;b\n", [2100, 950]),
+        ("x;z;kind\n2.100;1.5;a\n950;2;b\n", [2.1, 950]),
+        ("x\tkind\n2.100\ta\n9.500\tb\n", [2.1, 9.5]),
+        ('x,kind\n"2,100",a\n950,b\n', [2100, 950]),
     ],
 )
-def test_an_arff_file_is_a_table_with_declared_categories(rows, tmp_path):
-    table = read(tmp_path, ARFF + rows, labels="")
-    assert table.fillna({"air heat": -1}).to_dict("list") == {
-        "air heat": [2.5, -1],
-        "flag": ["2", "1"],
-        "sky": ["grey, wet", "it\u00e9"],
-        "kind": ["yes", "no"],
-    }
-    assert table["flag"].dtype == "category"
-
-
-@pytest.mark.parametrize("row", ["1,2,a", "1,2,a,no,{5}", "{4 1}", "{0}"])
-def test_a_faulty_arff_row_is_named(row, tmp_path):
-    with pytest.raises(mg.MarginsError, match=r"line 9 .* ARFF"):
-        read(tmp_path, ARFF + row)
+def test_the_file_shows_its_decimal_mark(text, expected, tmp_path):
+    assert read(tmp_path, text)["x"].tolist() == expected
 
 
 def test_a_file_with_no_header_gets_numbered_columns(tmp_path):
@@ -150,11 +146,20 @@ def test_gaps_become_nan_and_labels_stay_text(tmp_path):
     [
         ("", "no rows"),
         ("height,kind\n", "no rows"),
-        (CLEAN.replace("colour", "Height"), "two columns named"),
+        (CLEAN.replace("colour", "height"), "two columns named"),
+        ("8,#DIV/0!,9\n5,6,7\n7,6,5\n", "line 1 .* --no-header"),
+        ("inf,a,b,c,3\n5,a,b,c,7\n7,d,e,f,5\n", "line 1 .* --no-header"),
+        ("x;kind\n2.100;a\n950;b\n", "'2.100' in line 2.*--decimal"),
+        ("x\tkind\n2,100\ta\n950\tb\n", "'2,100' in line 2.*--decimal"),
+        ("x,kind\n3.1,a\n3.10,b\n", "'3.10' in line 3.*--categorical"),
+        ("kind,x,z\na,1,2\nb,4\na,5,6\n", "line 3 has fewer than the 3 fields"),
+        ("x,kind\n" + "".join(f"{k % 9} miles,a\n" for k in range(90)), "'0 miles' in line 2"),
+        ('x,kind\n1,"5 inch\n2,b\n3,7 inch"\n4,a\n', "one value of lines 2 to 4"),
+        ('x,kind\n1,"a, b"\n2,"b\n3,a\n', "line 3 opens a quote"),
         ('{"height":1,"kind":"a"}\n{"height":2,"kind":"b"}\n', "JSON"),
         (CLEAN + "5,red,a,extra\n", "line 6"),
-        (CLEAN.replace("red", "röd").encode("latin-1"), "UTF-8"),
-        (CLEAN + "".join(f"{k},red,a\n" for k in range(40)) + "3 cm,red,a\n", "line 46.*'3 cm'"),
+        (CLEAN.replace("red", "röd").encode("latin-1"), "UTF-8.*--encoding"),
+        (CLEAN + "".join(f"{k},red,a\n" for k in range(40)) + "3 cm,red,a\n", "'3 cm' in line 46"),
     ],
 )
 def test_what_is_ambiguous_is_named(content, cause, tmp_path):
@@ -179,32 +184,41 @@ def test_no_row_is_mistaken_for_a_header_or_a_remark(text, tmp_path):
 
 
 @pytest.mark.parametrize("header", ["0,1,2,3", "0,1,2,y", "400,410,420,class"])
-def test_a_header_of_numbers_is_a_guess_that_is_announced_and_can_be_overruled(header, tmp_path):
+def test_a_header_of_numbers_must_be_confirmed(header, tmp_path):
     text = f"{header}\n5,6,7,a\n7,6,5,b\n"
-    with pytest.warns(mg.MarginsWarning, match="line 1 .* --no-header"):
-        assert list(read(tmp_path, text)) == header.split(",")
+    with pytest.raises(mg.MarginsError, match=r"line 1 .* --no-header"):
+        read(tmp_path, text)
     assert list(read(tmp_path, text, header=True)) == header.split(",")
-    assert len(read(tmp_path, text, header=False, labels="")) == 3
+    assert len(read(tmp_path, text, header=False)) == 3
+
+
+def test_the_numbers_that_pandas_gives_to_columns_are_a_header(tmp_path):
+    text = pd.DataFrame(np.full((2, 3), 0.5)).to_csv(index=False)
+    assert read(tmp_path, text).shape == (2, 3)
+
+
+def test_a_value_may_run_over_several_lines(tmp_path):
+    table = read(tmp_path, 'x,note,kind\n1,"Dear all,\n\nit broke",a\n2,fine,b\n')
+    assert table["note"].tolist() == ["Dear all,\n\nit broke", "fine"]
 
 
 @pytest.mark.parametrize(
-    ("text", "finding"),
+    ("cells", "expected"),
     [
-        ("8,#DIV/0!,9\n5,6,7\n7,6,5\n", "line 1 .* --no-header"),
-        ("inf,a,b,c,3\n5,a,b,c,7\n7,d,e,f,5\n", "line 1 .* --no-header"),
-        ("x;kind\n2.100;a\n950;b\n", "line 2, column 'x': '2.100' was read with a decimal point"),
-        ("kind,x,z\na,1,2\nb,4\na,5,6\n", "lines 3 have fewer fields"),
-        ("x,kind\n" + "".join(f"{k % 9} miles,a\n" for k in range(90)), "line 2 has '0 miles'"),
-        ("Unnamed: 0,x,kind\n0,5,a\n1,3,b\n", "row numbers"),
-        (f"\ufeff{CLEAN}" * 2, "repeats its header"),
-        ("x,kind\n1/2,a\n0,b\n1/3,a\n", "counts as categories, because line 2 has '1/2'"),
-        ('x,kind\n1,"5 inch\n2,b\n3,7 inch"\n4,a\n', "several lines, from line 2"),
+        (["red", "NA", "blue"], ["red", None, "blue"]),
+        (["red", "NA", ""], ["red", "NA", None]),
+        (["EU", "NA", "AS"], ["EU", "NA", "AS"]),
+        (["mild", "none", "?"], ["mild", "none", None]),
     ],
 )
-def test_what_may_not_be_meant_is_announced(text, finding, tmp_path):
-    with pytest.warns(mg.MarginsWarning) as caught:
-        read(tmp_path, text)
-    assert re.search(finding, str(caught[0].message))
+def test_a_word_is_a_gap_only_where_it_can_be_no_category(cells, expected, tmp_path):
+    table = read(tmp_path, "x,kind\n" + "".join(f"1,{cell}\n" for cell in cells))
+    assert [None if pd.isna(cell) else cell for cell in table["kind"]] == expected
+
+
+def test_a_label_that_may_be_a_gap_is_refused(tmp_path):
+    with pytest.raises(mg.MarginsError, match=r"'NA' in line 3.*--categorical"):
+        read(tmp_path, "x,kind\n1,EMEA\n2,NA\n3,APAC\n", labels="kind")
 
 
 def test_both_ways_to_write_an_accent_are_one_value_in_the_files_first_spelling(tmp_path):
@@ -218,7 +232,7 @@ def test_both_ways_to_write_an_accent_are_one_value_in_the_files_first_spelling(
 
 
 @pytest.mark.parametrize("other", ["Red", "red.", "\uff52\uff45\uff44"])
-def test_values_that_look_alike_are_kept_apart_with_a_warning(other, tmp_path):
-    with pytest.warns(mg.MarginsWarning, match=f"'colour' has values that differ only.*'{other}'"):
-        table = read(tmp_path, CLEAN.replace("red", other, 1))
-    assert table["colour"].tolist() == [other, "blue", "red", "green"]
+def test_words_that_look_alike_are_one_in_their_commonest_spelling(other, tmp_path):
+    table = read(tmp_path, CLEAN.replace("red", other, 1) + "5,red,A\n")
+    assert table["colour"].tolist() == ["red", "blue", "red", "green", "red"]
+    assert table["kind"].tolist() == list("ababA")

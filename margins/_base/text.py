@@ -18,9 +18,12 @@ def _opener(name: str) -> Callable[..., Any] | None:
 
 
 @contextlib.contextmanager
-def opened(path: FilePath) -> Iterator[IO[str]]:
-    """The file's text, with "\\n" at the end of each line and no byte-order mark."""
-    with reading(path) as name, (_opener(name) or open)(name, "rt", encoding="utf-8-sig") as text:
+def opened(path: FilePath, encoding: str | None = None) -> Iterator[IO[str]]:
+    """The file's text, with "\\n" at the end of each line. By default it is UTF-8."""
+    with (
+        reading(path, encoding) as name,
+        (_opener(name) or open)(name, "rt", encoding=encoding or "utf-8-sig") as text,
+    ):
         yield text
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from margins._base.errors import InputError
-from margins._io.cells import is_number, key
+from margins._tables.cells import is_number
+from margins._tables.names import key
 
 _SEPARATORS = ",;\t| "
 _NAMES = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
@@ -78,24 +79,35 @@ class _Split:
         return named and self.evenness >= _LEAST_EVENNESS, evenness, "_;\t|".find(self.separator)
 
     def first_row(self) -> int:
-        """The header or the first row of data, below any titles and remarks."""
-        rows, width = self.rows, self.width
-        filled = [sum(map(bool, row)) for row in rows]
-        usual = np.median([count for count in filled if count])
+        return first_row(self.rows, self.width, self.known)
 
-        def is_title(k: int) -> bool:
-            words = not any(map(is_number, rows[k]))
-            if filled[k] and f"{rows[k][0]} ".startswith("# "):
-                return bool(len(rows[k]) != width or filled[k] <= width / 2)
-            return not filled[k] or bool(words and filled[k] <= usual / 2)
 
-        first = next((k for k in range(len(rows)) if not is_title(k)), 0)
-        return next((k for k in self.headers if k >= first and len(rows[k]) >= width - 1), first)
+def is_remark(row: Sequence[str], width: int) -> bool:
+    """Whether the line starts with "# ", and does not fill the columns as a row would."""
+    marked = bool(row and f"{row[0]} ".startswith("# "))
+    return marked and (len(row) != width or sum(map(bool, row)) <= width / 2)
+
+
+def first_row(rows: Sequence[Sequence[str]], width: int, known: set[str]) -> int:
+    """The header or the first row of data, below any titles and remarks."""
+    filled = [sum(map(bool, row)) for row in rows]
+    usual = np.median([count for count in filled if count])
+
+    def is_title(k: int) -> bool:
+        if filled[k] and f"{rows[k][0]} ".startswith("# "):
+            return is_remark(rows[k], width)
+        words = not any(map(is_number, rows[k]))
+        return not filled[k] or bool(words and filled[k] <= usual / 2)
+
+    def is_named(k: int) -> bool:
+        return len(rows[k]) >= max(width - 1, 2) and not known.isdisjoint(map(key, rows[k]))
+
+    first = next((k for k in range(len(rows)) if not is_title(k)), 0)
+    return next(filter(is_named, range(first, len(rows))), first)
 
 
 def layout(lines: list[str], known: set[str], separator: str | None, name: str) -> Layout:
     """From the first lines. `known` are the keys of names that the header may have."""
-    known = {word for word in known if not is_number(word)}  # a number may as well be a value
     splits = {each: _Split(lines, each, known) for each in separator or _SEPARATORS}
     split = max(splits.values(), key=lambda split: split.merit)
     if separator is None and splits["\t"].width == 1 and not split.merit[0]:

@@ -1,0 +1,119 @@
+"""The rows of a file, as a model takes them. Its schema says how to read each column."""
+
+from typing import Any
+
+import numpy as np
+
+from margins._base.errors import InputError
+from margins._base.tables import listed
+from margins._cli.data import Rows, file_options, is_libsvm, note, require_rereadable
+from margins._io.libsvm_data import read_lines
+from margins._model.model import Model
+from margins._model.raw_rows import Layout, layout
+from margins._selection.predictors import task_of_model
+from margins._selection.targets import REGRESSION
+from margins._tables import files
+from margins._tables.categories import Categories, category_of
+from margins._tables.cells import is_gap
+from margins._tables.files.options import Options
+from margins._tables.names import numbered_names, position_of
+from margins._tables.summaries import summary_rows
+from margins._tables.table import Column, Table
+
+
+def model_options(model: Model, options: Any) -> Options:
+    """What is known of a file of new rows for this model."""
+    known = layout(model)
+    names = [*model.columns, *filter(None, [known.target])] if model.columns else []
+    return file_options(options, known=names, for_model=True, values=known.values)
+
+
+def new_rows(path: str, model: Model, options: Any) -> Rows:
+    """Every row of the file. A model of a table takes nothing else."""
+    require_rereadable(path)
+    known = layout(model)
+    of_a_table = known.target is not None or len(known.schema.numeric) < known.schema.width
+    if not of_a_table and is_libsvm(path, options):
+        return _libsvm_rows(path, known)
+    try:
+        table = files.read_table(path, model_options(model, options))
+        rows = matched_rows(table, model, summary_rows(table)[0])
+    except InputError as error:
+        if of_a_table and is_libsvm(path, options):
+            error.args = (f"{error} If it is a LIBSVM file: the model knows a table's columns.",)
+        raise
+    for line in table.notes:
+        note(line)
+    return rows
+
+
+def matched_rows(table: Table, model: Model, summaries: Any = ()) -> Rows:
+    """A table's rows, with its columns as the model knows them.
+
+    The rows `summaries` sum up the others. They get a prediction, but do not count in a score.
+    """
+    wanted, known, names = model.columns, layout(model), table.column_names
+    width, left_out = known.schema.width, known.schema.left_out
+    places = [position_of(name, names) for name in wanted or ()]
+    unnamed, whole = tuple(names) == numbered_names(len(names)), len(names) == width + len(left_out)
+    answers = position_of(known.target, names) if known.target else None
+    if wanted is None or (unnamed and (None in places or (whole and left_out))):
+        if len(names) != width and not whole:
+            raise InputError(
+                f"{table.file} has {len(names)} columns that cannot be matched by name, and the "
+                f"model has {width}. Give the file a header, or just the model's columns in order."
+            )
+        X, answers = table.without_columns(left_out if whole else ()), None
+    else:
+        unmatched = zip(wanted, places, strict=True)
+        if missing := [
+            name for name, j in unmatched if j is None or _is_taken(name, names[j], wanted)
+        ]:
+            raise InputError(
+                f"{table.file} lacks the columns {listed(list(map(repr, missing)))}. Add or rename "
+                "them, or pass --no-header if its first row is data."
+            )
+        X = table.columns_at(j for j in places if j is not None)
+    for j in known.schema.numeric.tolist() if len(summaries) else ():
+        cells, codes = X.column(j).distinct
+        if labels := [row for row in summaries if X.column(j).numbers[1][row]]:  # such as "Total"
+            codes = np.where(np.isin(np.arange(len(codes)), labels), -1, codes)
+            X = X.with_column(j, X.column(j).recoded(cells, codes))
+    y = None if answers is None else _answers(table, answers, model)
+    if y is not None and len(summaries):
+        y[summaries] = np.nan
+        note(f"The score leaves out {table.places(summaries)}, summing up the others.")
+    return Rows(X.renamed(wanted), y)
+
+
+def _is_taken(name: str, found: str, wanted: tuple[str, ...]) -> bool:
+    """Whether the column that resembles this name is the very name of another."""
+    return found != name and found in wanted
+
+
+def _answers(table: Table, j: int, model: Model) -> Any:
+    """The numbers, or the model's own labels where they match; NaN in a row that has none."""
+    column: Column = table.column(j)
+    values, unreadable = column.numbers
+    if task_of_model(model) == REGRESSION or model.classes is None:
+        return column.cells.astype(object) if unreadable.any() else values.copy()
+    known = [category_of(label) for label in model.classes]
+    found = Categories.of(column)
+    own = np.array([np.nan if is_gap(name) else name for name in found.names], object)[found.codes]
+    places = found.among(known, table.title(j))
+    if model.classes.dtype.kind in "biuf":  # by value, however the file spells it
+        equal = values[:, None] == model.classes
+        places = np.where(equal.any(axis=1), equal.argmax(axis=1), places)
+    return np.where(places < 0, own, model.classes.astype(object)[places])
+
+
+def _libsvm_rows(path: str, known: Layout) -> Rows:
+    lines, width = read_lines(path), known.schema.width
+    first = lines.first_index if known.first_index is None else known.first_index
+    if known.precomputed:  # LIBSVM's own index 0 numbers the rows
+        return Rows(lines.matrix(0, max(lines.last_index, width))[:, 1:], lines.heads[:, 0])
+    if lines.first_index < first:
+        raise InputError(
+            f"{path} uses index 0, but the model's features count from 1. Number both files alike."
+        )
+    return Rows(lines.matrix(first, max(lines.last_index, first + width - 1)), lines.heads[:, 0])

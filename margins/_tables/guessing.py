@@ -1,0 +1,139 @@
+"""The type of a column that declares none, as in CSV. Training guesses here, and nowhere else."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from margins._tables.categories import category_of, loosely
+from margins._tables.cells import UNKNOWN_MARK, is_gap, is_number, text_of
+from margins._tables.table import Column, Kind, Table
+
+FEW_VALUES = 8
+"""So few different values may well be categories, whatever they look like."""
+
+_MARKERS = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")  # of a gap among words
+_PADDED, _LONG = re.compile(r"0\d+"), re.compile(r"\d{16,}")
+_VERSION = re.compile(r"\d+\.[1-9]?\d")
+_WITH_UNIT = re.compile(  # as in $5, (3), 12 miles, USD 5 and 1/2
+    r"\(?[-+]?(?:[^\w\s#]+ ?|[A-Z]{3} )?[-+]?\d[\d.,]*[^\d:]{0,15}|[-+]?\d+/\d+"
+)
+_MOST_CODES = 50  # a column with more different numbers is a quantity, however they are spelled
+_MOSTLY = 0.8  # a column with this share of numbers is meant to hold nothing else
+_SHORT = 2  # letters, up to which "Aa" and "AA" are different codes
+
+
+def typed(table: Table, j: int, *, labels: bool = False) -> tuple[Table, list[str]]:
+    """The table with its j-th column as numbers or as text, and notes on what was done to it.
+
+    `labels` says that it is the target. A column that has a type stays as it is.
+    """
+    if (column := table.column(j)).kind != Kind.UNTYPED:
+        return table, []
+    values, unreadable = column.numbers
+    texts = [text_of(cell) for cell in column.distinct[0] if isinstance(cell, str | bytes)]
+    require_decimal_mark(table, j)
+    if unreadable.any() or (labels and {"true", "false", "none"} & set(map(str.lower, texts))):
+        return _as_text(table, j, labels)
+    if _are_codes(texts, values):
+        note = f"Took {table.title(j)} as codes, since as numbers they would lose digits."
+        return _as_text(table, j, labels)[0], [note]
+    _refuse_versions(table, j, texts)
+    return table.with_column(j, Column(Kind.NUMBER, values)), []
+
+
+def require_decimal_mark(table: Table, j: int) -> None:
+    """Refuse numbers such as 1.234 in a file that does not show what marks its decimals."""
+    if (column := table.column(j)).decimal != UNKNOWN_MARK:
+        return
+    if (odd := column.numbers[1]).any() and all(map(is_number, column[odd].distinct[0])):
+        reason = "where the mark may be for decimals or for thousands. Name the decimal mark, with "
+        raise table.refusal(j, int(odd.argmax()), f"{reason}--decimal . or --decimal ,")
+
+
+def refuse_stray_entries(table: Table, j: int, least: int = FEW_VALUES) -> None:
+    """Refuse a column of more than `least` values that is a quantity but for a few entries."""
+    column = table.column(j)
+    cells, codes = column.distinct
+    odd = np.zeros(len(cells), bool)
+    odd[codes[column.numbers[1]]] = True
+    count = sum(not is_gap(cell) for cell in cells)
+    words = sum(not _WITH_UNIT.fullmatch(text_of(cells[k])) for k in np.flatnonzero(odd))
+    if count > least and odd.any() and words <= (1 - _MOSTLY) * count:
+        raise table.refusal(
+            j,
+            int(odd[codes].argmax()),
+            "which is not a plain number. Write numbers as in 1234.5, with no units, and leave a "
+            f"missing one empty; or name the column in {table.option('categorical')}.",
+        )
+
+
+def _are_codes(texts: list[str], values: Any) -> bool:
+    """Whether these numbers are names, such as 007, that their spelling tells apart."""
+    if not any(map(_PADDED.fullmatch, texts)) and not any(map(_LONG.fullmatch, texts)):
+        return False
+    digits, distinct = (
+        [text for text in texts if not is_gap(text)],
+        len(set(values[values == values])),
+    )
+    spelling_counts = distinct < len(digits) or any(map(_LONG.fullmatch, digits))
+    few_or_all = len(digits) <= _MOST_CODES or len(digits) == len(values)
+    return all(map(str.isdecimal, digits)) and (spelling_counts or few_or_all)
+
+
+def _refuse_versions(table: Table, j: int, texts: list[str]) -> None:
+    if len(texts) > _MOST_CODES or not all(_VERSION.fullmatch(t) or is_gap(t) for t in texts):
+        return
+    for text in texts:
+        if text.endswith("0") and text[:-1] in texts:
+            raise table.refusal(
+                j,
+                table.column(j).cells.tolist().index(text),
+                f"and also {text[:-1]!r}. If they are one number, write it one way. If they are "
+                f"codes, name the column in {table.option('categorical')}.",
+            )
+
+
+def _as_text(table: Table, j: int, labels: bool) -> tuple[Table, list[str]]:
+    """With None for each gap, and the commonest spelling for words that look alike."""
+    cells, codes = (column := table.column(j)).distinct
+    texts = [cell if type(cell) is str else category_of(cell) for cell in cells]
+    gaps = {"", "?"} | _gap_markers(table, j, texts, labels)
+    usual: dict[str, str] = {}
+    spelling = dict[str, str | None].fromkeys(texts)
+    for k in np.argsort(-np.bincount(codes), kind="stable"):
+        if (plain := text_of(text := texts[k])) not in gaps:
+            form = loosely(plain) if len(plain) > _SHORT or plain.lower() == "no" else plain
+            spelling[text] = usual.setdefault(form, text)
+    merged = [(a, b) for a, b in spelling.items() if b and text_of(a) != text_of(b)]
+    notes = [
+        f"In {table.title(j)}, took {a!r} as {b!r}, and so with all that differ only in letter "
+        f"case, width or a full stop. {table.option('categorical')} keeps them apart."
+        for a, b in merged[:1]
+    ]
+    return table.with_column(
+        j, column.recoded([*map(spelling.get, texts)], codes, Kind.TEXT)
+    ), notes
+
+
+def _gap_markers(table: Table, j: int, texts: list[str], labels: bool) -> set[str]:
+    """The words, such as NA, that stand for a missing value in this column.
+
+    Where it has two ways to mark a gap, they may mean different things, and each stays a value.
+    """
+    plain = set(map(text_of, texts))
+    markers = {t for t in plain if t.lower() in _MARKERS or (t == "None" and not labels)}
+    others = plain - markers - {"", "?"}
+    capitals = all(t.isupper() and t.isalpha() and len(t) > 1 for t in others)
+    if "NA" in markers and capitals and others and not others <= {"YES", "NO", "TRUE", "FALSE"}:
+        if all(len(text) == 2 for text in others):  # as among countries
+            return markers - {"NA"}
+        if labels:
+            raise table.refusal(
+                j,
+                list(map(text_of, table.column(j).cells)).index("NA"),
+                "which could be a class or a missing value. Name the column in --categorical if "
+                "it is a class, or else leave those cells empty.",
+            )
+    several = len(markers) > 1 or "" in plain
+    return set() if several and not labels else markers
