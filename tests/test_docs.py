@@ -15,7 +15,7 @@ BLOCK = re.compile(
     r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL
 )
 FENCE = re.compile(r"```(?:python|sh|bash|shell|console)$", re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Installing needs a registry. The suite is running already, and the benchmark has its own test.
 NOT_RUN = re.compile(r"python3 -m venv|\. \S+/activate|(\S*/)?(pip|pytest|python \S*benchmarks/)")
 
