@@ -25,7 +25,8 @@ def model_options(model: Model, options: Any) -> Options:
     """What is known of a file of new rows for this model."""
     known = layout(model)
     names = [*model.columns, *filter(None, [known.target])] if model.columns else []
-    return file_options(options, known=names, for_model=True, values=known.values)
+    shown = {"values": known.values, "decimal_comma": known.schema.decimal_comma}
+    return file_options(options, known=names, for_model=True, **shown)
 
 
 def new_rows(path: str, model: Model, options: Any) -> Rows:

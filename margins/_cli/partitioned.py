@@ -167,6 +167,11 @@ def trained(options: Any) -> Model | None:
     if not (profiles := list(filter(None, _each(reading.profile, pieces, at_once=True)))):
         raise InputError(f"no row of {options.file} has a {reading.target!r}. Check --target.")
     profile = reading.checked(Profile.joined(profiles), options.file)
+    if len(glimpse) < rows and profile.has_totals:
+        raise InputError(
+            f"a row of {options.file} holds the totals of the others. Remove it, or give the rows "
+            "as one file, in which it is left out."
+        )
     preprocessing = profile.preprocessing(reading.like, None if options.scale is False else (-1, 1))
     _report(profile, reading, rows)
     classes, learner = _learner(profile, y, options, preprocessing.features)
@@ -199,9 +204,19 @@ def _needs_all_rows(options: Any) -> str | None:
 
 def _glimpse(pieces: list[parquet.Piece], path: str) -> Table:
     if sum(piece.rows for piece in pieces) <= _GLIMPSED_ROWS:
-        return parquet.joined(pieces, path)
+        return parquet.joined([piece() for piece in pieces], path)
     some = pieces[:: len(pieces) // _GLIMPSED_PIECES + 1]
-    return parquet.joined(some, path, _GLIMPSED_ROWS // _GLIMPSED_PIECES)
+    most = _GLIMPSED_ROWS // _GLIMPSED_PIECES
+    tables = [piece(most) for piece in some]
+    kinds = [column.kind for column in tables[0].content]
+    unseen = [j for j, kind in enumerate(kinds) if kind == Kind.TEXT]
+    for piece in pieces:  # text that is missing so far may be dates or sentences further on
+        unseen = [j for j in unseen if all(table.column(j).missing.all() for table in tables)]
+        if not unseen:
+            break
+        table = piece()
+        tables += [table[np.flatnonzero(~table.column(j).missing)[:most]] for j in unseen]
+    return parquet.joined([table for table in tables if len(table)], path)
 
 
 def _has_totals(table: Table) -> bool:

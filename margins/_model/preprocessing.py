@@ -42,6 +42,8 @@ class Preprocessing:
     """One for each of `times`. Format 2 had none, and took a date or a span in any."""
     left_out: tuple[int, ...] = ()
     """Where the training table had further columns, which rows without names may have too."""
+    decimal_comma: bool = False
+    """Whether the training file wrote 1.5 as 1,5."""
 
     def __post_init__(self) -> None:
         others = np.sort([*self.categorical.ravel(), *self.text, *self.times])
@@ -76,7 +78,8 @@ class Preprocessing:
         texts = {vocabulary.column: vocabulary.rule for vocabulary in self.vocabularies}
         formats = self.time_formats or (times.EITHER,) * len(self.times)
         timed = dict(zip(self.times, formats, strict=True))
-        return Schema(self.width, tuple(self.categorical.tolist()), texts, timed, self.left_out)
+        categorical = tuple(self.categorical.tolist())
+        return Schema(self.width, categorical, texts, timed, self.left_out, self.decimal_comma)
 
     @property
     def positional_names(self) -> tuple[str, ...]:

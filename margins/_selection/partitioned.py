@@ -35,6 +35,8 @@ class Profile:
     counts: Any
     moments: tuple[float, float] | None
     """The target's mean and variance, if it is a number."""
+    largest: float
+    """The target's largest value, or else NaN."""
 
     @staticmethod
     def of(columns: Columns, y: Column) -> "Profile":
@@ -49,6 +51,7 @@ class Profile:
             labels if few else None,
             np.bincount(codes) if few else None,
             (labels[codes].mean(dtype=float), labels[codes].var(dtype=float)) if numeric else None,
+            float(labels[-1]) if numeric else np.nan,
         )
 
     @staticmethod
@@ -73,7 +76,16 @@ class Profile:
             labels,
             np.array([counts[k] for k in range(len(counts))]),
             moments,
+            max(part.largest for part in parts),
         )
+
+    @property
+    def has_totals(self) -> bool:
+        """Whether in most numeric columns the largest value is the sum of all the others."""
+        largest = np.append(np.fmax.reduce(self.extremes), self.largest)
+        sums = np.append(self.sums, self.rows * self.moments[0] if self.moments else np.nan)
+        used = np.abs(largest) > 1  # and so no flag that few rows have
+        return bool(2 * np.isclose(2 * largest, sums, 1e-4, 0)[used].sum() > used.sum())
 
     def preprocessing(self, like: Columns, scale: Range) -> Preprocessing:
         """What all these rows would give in one table."""

@@ -60,6 +60,7 @@ def fitted(columns: Columns, weights: Floats, scale: Range) -> Preprocessing:
         spelled=bool(categories),
         time_formats=tuple(schema.times.values()),
         left_out=schema.left_out,
+        decimal_comma=schema.decimal_comma,
     )
 
 

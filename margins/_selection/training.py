@@ -183,10 +183,12 @@ class Data:
 def _summaries(table: Table, y: Any, named: dict[str, Any]) -> Indices:
     """The rows that hold totals of the others, in X and y together."""
     answers = inputs.as_array(y, "y")
-    if answers.shape != (len(table),) or not (table.names or table.matrix is None):
+    if answers.shape not in ((len(table),), (len(table), 1)) or not (
+        table.names or table.matrix is None
+    ):
         return np.empty(0, np.intp)
     kept = [j for name in ("categorical", "text") for j in positions(table, named[name], name)]
-    return rows_to_leave_out(table, kept, column_of(answers))
+    return rows_to_leave_out(table, kept, column_of(answers.ravel()))
 
 
 @dataclass(frozen=True, eq=False)

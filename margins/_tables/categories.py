@@ -13,7 +13,7 @@ from margins._base.arrays import Indices
 from margins._base.errors import InputError
 from margins._tables import times
 from margins._tables.cells import GAPS, number_of, text_of
-from margins._tables.table import Column
+from margins._tables.table import Column, Kind
 
 MISSING = ""
 """The category of a missing value."""
@@ -31,6 +31,8 @@ class Categories(NamedTuple):
     """Each row's position among the names."""
     spelled: bool
     """Whether any cell was text, which tells "3.10" from "3.1"."""
+    untyped: bool = False
+    """Whether a spreadsheet may have taken the zeros off a code such as 007."""
 
     @staticmethod
     def of(column: Column) -> "Categories":
@@ -39,11 +41,16 @@ class Categories(NamedTuple):
         position = {name: k for k, name in enumerate(sorted(set(own)))}
         places = np.array([position[name] for name in own], np.intp)
         spelled = any(isinstance(cell, str | bytes) for cell in cells)
-        return Categories(tuple(position), places[codes], spelled)
+        return Categories(tuple(position), places[codes], spelled, column.kind == Kind.UNTYPED)
 
     def among(self, known: Sequence[str], title: str, *, exact: bool = True) -> Indices:
         """Each row's position among the known categories, or −1. `exact` is as for `places`."""
         found = places(known, self.names, exact=exact)
+        if self.untyped and (found < 0).any():
+            bare = [each.lstrip("0") if each.isdecimal() else None for each in known]
+            counts = Counter(bare)
+            unpadded = {each: j for j, each in enumerate(bare) if each and counts[each] == 1}
+            found = np.where(found < 0, [unpadded.get(name, -1) for name in self.names], found)
         if self.spelled:
             return found[self.codes]
         spellings: dict[str, list[int]] = {}

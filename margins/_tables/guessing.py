@@ -1,6 +1,7 @@
 """The type of a column that declares none, as in CSV. Training guesses here, and nowhere else."""
 
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,16 @@ FEW_VALUES = 8
 
 _MARKERS = ("na", "n/a", "#n/a", "nan", "null", "<na>", "nat")  # of a gap among words
 _PADDED, _LONG = re.compile(r"0\d+"), re.compile(r"\d{16,}")
+_INNER_CAPITAL = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]")
 _VERSION = re.compile(r"\d+\.[1-9]?\d")
 _WITH_UNIT = re.compile(  # as in $5, (3), 12 miles, USD 5 and 1/2
     r"\(?[-+]?(?:[^\w\s#]+ ?|[A-Z]{3} )?[-+]?\d[\d.,]*[^\d:]{0,15}|[-+]?\d+/\d+"
 )
 _MOST_CODES = 50  # a column with more different numbers is a quantity, however they are spelled
+_MOST_POSTCODES = 1000  # unless they are padded and repeat, up to here
+_MANY = 20  # different values that have a unit, above which they are no bands or sizes
 _MOSTLY = 0.8  # a column with this share of numbers is meant to hold nothing else
-_SHORT = 2  # letters, up to which "Aa" and "AA" are different codes
+_SHORT = 2  # characters, up to which "Aa" and "AA" are different codes, and 07 is an hour
 
 
 def typed(table: Table, j: int, *, labels: bool = False) -> tuple[Table, list[str]]:
@@ -35,7 +39,7 @@ def typed(table: Table, j: int, *, labels: bool = False) -> tuple[Table, list[st
     require_decimal_mark(table, j)
     if unreadable.any() or (labels and {"true", "false", "none"} & set(map(str.lower, texts))):
         return _as_text(table, j, labels)
-    if _are_codes(texts, values):
+    if _are_codes(texts, values, labels):
         note = f"Took {table.title(j)} as codes, since as numbers they would lose digits."
         return _as_text(table, j, labels)[0], [note]
     _refuse_versions(table, j, texts)
@@ -59,7 +63,8 @@ def refuse_stray_entries(table: Table, j: int, least: int = FEW_VALUES) -> None:
     odd[codes[column.numbers[1]]] = True
     count = sum(not is_gap(cell) for cell in cells)
     words = sum(not _WITH_UNIT.fullmatch(text_of(cells[k])) for k in np.flatnonzero(odd))
-    if count > least and odd.any() and words <= (1 - _MOSTLY) * count:
+    bands = 2 * odd.sum() > count and count <= min(_MANY, len(codes) / 2)  # such as "10+ years"
+    if count > least and odd.any() and words <= (1 - _MOSTLY) * count and not bands:
         raise table.refusal(
             j,
             int(odd[codes].argmax()),
@@ -68,17 +73,18 @@ def refuse_stray_entries(table: Table, j: int, least: int = FEW_VALUES) -> None:
         )
 
 
-def _are_codes(texts: list[str], values: Any) -> bool:
-    """Whether these numbers are names, such as 007, that their spelling tells apart."""
-    if not any(map(_PADDED.fullmatch, texts)) and not any(map(_LONG.fullmatch, texts)):
+def _are_codes(texts: list[str], values: Any, labels: bool) -> bool:
+    """Whether these numbers are names, such as 007, that their spelling tells apart.
+
+    Padding alone does not show that: hours have it, and so have amounts in a fixed width.
+    """
+    digits = [text for text in texts if not is_gap(text)]
+    odd = [text for text in digits if _PADDED.fullmatch(text) or _LONG.fullmatch(text)]
+    if not odd or not all(map(str.isdecimal, digits)):
         return False
-    digits, distinct = (
-        [text for text in texts if not is_gap(text)],
-        len(set(values[values == values])),
-    )
-    spelling_counts = distinct < len(digits) or any(map(_LONG.fullmatch, digits))
-    few_or_all = len(digits) <= _MOST_CODES or len(digits) == len(values)
-    return all(map(str.isdecimal, digits)) and (spelling_counts or few_or_all)
+    merged = len(np.unique(values[values == values])) < len(digits)
+    few = len(digits) <= max(_MOST_CODES, min(len(values) / 2, _MOST_POSTCODES))
+    return merged or (few and (labels or max(map(len, digits)) > _SHORT))
 
 
 def _refuse_versions(table: Table, j: int, texts: list[str]) -> None:
@@ -100,10 +106,14 @@ def _as_text(table: Table, j: int, labels: bool) -> tuple[Table, list[str]]:
     texts = [cell if type(cell) is str else category_of(cell) for cell in cells]
     gaps = {"", "?"} | _gap_markers(table, j, texts, labels)
     usual: dict[str, str] = {}
+    alike = Counter(text.casefold() for text in texts)
+    # Where case changes within a word, as in the genotype AaBb, it is part of the value.
+    coded = any(alike[text.casefold()] > 1 and _INNER_CAPITAL.search(text) for text in texts)
     spelling = dict[str, str | None].fromkeys(texts)
     for k in np.argsort(-np.bincount(codes), kind="stable"):
         if (plain := text_of(text := texts[k])) not in gaps:
-            form = loosely(plain) if len(plain) > _SHORT or plain.lower() == "no" else plain
+            is_word = not coded and (len(plain) > _SHORT or plain.lower() == "no")
+            form = loosely(plain) if is_word else plain
             spelling[text] = usual.setdefault(form, text)
     merged = [(a, b) for a, b in spelling.items() if b and text_of(a) != text_of(b)]
     notes = [

@@ -10,8 +10,8 @@ import numpy as np
 from margins._base.errors import InputError
 from margins._tables import guessing, times, words
 from margins._tables.categories import MISSING, Categories
-from margins._tables.cells import is_gap, number_of
-from margins._tables.identifiers import why_no_data
+from margins._tables.cells import COMMA, is_gap
+from margins._tables.identifiers import are_addresses, why_no_data
 from margins._tables.table import Kind, Table
 
 MOST_CATEGORIES = 1000
@@ -39,6 +39,8 @@ class Schema:
     """The format of each. They count as numbers, in days."""
     left_out: tuple[int, ...] = ()
     """Where the training table had further columns, which are no data."""
+    decimal_comma: bool = False
+    """Whether the training file had them, which settles a number such as 1,125 in a new one."""
 
     @property
     def numeric(self) -> Any:
@@ -55,6 +57,7 @@ def inferred(
             raise InputError(f"{table.title(j)} is both categorical and text. Choose one.")
     date_format, notes = times.checked_format(date_format), list[str]()
     table.require_single_values()
+    decimal_comma = table.matrix is None and any(c.decimal == COMMA for c in table.content)
     for j in range(table.shape[1] if table.names or table.matrix is None else 0):
         if j in roles:
             continue
@@ -83,6 +86,7 @@ def inferred(
         {j: words.UNICODE for j, role in roles.items() if role == _TEXT},
         formats,
         left_out,
+        decimal_comma,
     )
     return table.without_columns(left_out), schema, notes
 
@@ -115,7 +119,9 @@ def _time_format(table: Table, j: int, date_format: str | None) -> str | None:
         return None
     if (format := times.format_of(table, j, date_format)) is None:
         return None
-    if (unreadable := times.read(table, j, format)[1]).any():
+    days, unreadable = times.read(table, j, format)
+    times.require_century(table, j, days)
+    if unreadable.any():
         raise table.refusal(
             j,
             int(unreadable.argmax()),
@@ -128,7 +134,7 @@ def _time_format(table: Table, j: int, date_format: str | None) -> str | None:
 def _role(table: Table, j: int, declared: bool, notes: list[str]) -> str:
     """Of a typed column that holds no times. `notes` gains what the user should hear."""
     if (kind := table.column(j).kind) != Kind.TEXT:
-        return _CATEGORY if kind == Kind.CATEGORY else _unless_no_data(table, j, _NUMBER, notes)
+        return _unless_no_data(table, j, _CATEGORY if kind == Kind.CATEGORY else _NUMBER, notes)
     found = Categories.of(table.column(j))
     filled = [name for name in found.names if name != MISSING]
     if _is_prose(filled, int(np.sum(np.array(found.names, object)[found.codes] != MISSING))):
@@ -146,14 +152,14 @@ def _role(table: Table, j: int, declared: bool, notes: list[str]) -> str:
 def _unless_no_data(table: Table, j: int, role: str, notes: list[str]) -> str:
     if not (reason := why_no_data(table, j)):
         return role
-    keeps = f"Naming it in {table.option('categorical')} keeps it"
+    keeps = f"Naming it in {table.option('categorical')} or {table.option('text')} keeps it"
     notes.append(f"Left out {table.title(j)}, which holds {reason}. {keeps}.")
     return _LEFT_OUT
 
 
 def _is_prose(distinct: list[str], rows: int) -> bool:
     """Whether the cells have several words each, and seldom repeat."""
-    if len(distinct) < _FEW_TEXTS:
+    if len(distinct) < _FEW_TEXTS or are_addresses(distinct):
         return False
     whole = " ".join(distinct)
     unspaced = sum(whole.count(c) for c in set(whole) if not c.isascii() and words.is_unspaced(c))
@@ -165,7 +171,7 @@ def _is_prose(distinct: list[str], rows: int) -> bool:
 def _is_quantity(table: Table, j: int, distinct: list[str]) -> bool:
     """Whether declared text is many numbers with a marker such as "?", as `read_csv` leaves them.
 
-    Without a marker nothing shows that the type is an accident, so it is believed or refused.
+    Without a marker nothing shows that the type is an accident, so it is believed.
     """
     column = table.column(j)
     numbers = [text for text in distinct if not is_gap(text)]
@@ -173,14 +179,7 @@ def _is_quantity(table: Table, j: int, distinct: list[str]) -> bool:
         return False
     if any(re.match(r"0\d", text) for text in numbers):
         return False
-    if any(cell and cell.strip() in ("", "?") for cell in column.distinct[0]):
-        return True
-    if 2 * len(numbers) > len(column) and any(isinstance(number_of(t), float) for t in numbers):
-        raise InputError(
-            f"{table.title(j)} is declared as text, but holds measurements such as {numbers[0]!r}. "
-            f"Convert it to numbers, or name it in {table.option('categorical')}."
-        )
-    return False
+    return any(cell and cell.strip() in ("", "?") for cell in column.distinct[0])
 
 
 def require_few_categories(table: Table, j: int, count: int) -> None:

@@ -49,14 +49,28 @@ def with_named_columns(X: Any) -> Any:
                 "X is a dict, but not one of columns of equal length. Give those, or a list with "
                 "a dict for each row, as in [row]."
             )
+        _require_aligned(list(X.values()))
         return Table(tuple(map(column_of, X.values())), inputs.distinct_names(list(X)))
+    if hasattr(X, "collect_schema") and not hasattr(X, "get_columns"):
+        raise InputError("X is a lazy frame, which holds no rows yet. Give X.collect().")
     if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "__array__"):
         return table_of(require("pyarrow", "tables").table(X))
     return X
 
 
+def _require_aligned(columns: list[Any]) -> None:
+    """Series and dicts name their rows, and must do so alike to be read side by side."""
+    named = [list(column.keys()) for column in columns if hasattr(column, "keys")]
+    if any(rows != named[0] for rows in named):
+        raise InputError(
+            "the columns of X name different rows, or name them in different orders. Join them in "
+            "a data frame first, and give y in its order."
+        )
+
+
 def column_of(values: Any) -> Column:
-    """The column of a pandas or polars series, an Arrow or NumPy array, or a list."""
+    """The column of a pandas or polars series, an Arrow or NumPy array, a list or a dict."""
+    values = list(values.values()) if isinstance(values, Mapping) else values
     if hasattr(values, "factorize"):
         return _of_pandas(values)
     if hasattr(values, "dictionary_encode"):
@@ -97,7 +111,8 @@ def taken(values: Any, rows: Any) -> Any:
     if isinstance(values, list | tuple):
         return [values[row] for row in rows]
     if isinstance(values, Mapping):
-        return {name: taken(column, rows) for name, column in values.items()}
+        lists = {k: list(v.values()) if isinstance(v, Mapping) else v for k, v in values.items()}
+        return {name: taken(column, rows) for name, column in lists.items()}
     if hasattr(values, "iloc"):
         return values.iloc[rows]
     return values.take(rows) if type(values).__module__.startswith("pyarrow") else values[rows]
@@ -194,6 +209,8 @@ def _of_arrow(array: Any) -> Column:
         return replace(
             _of_arrow(arrow.chunked_array(plain, None if plain else "null")), kind=Kind.CATEGORY
         )
+    if getattr(kind, "extension_name", "").startswith("pandas."):  # periods and intervals
+        return _of_pandas(array.to_pandas())
     if types.is_decimal(kind):
         array, kind = array.cast("float64"), arrow.float64()
     if types.is_floating(kind) or (types.is_temporal(kind) and not types.is_time(kind)):

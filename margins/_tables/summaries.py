@@ -1,6 +1,7 @@
 """Rows that sum up the others, as a spreadsheet's totals do. Arithmetic shows which they are."""
 
 import re
+import warnings
 from collections.abc import Collection
 
 import numpy as np
@@ -10,12 +11,16 @@ from margins._base.arrays import Floats, Indices, Mask
 from margins._tables.cells import is_gap
 from margins._tables.table import Column, Kind, Table
 
-_SUM = re.compile(r"(.{1,40} )?(sub-?)?totals?( .{1,40})?|sum|all|overall", re.IGNORECASE)
-_MEAN = re.compile(r"mean|average|avg", re.IGNORECASE)
-_PLAINLY = re.compile(r"(grand )?totals?|sum|mean|average", re.IGNORECASE)
+_SUM = re.compile(r"(\S+ ){0,3}(sub-?)?totals?|(sub-?)?totals?( \S+){1,3}|sum", re.IGNORECASE)
+_AT_AN_END = re.compile(  # words that label a summary only above or below all the rows
+    r"all|overall|mean|average|avg|median|min(imum)?|max(imum)?|count|std(ev)?", re.IGNORECASE
+)
+_PLAINLY = re.compile(r"(grand )?totals?( .*)?|sum|mean|average", re.IGNORECASE)
+_LAST_ROWS = 8  # among which those words count
 _LEAST_ROWS = 6  # among fewer, a row with no label may be the sum of the others by chance
 _LEAST_TERMS = 3  # that are not 0, in such a sum
-_ROUNDING = 1e-3  # between a labelled total and the sum of the figures as they are shown
+_MANY_TERMS = 10  # from here on it may be rounded, as chance does not come near so long a sum
+_ROUNDING = 1e-3  # between a total and the sum of the figures as they are shown
 
 
 def summary_rows(
@@ -40,7 +45,7 @@ def summary_rows(
         return none, None
     found, doubtful = [none], None
     for (j, text), rows in labels.items():
-        if all(_sums_up(values, body, row, len(rows) == 1) for row in rows):
+        if all(_sums_up(values, body, row) for row in rows):
             found.append(rows)
         elif rows.tolist() == [n - 1] and j == min(words) and _PLAINLY.fullmatch(text):
             doubtful = None if words[j] is target else (j, n - 1)
@@ -78,51 +83,65 @@ def _has_words(column: Column) -> bool:
 def _labels(column: Column) -> list[tuple[str, Indices]]:
     """The words of a column that could label a summary, each with its rows."""
     cells, codes = column.distinct
-    counts, found = np.bincount(codes), []
+    counts, ends, found = np.bincount(codes), {codes[0], *codes[-_LAST_ROWS:]}, []
     for k, cell in enumerate(cells):
         text = cell.strip(" :.") if isinstance(cell, str) else ""
-        at_the_end = (
-            counts[k] == 1 and k in codes[-_LEAST_TERMS:] if _MEAN.fullmatch(text) else False
-        )
-        if at_the_end or _SUM.fullmatch(text):
+        if _SUM.fullmatch(text) or (counts[k] == 1 and k in ends and _AT_AN_END.fullmatch(text)):
             found.append((text, np.flatnonzero(codes == k)))
     return found
 
 
-def _sums_up(values: Floats, body: Mask, row: int, once: bool) -> bool:
-    """Whether half of a labelled row's numbers are sums or means of all rows, or of its block."""
-    start = row
-    while start and body[start - 1]:
-        start -= 1
-    at_an_end = once and not (body[:row].any() and body[row:].any())
-    blocks = [values[body]] * at_an_end + [values[start:row]] * bool(row - start > 1)
-    own = values[row]
-    agrees = np.zeros(len(own), bool)
-    for block in blocks:
-        agrees |= np.isclose(own, np.nansum(block, axis=0), _ROUNDING, 0)
-        agrees |= at_an_end and _is_mean(own, block)
-    filled = np.abs(own) > 0
-    return bool(filled.any() and 2 * (agrees & filled).sum() >= filled.sum())
+def _sums_up(values: Floats, body: Mask, row: int) -> bool:
+    """Whether a labelled row holds statistics of all rows, or sums of an adjoining block."""
+    own, (labelled,), filled = values[row], np.nonzero(~body), np.abs(values[row]) > 0
+    if not filled.any():
+        return False
+    if not (
+        _has_numbers(values, body, slice(row)) and _has_numbers(values, body, slice(row, None))
+    ):
+        agrees = _is_sum(own, values[body], 2, _ROUNDING) | _is_statistic(own, values[body])
+        if 2 * (agrees & filled).sum() >= filled.sum():
+            return True
+    start = labelled[labelled < row].max(initial=-1) + 1
+    end = labelled[labelled > row].min(initial=len(body))
+    blocks = values[start:row], values[row + 1 : end]
+    # A group of one row has that row as its sum.
+    sums = [
+        _is_sum(own, b, 2, _ROUNDING) | (len(b) == 1 and (own == b[0])) for b in blocks if len(b)
+    ]
+    return any(2 * (agrees & filled).sum() > filled.sum() for agrees in sums)
+
+
+def _has_numbers(values: Floats, body: Mask, rows: slice) -> bool:
+    return bool(np.isfinite(values[rows][body[rows]]).any())
 
 
 def _is_total(own: Floats, others: Floats) -> bool:
     """Whether most numbers of a row with no label are the others' sums or means, one a sum."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = np.nansum(others, axis=0)
-    agrees = np.isclose(own, sums, 1e-9, 0) & ((np.abs(others) > 0).sum(axis=0) >= _LEAST_TERMS)
-    agrees &= np.abs(own) > np.fmax.reduce(np.abs(others), initial=0)
+    agrees = _is_sum(own, others, _LEAST_TERMS, 1e-9) | _is_sum(own, others, _MANY_TERMS, _ROUNDING)
     if not agrees.any():
         return False
-    filled = ~np.isnan(own) & ((own != 0) | (sums != 0))
-    exact_means = _is_mean(own, others) & (own % 1 != 0)
-    return bool(2 * (agrees | exact_means).sum() > filled.sum())
+    filled = ~np.isnan(own) & ((own != 0) | (np.abs(others) > 0).any(axis=0))
+    agrees |= _is_statistic(own, others) & (own % 1 != 0)
+    return bool(2 * agrees.sum() > filled.sum())
 
 
-def _is_mean(own: Floats, others: Floats) -> Mask:
-    """Which numbers are the column's mean, rounded to any number of decimals."""
-    means = np.nansum(others, axis=0) / np.maximum((others == others).sum(axis=0), 1)
-    rounded = [means.round(places) for places in range(7)]
-    return np.asarray(np.isclose(own, [means, *rounded], 1e-9, 0).any(axis=0))
+def _is_sum(own: Floats, others: Floats, least_terms: int, tolerance: float) -> Mask:
+    """Which numbers are the sums of their column, and larger than each of so many terms."""
+    sizes = np.abs(others)
+    with np.errstate(over="ignore", invalid="ignore"):
+        equal = np.isclose(own, np.nansum(others, axis=0), tolerance, 0)
+    many = (sizes > 0).sum(axis=0) >= least_terms
+    return np.asarray(equal & many & (np.abs(own) > np.fmax.reduce(sizes, initial=0)))
+
+
+def _is_statistic(own: Floats, others: Floats) -> Mask:
+    """Which numbers are a usual statistic of their column, rounded to any number of decimals."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a column may be empty
+        usual = [f(others, axis=0) for f in (np.nanmean, np.nanmedian, np.nanmin, np.nanmax)]
+        usual += [np.nanstd(others, axis=0, ddof=1), np.isfinite(others).sum(axis=0)]
+        spelled = [np.round(each, places) for each in usual for places in (*range(7), 12)]
+    return np.asarray(np.isclose(own, spelled, 1e-9, 0).any(axis=0))
 
 
 def _is_data(column: Column, row: int, kept: bool) -> bool:

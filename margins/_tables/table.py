@@ -47,6 +47,8 @@ class Column:
     @staticmethod
     def of_cells(cells: Sequence[Any], kind: Kind | None = None) -> "Column":
         """A column of Python objects. With no `kind`, it is the one that all of them have."""
+        if kind is None and set(map(type, cells)) - {type(None)} == {float}:
+            return Column(Kind.NUMBER, np.array(cells, np.float64))
         try:
             distinct, codes = _factorized(cells)
         except TypeError:  # they cannot be hashed
@@ -256,7 +258,7 @@ class Table:
 
     def option(self, name: str) -> str:
         """An argument, as this table's user would write it: the commands alone read files."""
-        return f"tune's {name}=" if self.file is None else f"--{name.replace('_', '-')}"
+        return f"{name}=" if self.file is None else f"--{name.replace('_', '-')}"
 
     def refusal(self, j: int, row: int, reason: str) -> InputError:
         """The error that a cell is not as it should be."""

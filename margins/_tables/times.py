@@ -20,6 +20,11 @@ DATE, SPAN, EITHER = "date", "span", ""
 
 _DAY, _EPOCH = timedelta(days=1), datetime(1970, 1, 1, tzinfo=UTC)
 _ORDERS = ("%d/%m/%Y", "%m/%d/%Y", "%y/%m/%d")  # the ways to read 01/02/03
+_PROGRAMS = (  # how web servers, C, SAS, Oracle and cameras write a moment
+    "%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%z", "%Y%m%dT%H%M%S",
+    "%d%b%Y:%H:%M:%S", "%d%b%Y", "%d-%b-%y %I.%M.%S %p", "%Y:%m:%d %H:%M:%S",
+)  # fmt: skip
+_LATEST_SHORT_YEAR = 2040  # beside years before 2000, two digits may well mean a century earlier
 _SAMPLE = 50  # cells that show whether a column of text may hold times
 _FEW_CLOCKS = 8  # so few values such as 8:30 may as well be codes, or ratios such as 16:10
 
@@ -41,6 +46,12 @@ _NAMED = re.compile(
     rf"\d{{4}}|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?){_REST}",
     re.IGNORECASE,
 )
+_NAMED_ZONE = re.compile(r" ?(?:UTC|GMT)(?=[-+]\d)")  # after which pandas would reverse the sign
+_LIKE_A_DATE = re.compile(
+    rf"(?=.{{0,60}}$)(?=.*(?:19|20)\d\d).*\d\d?:\d\d:\d\d.*|{_MONTH}[- /]\d\d|\d\d[- /]{_MONTH}",
+    re.IGNORECASE,
+)
+_TWELVE_HOURS = re.compile(r"(\d\d?)(:\d\d(?::\d\d)?) ?([ap])m", re.IGNORECASE)
 _CLOCK = re.compile(r"\d\d?:\d\d")
 _SPAN = re.compile(
     r"(?:(-?\d{1,7}) days?,? ?\+?)?(?:(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?"
@@ -92,10 +103,37 @@ def format_of(table: Table, j: int, date_format: str | None) -> str | None:
 
     if date_format and mostly(date_format):
         return date_format
+    texts = list(map(text_of, cells))
+    if all(map(_YEAR_MONTH.fullmatch, texts)) and np.isnan(_days(cells, DATE)).any():
+        return None  # seasons, such as 2013-14
     if any(map(mostly, _ORDERS)):
         return _order(table, j)
-    codes = len(cells) <= _FEW_CLOCKS and all(_CLOCK.fullmatch(text_of(cell)) for cell in cells)
-    return SPAN if not codes and mostly(SPAN) else None
+    if format := next(filter(mostly, _PROGRAMS), None):
+        return format
+    if 2 * len(like := [c for c in sample if _LIKE_A_DATE.fullmatch(text_of(c))]) > len(sample):
+        raise InputError(
+            f"{table.title(j)} looks like dates, such as {like[0]!r}, in a spelling that does not "
+            f"show how to read it. Give that in {table.option('date_format')}, or name the column "
+            f"in {table.option('categorical')}."
+        )
+    short = [text for text in texts if _CLOCK.fullmatch(text)]
+    if (len(short) == len(texts) <= _FEW_CLOCKS) or not mostly(SPAN):
+        return None
+    if short and any(text.count(":") == 2 for text in texts):
+        raise InputError(
+            f"{table.title(j)} has spans with and without seconds, so {short[0]!r} could be hours "
+            "or minutes. Write each as in 0:45:00."
+        )
+    return SPAN
+
+
+def require_century(table: Table, j: int, days: Floats) -> None:
+    """Refuse years of two digits, such as those of births, that the usual rule would tear apart."""
+    years = 1970 + days / 365.25
+    if (years < 2000).any() and (late := years > _LATEST_SHORT_YEAR).any():
+        cell = table.column(j).cells[row := int(late.argmax())]
+        if isinstance(cell, str) and not re.search(r"\d{4}", cell):
+            raise table.refusal(j, row, "whose year may be in either century. Give it four digits.")
 
 
 def checked_format(date_format: Any) -> str | None:
@@ -149,6 +187,7 @@ def _unambiguous(text: str, format: str) -> datetime | str | None:
     with suppress(ValueError):
         if "%" in format:
             return datetime.strptime(text, format)
+    text = _NAMED_ZONE.sub("", text)
     if found := _YEAR_FIRST.fullmatch(text):
         return _iso(*found.groups())
     if found := _YEAR_MONTH.fullmatch(text):
@@ -192,6 +231,8 @@ def _days_of_span(cell: Any) -> float | None:
     if isinstance(cell, timedelta):
         return cell / _DAY
     cell = cell.replace(tzinfo=None).isoformat() if isinstance(cell, time) else cell
+    if isinstance(cell, str) and (half := _TWELVE_HOURS.fullmatch(cell.strip())):
+        cell = f"{int(half[1]) % 12 + 12 * (half[3] in 'pP')}{half[2]}"
     if not (isinstance(cell, str) and (found := _SPAN.fullmatch(cell.strip())) and found[0]):
         return None
     days, hours, minutes, seconds = (float(part or 0) for part in found.groups())

@@ -15,6 +15,9 @@ from margins._tables.table import Column
 LETTERS, UNICODE = "letters", "unicode"
 """The rules. `LETTERS` is scikit-learn's, and that of the models of format 2."""
 
+ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*\w")
+"""An e-mail address. It is private, and under `UNICODE` gives no words."""
+
 _UNSPACED = (
     "CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA",
     "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN",
@@ -65,6 +68,7 @@ class Counts:
         """Count the words, in lower case."""
         cells, codes = column.distinct
         texts = [category_of(cell).lower() for cell in cells]
+        texts = [ADDRESS.sub(" ", t) if rule == UNICODE and "@" in t else t for t in texts]
         rows = list(map(splitter(texts, rule), texts))
         place = {word: k for k, word in enumerate(sorted(set().union(*rows)))}
         places = np.array([place[word] for row in rows for word in row], dtype=np.int32)

@@ -32,7 +32,8 @@ def arff(name, attributes, rows):
 def cells(name, **options):
     table = files.read_table(name, Options(**options))
     return {
-        name: column.cells.tolist() for name, column in zip(table.names, table.content, strict=True)
+        name: np.where(column.missing, None, column.cells).tolist()
+        for name, column in zip(table.names, table.content, strict=True)
     }
 
 
@@ -180,6 +181,26 @@ COLUMNS = {
 def test_a_sheet_keeps_the_types_of_its_cells_wherever_its_table_starts(rows, command):
     workbook("t.xlsx", empty=[], rows=rows)
     assert cells("t.xlsx") == COLUMNS
+
+
+def test_a_sheet_may_have_dates_as_names_and_a_footnote(command):
+    rows = [[k, 2 * k % 7, "ab"[k > 4]] for k in range(10)]
+    workbook(
+        "t.xlsx",
+        rows=[[dt.date(2024, 1, 1), dt.date(2024, 2, 1), "y"], *rows, ["Source: our count"]],
+    )
+    command("train t.xlsx --target y -C 100 -o m")
+    assert command("predict m t.xlsx").out.splitlines() == [*"aaaaabbbbb", ""]
+
+
+def test_text_that_a_folders_first_rows_lack_is_still_looked_at(command, monkeypatch):
+    Path("rows").mkdir()
+    days = [None] * 20 + [f"{k}/01/2024" for k in range(10, 30)]
+    pd.DataFrame({"day": days, "y": np.arange(40) > 29}).to_parquet("rows/0.parquet")
+    monkeypatch.setattr("margins._cli.partitioned._GLIMPSED_ROWS", 30)
+    monkeypatch.setattr("margins._cli.partitioned._GLIMPSED_PIECES", 2)
+    command("train rows -o m")
+    assert mg.load("m").feature_names == ("day",)
 
 
 def test_one_sheet_of_several_must_be_named(command):

@@ -7,6 +7,7 @@ import pytest
 import margins as mg
 from margins._tables import files, guessing
 from margins._tables.files.options import Options
+from tests.support import write
 
 CLEAN = "height,colour,kind\n1.5,red,a\n2,blue,b\n-3e1,red,a\n4,green,b\n"
 EXPECTED = {
@@ -153,7 +154,7 @@ def test_gaps_become_nan_and_labels_stay_text(tmp_path):
         ("x\tkind\n2,100\ta\n950\tb\n", "'2,100' in line 2.*--decimal"),
         ("x,kind\n3.1,a\n3.10,b\n", "'3.10' in line 3.*--categorical"),
         ("kind,x,z\na,1,2\nb,4\na,5,6\n", "line 3 has fewer than the 3 fields"),
-        ("x,kind\n" + "".join(f"{k % 9} miles,a\n" for k in range(90)), "'0 miles' in line 2"),
+        ("x,kind\n" + "".join(f"{k % 30} miles,a\n" for k in range(90)), "'0 miles' in line 2"),
         ('x,kind\n1,"5 inch\n2,b\n3,7 inch"\n4,a\n', "one value of lines 2 to 4"),
         ('x,kind\n1,"a, b"\n2,"b\n3,a\n', "line 3 opens a quote"),
         ('{"height":1,"kind":"a"}\n{"height":2,"kind":"b"}\n', "JSON"),
@@ -236,3 +237,33 @@ def test_words_that_look_alike_are_one_in_their_commonest_spelling(other, tmp_pa
     table = read(tmp_path, CLEAN.replace("red", other, 1) + "5,red,A\n")
     assert table["colour"].tolist() == ["red", "blue", "red", "green", "red"]
     assert table["kind"].tolist() == list("ababA")
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        [f"{k % 24:02}" for k in range(120)],
+        [f"{997 * k:06}" for k in range(120)],
+        [str(1723976953000000 + 10**6 * k) for k in range(120)],
+    ],
+)
+def test_hours_padded_amounts_and_long_counts_are_numbers(numbers, tmp_path):
+    table = read(tmp_path, "x,kind\n" + "".join(f"{each},a\n" for each in numbers))
+    assert table["x"].tolist() == list(map(int, numbers))
+
+
+def test_postcodes_are_codes_and_match_without_their_zeros(command):
+    write("t.csv", "zip,y", *(f"{100 * (k % 80):05},{k % 2}" for k in range(240)))
+    write("new.csv", "zip", "100", "00200", "7900")
+    command("train t.csv -o m")
+    assert command("predict m new.csv") == ("1\n0\n1\n", "")
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_a_model_remembers_its_decimal_comma(separator, command):
+    pd.DataFrame({"x": np.arange(20) / 2, "y": np.arange(20) > 9}).to_csv(
+        "t.csv", sep=separator, decimal=",", index=False
+    )
+    write("new.csv", f"x{separator}note", f'"1,125"{separator}a')
+    command("train t.csv -o m")
+    assert command("predict m new.csv").out == "False\n"

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -181,8 +182,9 @@ def test_declared_text_of_digits_is_categories(kind):
 
 def test_text_of_measurements_is_never_left_out_or_made_categories():
     texts = [f"{k}.5" for k in range(30)]
-    with pytest.raises(mg.MarginsError, match="declared as text, but holds measurements"):
-        fit_preprocessing(pd.DataFrame({"power": texts, "x": 1}))
+    for numbers in (texts, [str(1000 * k + 7) for k in range(30)]):
+        with pytest.raises(mg.MarginsError, match="declared as text, but holds numbers"):
+            fit_preprocessing(pd.DataFrame({"power": numbers, "x": 1}))
     assert fit_preprocessing(pd.DataFrame({"power": [*texts, "?"]}), scale=None).fill == 15
 
 
@@ -207,6 +209,9 @@ def test_a_script_without_spaces_gives_characters_and_their_pairs():
     ("name", "values"),
     [
         ("who", [f"p{k % 6}@example.org" for k in range(60)]),
+        ("who", [f"Ann Marie Lee <p{k}@example.org>" for k in range(60)]),
+        ("who", pd.Categorical([f"p{k}@example.org" for k in range(60)])),
+        ("card", [f"X-{k}" if k % 2 else "unknown" for k in range(60)]),
         ("ticket", [f"T{k}" for k in range(60)]),
         ("phone", [f"+44 20 7946 {k:04}" for k in range(60)]),
         ("Unnamed: 0", np.arange(60) % 30),
@@ -315,3 +320,70 @@ def test_names_never_give_way_to_positions():
     for model in (named, unnamed):
         with pytest.raises(mg.MarginsError, match="by number or by position"):
             model.predict(X.set_axis([2, 0, 1], axis=1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1970-01-02 14:00:00 UTC+02:00", "1970-01-02 14:00:00 GMT+0200", "19700102T120000Z",
+        "02/Jan/1970:13:00:00 +0100", "Fri Jan  2 12:00:00 1970", "02Jan1970:12:00:00",
+        "02-Jan-70 12.00.00 PM", "1970:01:02 12:00:00",
+    ],
+)  # fmt: skip
+def test_the_spellings_of_other_programs_are_read(text):
+    assert days_of([text]).tolist() == [1.5]
+
+
+@pytest.mark.parametrize(
+    ("texts", "cause"),
+    [
+        (["45:00", "59:59", "1:00:01"], "hours or minutes"),
+        (["10-Apr-49", "10-Apr-99"], "either century"),
+        (["Aug-24", "Sep-24"], "date_format="),
+        ([f"2024-08-18 10:29:{k} XST" for k in range(10, 40)], "date_format="),
+    ],
+)
+def test_times_that_could_be_misread_are_refused(texts, cause):
+    with pytest.raises(mg.MarginsError, match=cause):
+        days_of(texts)
+
+
+def test_a_time_of_day_may_have_twelve_hours():
+    assert days_of(["12:00 AM", "06:00 am", "6:00:00 PM"]).tolist() == [0, 0.25, 0.75]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [f"{year}-{(year + 1) % 100:02}" for year in range(2004, 2020)] * 3,
+        ["< 1 year", *(f"{k} years" for k in range(2, 10)), "10+ years"] * 3,
+        [f"S{k % 42}" for k in range(80)],
+        ["AABB", "AaBb", "AAbb", "aabb"] * 3,
+    ],
+)
+def test_ordinary_categories_stay_as_they_are(values):
+    assert fit_preprocessing([[value, 1] for value in values]).categories == (
+        (*sorted(set(values)),),
+    )
+
+
+def test_an_address_in_free_text_gives_no_words():
+    assert fit_preprocessing([["write to ann.lee@example.org now"]], text=0).vocabularies[
+        0
+    ].words == ("now", "to", "write")
+
+
+def test_a_dict_of_dicts_or_series_is_read_by_its_values():
+    frame = pd.DataFrame({"a": [3.0, 1, 2], "b": ["x", "y", "x"]})
+    expected = fit_preprocessing(frame)(frame)
+    assert_allclose(fit_preprocessing(frame.to_dict())(dict(frame)), expected)
+    with pytest.raises(mg.MarginsError, match="different orders"):
+        fit_preprocessing({"a": frame.a, "b": frame.b[::-1]})
+    with pytest.raises(mg.MarginsError, match="collect"):
+        fit_preprocessing(pl.from_pandas(frame).lazy())
+
+
+def test_periods_and_intervals_are_the_same_in_arrow():
+    frame = pd.DataFrame({"month": DAYS.to_period("D"), "band": pd.cut(range(5), 2)})
+    preprocessing = fit_preprocessing(frame)
+    assert_allclose(preprocessing(pa.Table.from_pandas(frame)), preprocessing(frame))

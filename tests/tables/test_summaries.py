@@ -24,6 +24,10 @@ HEADER = "district,area,rent"
         ["All,4000,80000", *ROWS],
         [*ROWS[:20], "Subtotal,1790,35800", *ROWS[20:], "Subtotal,2210,44200", "Total,4000,80000"],
         [*ROWS, ",Total,80000"],
+        [*ROWS, "Gesamt,4001,80020"],
+        [*ROWS[:20], "Total,1790,35800", *ROWS[20:], "Total,2210,44200", "Total,4000,80000"],
+        ["Small Total,1790,35800", *ROWS[:20], "Large Total,2210,44200", *ROWS[20:]],
+        [*ROWS, "Total,4000,80000", "Average,100,2000", "Min,80,1600", "Max,120,2400"],
     ],
 )
 def test_totals_change_neither_the_model_nor_its_score(lines, command):
@@ -44,6 +48,8 @@ def test_totals_change_neither_the_model_nor_its_score(lines, command):
         [*ROWS[:5], "Total,90,1800", *ROWS[5:], "Total,95,1900"],
         [*ROWS[:5], "average,100,2000", *ROWS[5:]],
         [*ROWS, ",100,2000"],
+        ["north,1,0", "south,1,1", "All,2,1", *ROWS],
+        ["north,1,0", "south,1,1", "Total,2,1", *ROWS, "north,0,0"],
     ],
 )
 def test_a_row_of_data_is_kept(lines, command):
@@ -68,14 +74,19 @@ def test_python_leaves_out_a_row_of_totals_too(columns):
     )
     tuned, clean = (mg.tune(each[columns], each.rent, **ONE_FIT) for each in (summed, table))
     assert "Left out row 40" in str(tuned)
+    assert mg.tune(summed[columns], summed[["rent"]], **ONE_FIT).score == tuned.score
     assert tuned.model.feature_names == clean.model.feature_names
     assert tuned.score == pytest.approx(clean.score)
     assert_allclose(tuned.model.predict(table), clean.model.predict(table), rtol=1e-5)
 
 
-def test_a_small_folder_leaves_out_its_totals_as_one_file_does(command, tmp_path):
+def test_a_small_folder_leaves_out_its_totals_and_a_large_one_refuses_them(
+    command, tmp_path, monkeypatch
+):
     write("t.csv", HEADER, *ROWS, "Total,4000,80000")
     (tmp_path / "rows").mkdir()
     pd.read_csv("t.csv").to_parquet("rows/0.parquet")
     command("train rows -o m")
     assert mg.load("m").training.rows == 40
+    monkeypatch.setattr("margins._cli.partitioned._GLIMPSED_ROWS", 20)
+    assert "holds the totals of the others" in command("train rows -o m", status=1).err

@@ -36,7 +36,9 @@ _Kinds: TypeAlias = dict[str, tuple[Any, dict[str, Codec]]]
 # The version that added each. A new entry is written only where it differs from its default.
 _NEW_KINDS = dict.fromkeys(("constant", "power", "columns", "slice", "thresholds", "record"), 2)
 _NEW_ENTRIES = dict.fromkeys(("vocabularies", "times", "spelled", "threshold"), 2)
-_NEW_ENTRIES |= dict.fromkeys(("time_formats", "left_out", "rule", "class_weights"), 3)
+_NEW_ENTRIES |= dict.fromkeys(
+    ("time_formats", "left_out", "decimal_comma", "rule", "class_weights"), 3
+)
 
 
 def _one_of(kinds: _Kinds) -> Codec:
@@ -123,6 +125,7 @@ _PREPROCESSING: _Kinds = {
             "spelled": FLAG,
             "time_formats": tuple_of(TEXT),
             "left_out": tuple_of(WHOLE),
+            "decimal_comma": FLAG,
         },
     )
 }

@@ -43,7 +43,7 @@ def read(lines: list[str], path: str, options: Options) -> Table:
         return Column.of_codes(plain, raw.distinct[1], Kind.UNTYPED)
 
     table = table_of_grid(rows, found.start + 1, path, options, column)
-    marks = _decimal_marks(table, found.separator, options.decimal)
+    marks = _decimal_marks(table, found.separator, options)
     columns = (replace(c, decimal=mark) for c, mark in zip(table.content, marks, strict=True))
     return replace(table, content=tuple(columns))
 
@@ -85,14 +85,17 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"').strip() if _ENCLOSED.fullmatch(cell) else cell
 
 
-def _decimal_marks(table: Table, separator: str, given: str | None) -> list[str]:
+def _decimal_marks(table: Table, separator: str, options: Options) -> list[str]:
     """Each column's mark: the one that its own numbers show, or else that of the file."""
-    if given is not None:
-        return [given] * table.shape[1]
+    if options.decimal is not None:
+        return [options.decimal] * table.shape[1]
     cells = [[c for c in column.values if not is_gap(c)] for column in table.content]
     numeric = [c if 2 * sum(map(is_number, c[:_SAMPLE])) >= len(c[:_SAMPLE]) else [] for c in cells]
     own = list(map(decimal_mark, numeric))
     usual = POINT if POINT in own or separator == COMMA else COMMA if COMMA in own else UNKNOWN_MARK
+    if options.decimal_comma and POINT not in own:  # saved as the training file was
+        has_commas = any(COMMA in text for texts in numeric for text in texts)
+        usual = COMMA if has_commas or separator == ";" else usual
 
     def has_three_decimals(texts: list[str]) -> bool:
         """As "%.3f" writes. Semicolons come from the countries where a point marks thousands."""

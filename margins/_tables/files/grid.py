@@ -42,8 +42,10 @@ def table_of_grid(
     while lines and not rows[lines[-1]]:
         lines.pop()
     footnotes = list[int]()
-    while len(lines) > 1 and _is_footnote(rows[lines[-1]], rows[lines[0]]):
+    while len(lines) > 1 and _is_footnote(*(rows[lines[k]] or [""] for k in (-1, -2, 0))):
         footnotes.insert(0, lines.pop())
+        while len(lines) > 1 and not any(texts(rows[lines[-1]])):
+            lines.pop()
     notes += [f"Left out the text below the table, from line {n} of {path}." for n in footnotes[:1]]
     cells = list(zip_longest(*(rows[n] or [""] for n in lines), fillvalue=""))
     cells += [("",) * len(lines)] * (width - len(cells))
@@ -64,16 +66,25 @@ def _equal(row: Sequence[Any], header: list[str]) -> bool:
     return bool(row) and str(row[0]).strip() == header[0] and texts(row) == header
 
 
-def _is_footnote(row: Sequence[Any], usual: Sequence[Any]) -> bool:
-    return len(row) == 1 < len(usual) and isinstance(row[0], str) and not is_number(row[0].strip())
+def _is_footnote(row: Sequence[Any], above: Sequence[Any], usual: Sequence[Any]) -> bool:
+    """Whether a last line is one text, which is short, stands apart or is among other types."""
+    if not (len(usual) > 1 and _is_words(row[0]) and not any(texts(row[1:]))):
+        return False
+    among_others = usual[0] != "" and not _is_words(usual[0]) and " " in row[0].strip()
+    return len(row) == 1 or not any(texts(above)) or among_others
+
+
+def _is_words(cell: Any) -> bool:
+    return isinstance(cell, str) and any(map(str.isalpha, cell)) and not is_number(cell.strip())
 
 
 def _has_header(rows: Rows, start: int, lines: list[int], path: str, options: Options) -> bool:
     if options.header is not None:
         return options.header
     first = texts(rows[start])
-    if any(not isinstance(cell, str | int | float) for cell in rows[start]):
-        return False  # a date in a sheet
+    pairs = zip(rows[start], rows[lines[0]] if lines else rows[start], strict=False)
+    if any(not isinstance(a, str | int | float) and type(a) is type(b) for a, b in pairs):
+        return False  # a date above dates, in a sheet
     filled = [rows[n] for n in lines if any(cell != "" for cell in rows[n])]
     others = [row for row in filled if not _equal(row, first)]
     below = [texts(cells) for cells in zip_longest(*others, fillvalue="")]

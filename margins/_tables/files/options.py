@@ -25,6 +25,8 @@ class Options:
     """Whether those are a model's columns, so that no other needs to be read."""
     values: frozenset[str] = frozenset()
     """A model's categories and classes, which mark a row as data."""
+    decimal_comma: bool = False
+    """Whether a model's training file had them."""
 
     @property
     def keys(self) -> set[str]:

@@ -113,6 +113,7 @@ class Piece:
 def _opened(name: str) -> Any:
     # Spark's timestamps would otherwise be read in nanoseconds, which end in the year 2262.
     parquet = require("pyarrow.parquet", "tables")
+    require("pandas.core.arrays.arrow.extension_types", "tables")  # or a period is a raw count
     return parquet.ParquetFile(name, coerce_int96_timestamp_unit="us")
 
 
@@ -198,7 +199,8 @@ def _folder_column(
     untyped = replace(Column.of_cells(cells, Kind.UNTYPED), decimal=POINT)
     if options.for_model or untyped.numbers[1].any():
         return untyped if options.for_model else replace(untyped, kind=Kind.TEXT)
-    return guessing.typed(Table((untyped,), (name,), path), 0)[0].column(0)
+    named = position_of(name, options.known) is not None  # as the target, say
+    return guessing.typed(Table((untyped,), (name,), path), 0, labels=named)[0].column(0)
 
 
 def _split(sizes: list[int], width: int) -> Iterator[tuple[int, ...]]:
@@ -210,13 +212,13 @@ def _split(sizes: list[int], width: int) -> Iterator[tuple[int, ...]]:
             groups, rows = [], 0
 
 
-def joined(found: Sequence[Piece], path: str, most: int | None = None) -> Table:
-    """One table of the pieces, or of the first rows of each."""
-    tables, columns = [piece(most) for piece in found], []
-    for j, name in enumerate(found[0].columns):
+def joined(tables: Sequence[Table], path: str) -> Table:
+    """One table of the pieces' tables."""
+    columns, names = [], tables[0].names
+    for j, name in enumerate(names or ()):
         if (column := joined_columns([table.column(j) for table in tables])) is None:
             kinds = {t.column(j).kind: t.file for t in tables if not t.column(j).missing.all()}
             held = " but ".join(f"{kind} in {file}" for kind, file in kinds.items())
             raise InputError(f"column {name!r} holds {held}. Give it one type in all the files.")
         columns.append(column)
-    return Table(tuple(columns), found[0].columns, path, 1 + np.arange(len(columns[0])), unit="row")
+    return Table(tuple(columns), names, path, 1 + np.arange(len(columns[0])), unit="row")
