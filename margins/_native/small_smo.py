@@ -133,6 +133,8 @@ def _steps(
             keen = multiply_add(-1, load(scan, no_rise + k), multiply_add(1, pulls, -level))
             top = maximum(top, tagged(keen, k))
         i, length, idle = _place(top), np.float32(0), idle + 1
+        if i >= width:  # a NaN, whose bits are no tag: float32 has overflowed
+            return steps
         if steps >= limit or scan[_NO_RISE + 2 * g, i]:
             continue
         if not places[i]:
@@ -150,12 +152,16 @@ def _steps(
         if not largest(steepest) > tolerance:
             continue
         j = _place(best)
+        if j >= width or scan[_NO_FALL + 2 * g, j]:
+            return steps
         if not places[j]:
             _copy_row(K, terms, active, j)
         curvature = max(own + scan[_DIAGONAL, j] - 2 * Q[risen + j], _FLAT)
         u, v = members[min(i, m - 1)], members[min(j, m - 1)]
         up, down = hi[u] - beta[u] if i < m else 1e300, beta[v] - lo[v] if j < m else 1e300
         step = min((level - scan[_PULL, j]) * unit / curvature, up, down)
+        if not 0 <= step < 1e300:
+            return steps
         if i < m:
             beta[u] = hi[u] if step == up else beta[u] + step
             scan[_NO_RISE + 2 * g, i], scan[_NO_FALL + 2 * g, i] = _BLOCKED * (step == up), 0

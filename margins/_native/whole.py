@@ -101,15 +101,15 @@ def _solve(
         support = fill_scores(K, beta, scores) if fresh else _support(beta)
         renewal = n * (support + 50.0)
         _bound(terms, sums, beta, scores, radii, aim, answers.intervals[form], bounds, pull)
-        size = max(abs(bounds.primal), abs(bounds.dual), 1e-300)
-        gap, work = (bounds.primal - bounds.dual) / size, work + renewal
+        size = max(abs(bounds["primal"]), abs(bounds["dual"]), 1e-300)
+        gap, work = (bounds["primal"] - bounds["dual"]) / size, work + renewal
         steered, fresh = not fresh, True
         if steered and gap <= aim.gap:
             continue
-        idle += (gap > least / 2) & (bounds.dual - highest < 1e-5 * gap * size)
-        highest, least = max(highest, bounds.dual), min(least, gap)
+        idle += (gap > least / 2) & (bounds["dual"] - highest < 1e-5 * gap * size)
+        highest, least = max(highest, bounds["dual"]), min(least, gap)
         polishing = aim.polish and gap <= aim.gap
-        target = max(_POLISHED_GAP if polishing else aim.gap, bounds.error / size / 8)
+        target = max(_POLISHED_GAP if polishing else aim.gap, bounds["error"] / size / 8)
         ended = gap <= target or work > aim.work or idle >= _IDLE_ROUNDS - 2 * polishing
         if ended and not steered:
             return float(work)
@@ -129,7 +129,7 @@ def _solve(
         allowed = min(cost + 4 * renewal + n * (500.0 if support else n + 2000.0), aim.work)
         steps, spent = improve(K, terms, beta, pull, reduction, allowed, space)
         work, credit = work + spent, credit + spent
-        bounds.steps += steps
+        bounds["steps"] += steps
 
 
 @helper
@@ -222,9 +222,9 @@ def _bound(
         pull[i] = r - d[i] * beta[i]
         room = (hi[i] if pull[i] > 0 else lo[i]) - beta[i]
         slackness = max(slackness, room * pull[i] if abs(room) < np.inf else 0.0)
-    bounds.primal, bounds.dual = shared + norm / 2 + loss, shared - norm / 2 - cost
-    bounds.error, bounds.norm_squared = error, norm
-    bounds.balance, bounds.slackness = balance, slackness
+    bounds["primal"], bounds["dual"] = shared + norm / 2 + loss, shared - norm / 2 - cost
+    bounds["error"], bounds["norm_squared"] = error, norm
+    bounds["balance"], bounds["slackness"] = balance, slackness
 
 
 @helper
