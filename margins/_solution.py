@@ -18,6 +18,17 @@ from margins._model.record import training_record
 
 Status = Literal["optimal", "inaccurate", "time_limit", "stationary"]
 
+
+def status_of(*, proven: bool, expired: bool, psd: bool = True) -> Status:
+    """The one place that calls an answer optimal. `proven` is the word of its certificate.
+
+    Without a positive semidefinite kernel, a closed gap shows only that the answer is stationary.
+    """
+    if proven:
+        return "optimal" if psd else "stationary"
+    return "time_limit" if expired else "inaccurate"
+
+
 WRITTEN = "minimize"
 """The learner of a problem that the user wrote."""
 

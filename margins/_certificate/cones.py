@@ -50,6 +50,12 @@ class Cones:
         """The first row of each block."""
         return np.cumsum(self.lengths) - self.lengths
 
+    @property
+    def exponential_rows(self) -> Indices:
+        """The rows (x, y, z) of each exponential cone, y·exp(x/y) ≤ z."""
+        first = self.flat + len(self.soc) + len(self.psd)
+        return self.starts[first : first + self.exp, None] + np.arange(3)
+
     def largest(self, values: Floats) -> Floats:
         """For each row, the largest value in its block."""
         if self.polyhedral:

@@ -6,8 +6,9 @@
 For z in the dual cone, the Lagrangian L(x, z) = ½xᵀPx + qᵀx + offset − zᵀs has the gradient
 r = Px + q + Aᵀz, and every feasible x + d has an objective of at least L(x, z) + rᵀd + ½dᵀPd.
 Where xⱼ has a square of its own in the objective, as w has, the least value over dⱼ is exact. For
-another variable the bound holds for steps as long as the variable's size, and so it is reported
-only where r is negligible, both for such a step and against the terms that should cancel in it.
+another variable the bound holds for steps as long as the variable's size, or as it takes to move
+the rows by theirs. So it is reported only where r is negligible, both for such a step and against
+the terms that should cancel in it.
 """
 
 import math
@@ -21,6 +22,7 @@ from margins._base.arrays import ROUNDOFF, Floats, absolute
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certificate, relative_gap
 from margins._certificate.cones import Cones
+from margins._certificate.recession import weak_directions
 
 _LARGEST_RESIDUAL = 1e-7  # relative; a looser tol widens the gap, but never the constraints
 _LARGEST_IMBALANCE = 1e-3  # of the terms in one entry of r, however small those are
@@ -121,6 +123,9 @@ def certify(conic: Conic, point: Point, tol: float, primal: float) -> Certificat
     curved = float(np.square(unexplained[separate]) @ (0.5 / conic.P.diagonal()[separate]))
     drift = float(unexplained[~separate] @ units.columns[~separate])
 
+    scaled = conic.in_units(units)
+    columns, steps = weak_directions(scaled.A, scaled.b, ~separate)
+    drift += float(np.abs((r * units.columns)[columns] @ steps).sum())
     lower = conic.value(x) - float(z @ s) - curved - drift
     size, limit = max(abs(primal), abs(lower)), min(tol, _LARGEST_RESIDUAL)
     # A violated constraint buys a lower objective, at the price of its multiplier.

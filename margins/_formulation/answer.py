@@ -9,7 +9,7 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Mask, Matrix, frozen, with_unit_rows
 from margins._base.lazy import cached_property
-from margins._certificate.certificate import Certificate, proves
+from margins._certificate.certificate import Certificate
 from margins._certificate.conic import Point
 from margins._formulation.canonical import Canonical, Link, plain
 from margins._formulation.learner import Origin
@@ -146,11 +146,10 @@ class Answer:
         """The result for the user. It speaks of the first function, and of its first rows."""
         fit, certificate = self.fits[0], self.certificate
         link, gram = fit.link, fit.link.space.gram
-        proven = proves(certificate, run.settings.tol)
-        status: Any = "optimal" if proven else "time_limit" if run.expired() else "inaccurate"
-        if not all(each.link.gram.definiteness.psd for each in self.fits):
+        psd = all(each.link.gram.definiteness.psd for each in self.fits)
+        status = run.status(certificate, psd)
+        if not psd:
             certificate = replace(certificate, dual=math.nan, gap=math.nan)
-            status = "stationary" if proven else status
         support, norm = fit.support[fit.support < gram.n], float(np.linalg.norm(fit.norms))
         alpha, slack, bounded = self._rows()
         w = None if fit.w is None else fit.shaped(fit.w + 0.0)

@@ -77,7 +77,7 @@ def call(
 
 def refusals() -> tuple[type[Exception], ...]:
     """What CVXPY and the solvers raise on a problem or an option that they cannot take."""
-    return cp.SolverError, TypeError, ValueError, OverflowError, TimeoutError
+    return NotImplementedError, cp.SolverError, TypeError, ValueError, OverflowError, TimeoutError
 
 
 def refusal(solver: str, error: Exception, trusted: bool) -> str:

@@ -21,8 +21,10 @@ from margins._formulation.notation import to_text
 from margins._formulation.polyhedral import OtherKindError, Polyhedral
 from margins._formulation.program import Program
 from margins._formulation.space import Call, Space
+from margins._formulation.squares import with_plain_squares
 from margins._kernels.gram import Gram
 
+_SHORT_SUM = 30  # terms, or rows, up to which a shared sum is written out in each row
 _LOSSES = {
     "huber": "huber", "maximum": "max", "max": "max", "minimum": "max", "abs": "abs",
     "norm1": "abs", "pnorm": "norm", "norm_inf": "norm", "logistic": "logistic", "exp": "exp",
@@ -77,6 +79,11 @@ class Source:
         return self.needs if self.is_term else [*self.needs, self.lowered]
 
     @property
+    def falls_for_ever(self) -> bool:
+        """Whether it is a loss that, like exp, falls with its argument and never levels off."""
+        return self.is_term and _loss_name(self.original) in ("logistic", "exp", "softmax")
+
+    @property
     def finite(self) -> bool:
         values = (constant.value for constant in self.stated.constants())
         return all(np.isfinite(v.data if sparse.issparse(v) else v).all() for v in values)
@@ -127,11 +134,15 @@ class Canonical:
 
     def _source(self, name: str, part: Any) -> Source:
         stated = trees.rewritten(part, self._stand_in)
-        return Source(name, part, stated, *trees.lowered(_with_plain_squares(stated)))
+        plainer, equalities = _with_shared_sums(with_plain_squares(stated))
+        lowered, needs = trees.lowered(plainer)
+        return Source(name, part, stated, lowered, [*equalities, *needs])
 
     def _stand_in(self, node: Any) -> Any:
         if isinstance(node, cp.Parameter):
             return cp.Constant(node.value)
+        if trees.kind(node) in ("real", "conj") and node.args[0].is_real():
+            return trees.rewritten(node.args[0], self._stand_in)
         if not isinstance(node, trees.Evaluation):
             return None
         if node.call not in self.stand_ins:
@@ -270,12 +281,24 @@ def _numbers(values: Any) -> Indices:
     return np.ravel(values.data if sparse.issparse(values) else values).astype(np.intp)
 
 
-def _with_plain_squares(part: Any) -> Any:
-    def rule(node: Any) -> Any:
-        plainer = trees.as_squares(node)
-        return None if plainer is None else _with_plain_squares(plainer)
+def _with_shared_sums(part: Any) -> tuple[Any, list[Any]]:
+    """A long sum that enters every row, as a mean does in a variance, gets a variable of its own.
 
-    return trees.rewritten(part, rule)
+    Written out in each row, it would take a square of the rows. Returns the equalities too.
+    """
+    equalities = []
+
+    def rule(node: Any) -> Any:
+        if trees.kind(node) not in ("promote", "broadcast_to") or not node.is_affine():
+            return None
+        (shared,) = node.args
+        terms = sum(leaf.size for leaf in shared.variables())
+        if min(node.size, terms) <= _SHORT_SUM * shared.size:
+            return None
+        equalities.append((variable := cp.Variable(shared.shape)) == shared)
+        return node.copy([variable])
+
+    return trees.rewritten(part, rule), equalities
 
 
 def _loss_name(term: Any) -> str:

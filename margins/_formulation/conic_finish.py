@@ -41,7 +41,7 @@ def finish(conic: Conic, start: Point, expired: Callable[[], bool]) -> tuple[Poi
         last = residual
         try:
             x, z = _newton(scaled, Point(x, z))
-        except RuntimeError:  # SuperLU met a pivot of exactly 0
+        except (RuntimeError, MemoryError):  # SuperLU met a pivot of exactly 0, or has no room
             return None
     x, z = (np.where(np.abs(v) > _NOISE, v, 0.0) for v in (x, z))
     z = conic.cones.enter(z * units.cost / units.rows, dual=True)

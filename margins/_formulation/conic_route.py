@@ -17,6 +17,7 @@ from margins._base.errors import InputError, SolverError
 from margins._certificate import conic as conic_certificate
 from margins._certificate.certificate import proves, rank
 from margins._certificate.conic import Conic, Point
+from margins._certificate.recession import endless_descent
 from margins._formulation import backends, conic_finish, diagnosis
 from margins._formulation.answer import Answer, Fit
 from margins._formulation.backends import Choice
@@ -79,7 +80,9 @@ class Explicit:
             if point is None or not report.answered:
                 run.record(label, report.iterations, math.nan, math.nan, note)
                 continue
-            yield label, report.iterations, note, self._answer(point, run)
+            answer = self._answer(point, run)
+            self._raise_unless_attained(point, answer, run)
+            yield label, report.iterations, note, answer
             if not choice.finish:
                 return
             if finished := conic_finish.finish(self.conic, point, run.expired):
@@ -130,6 +133,22 @@ class Explicit:
             assumes_psd=any(link.gram.definiteness.sampled for link in canonical.links),
         )
         return Answer(certificate, values, multipliers, fits, whole)
+
+    def _raise_unless_attained(self, point: Point, answer: Answer, run: Run) -> None:
+        """A solver may call a point solved that is only far along a ray."""
+        canonical, unproven = self.canonical, not proves(answer.certificate, run.settings.tol)
+        if unproven and (ray := conic_certificate.descent(self.conic, point.x)) is not None:
+            raise diagnosis.unbounded(canonical, self._columns @ ray)
+        if not self.conic.cones.exp:
+            return
+        smooth = [k for k, source in enumerate(canonical.sources) if source.falls_for_ever]
+        losses = np.isin(canonical.owner[: len(self.conic.b)], smooth)
+        if endless_descent(self.conic, point.x, losses, run.seconds_left) is not None:
+            raise diagnosis.UnboundedError(
+                "the problem has no minimiser: the loss of some rows falls for ever as the weights "
+                "grow, as it does where they separate the classes. Add a penalty such as "
+                "f.norm_squared, or a bound on the weights."
+            )
 
     def raise_if_ray(self, point: Point) -> None:
         """A solver's word that there is no answer counts only with a proof."""

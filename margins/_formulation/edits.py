@@ -65,10 +65,16 @@ def stated(objective: Any, constraints: dict[str, Any]) -> Program:
     given = {name: line for name, line in constraints.items() if line is not None}
     program = subject_to(minimize(Program(Line(None), {}, {}), objective), given)
     spaces = sorted(program.spaces, key=lambda space: space.name != "f")
-    if not spaces or (len(spaces) > 1 and spaces[0].name != "f"):
+    if not spaces:
         raise InputError(
             "the problem has no function to learn. Make one with f = Function(), and write the "
-            "objective with f(X). Among several, the one named 'f' predicts."
+            "objective with f(X)."
+        )
+    if len(spaces) > 1 and spaces[0].name != "f":
+        raise InputError(
+            f"the problem has the functions {listed([repr(space.name) for space in spaces])}, and "
+            "the one that predicts must be named 'f'. Leave out the name of that one; "
+            "solution.functions has the others."
         )
     if n := max(map(trees.crossed, [program.objective.cvxpy, *given.values()])):
         raise InputError(

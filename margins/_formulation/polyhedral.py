@@ -5,6 +5,7 @@ travel from the root of a tree to its leaves: each node hands those of its own e
 entries of its arguments. Entries are numbered by columns, as in CVXPY.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -60,6 +61,7 @@ class Polyhedral:
         others = [c for c in constraints if trees.kind(c) in ("inequality", "nonneg")]
         self._constraints = [*equal, *declared, *others]
         self._columns, n = _starts(self.variables)
+        self._shapes = {v.id: v.shape for v in self.variables}  # a kernel's w grows with new rows
         self._rows, m = _starts(self._constraints)
         zero = sum(constraint.size for constraint in equal)
         self.dims, cones = trees.flat_dims(zero, m - zero), Cones(zero, m - zero, (), (), 0, ())
@@ -103,11 +105,16 @@ class Polyhedral:
         return A, b
 
     def _of(self, variable: Any) -> slice:
-        return slice(start := self._columns[variable.id], start + variable.size)
+        return slice(
+            start := self._columns[variable.id], start + math.prod(self._shapes[variable.id])
+        )
 
     def named(self, point: Point) -> tuple[Mapping[int, Any], Mapping[int, Any]]:
         """The value of each variable and the multiplier of each constraint, by their ids."""
-        values = {v.id: point.x[self._of(v)].reshape(v.shape, order="F") for v in self.variables}
+        values = {
+            v.id: point.x[self._of(v)].reshape(self._shapes[v.id], order="F")
+            for v in self.variables
+        }
         values |= {v.id: v.project(values[v.id]) for v in self.variables if v.attributes["nonneg"]}
         own = ((c, point.z[self._rows[c.id] :][: c.size]) for c in self._constraints)
         return values, {c.id: z.reshape(c.shape, order="F") if c.shape else z[0] for c, z in own}

@@ -7,7 +7,7 @@ import numpy as np
 
 from margins._base import inputs
 from margins._base.errors import InputError, SolverError
-from margins._certificate.certificate import proves, rank
+from margins._certificate.certificate import proves, rank, relative_gap
 from margins._form.form import Candidate, EmptyFormError, Form
 from margins._formulation import conic_route, diagnosis, hubs
 from margins._formulation.answer import Answer
@@ -110,19 +110,30 @@ def _small(
             raise
         start = _start(derived, None, run)
         return _large(derived, routes.large_route(derived.form.gram), start, run), "osqp"
-    if not choice.finish:
-        return answer, route
     try:
         judged = derived.judge(derived.form, derived.candidate(answer.point))
     except EmptyFormError:
         raise diagnosis.explain_empty(derived.derivation, run.seconds_left) from None
     best = judged.answer
+    answer = _with_bound(answer, judged.certificate.dual)
+    if not choice.finish:
+        return answer, route
     if further and not (run.proves(judged) or run.expired()):
         diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
         best = _better(
             best, _large(derived, routes.large_route(derived.form.gram), judged.candidate, run)
         )
     return (best if proves(best.certificate, run.settings.tol) else _better(best, answer)), route
+
+
+def _with_bound(conic: Answer, proved: float) -> Answer:
+    """The conic answer, with no higher a lower bound than the derived form has proved."""
+    own = conic.certificate
+    if not proved < own.dual:
+        return conic
+    return replace(
+        conic, certificate=replace(own, dual=proved, gap=relative_gap(own.primal, proved))
+    )
 
 
 def _start(derived: DerivedForm, warm_start: Any, run: Run) -> Candidate:

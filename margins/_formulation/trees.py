@@ -12,7 +12,6 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.quad_form import decomp_quad
 from cvxpy.reductions.dcp2cone.cone_matrix_stuffing import ConeDims
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.solvers import defines
@@ -195,31 +194,6 @@ def terms(objective: Any) -> list[Any]:
                     for term in inner
                 ]
     return [objective]
-
-
-def as_squares(node: Any) -> Any:
-    """Another way to write a sum of squares, as the one in which the derivation sees it."""
-    name = kind(node)
-    if name == "power" and float(node.p.value) == 2:
-        norm = node.args[0]
-        if kind(norm) == "pnorm" and norm.p == 2 and norm.axis is None:
-            inside = norm.args[0]
-            return cp.sum_squares(inside.args[0] if kind(inside) == "reshape" else inside)
-    if name == "quad_over_lin" and kind(node.args[0]) == "addexpression" and not node.shape:
-        known = [term for term in terms(node.args[0]) if term.is_constant()]
-        (w, *others) = [term for term in terms(node.args[0]) if not term.is_constant()] or [None]
-        negated = w is not None and kind(w) == "negexpression"
-        if isinstance(bare := w.args[0] if negated else w, Weights) and known and not others:
-            centre = np.broadcast_to(sum(term.value for term in known), bare.shape)
-            cross = 2 * cp.sum(cp.multiply(centre, w))
-            return (cp.sum_squares(bare) + cross + np.sum(centre**2)) / node.args[1]
-    if name == "quadform" and node.args[1].is_constant() and node.is_convex():
-        matrix = node.args[1].value
-        entries = sparse.coo_array(matrix)
-        if (entries.row != entries.col).any():
-            size, root, _ = decomp_quad(matrix)
-            return size * cp.sum_squares(root.T @ node.args[0])
-    return None
 
 
 def lowered(part: Any) -> tuple[Any, list[Any]]:

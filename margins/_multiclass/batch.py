@@ -67,25 +67,27 @@ class Batching:
         count, starts = len(self.parts), np.cumsum(self.lengths) - self.lengths
         groups = len(self.sums if self.by_side else self._terms(self.chosen[:1])[2][0])
         found = np.zeros(count, bool), np.zeros(count, whole.BOUNDS), np.zeros((count, groups, 2))
-        scores = np.zeros(self.lengths.sum())
-        batch = Batch(*found, starts, scores, self.gram.radii, self.gram.definiteness)
+        scores, late = np.zeros(self.lengths.sum()), np.zeros(count, bool)
+        batch = Batch(*found, starts, scores, self.gram.radii, self.gram.definiteness, late)
 
         def work(job: Indices, tiles: Any, space: Any) -> Entries:
             (rows, arrays, sums), lengths = self._terms(job), self.lengths[job]
             owner = np.repeat(np.arange(len(job)), lengths)
             beta = np.zeros(len(rows)) if start is None else start[rows, job[owner]]
-            answers, solved = self._solved(tiles, rows, arrays, sums, beta, space)
-            batch.solved[job], batch.bounds[job] = solved, answers.bounds
+            answers, proven = self._solved(tiles, rows, arrays, sums, beta, space)
+            late = ~proven & np.isfinite(answers.intervals).all(axis=(1, 2)) & self.run.expired()
+            batch.solved[job] = solved = proven | late
+            batch.late[job], batch.bounds[job] = late, answers.bounds
             batch.intervals[job], moved = (
                 answers.intervals,
                 starts[job] - np.cumsum(lengths) + lengths,
             )
             scores[np.arange(len(rows)) + moved[owner]] = answers.scores
             support = np.flatnonzero((beta != 0) & solved[owner])
-            advance(int(solved.sum()))
+            advance(int(proven.sum()))
             return Entries(rows[support], job[owner[support]], beta[support])
 
-        return batch, self._each_job(work)
+        return batch, self._each_job(work, from_zero=start is None and not self._needs_start)
 
     def held_out(self, folds: list[tuple[Indices, Indices]]) -> Floats | None:
         """Each pair's f at its own rows, from fits to the other folds. None if one falls short.
@@ -115,8 +117,16 @@ class Batching:
         done = self._each_job(work)
         return decisions if done and all(done) else None
 
-    def _each_job(self, work: Callable[[Indices, Any, Any], T]) -> list[T]:
-        """`work(pairs, tiles, scratch)` for each pair of bands, until time is up."""
+    @property
+    def _needs_start(self) -> bool:
+        """Whether β = 0 is infeasible, as it is for a ν."""
+        return bool(self._terms(self.chosen[:1])[2].any())
+
+    def _each_job(self, work: Callable[[Indices, Any, Any], T], from_zero: bool = False) -> list[T]:
+        """`work(pairs, tiles, scratch)` for each pair of bands.
+
+        Once time is up, a start is only certified. If that is 0, no kernel value is needed.
+        """
         from margins._native.pairs import Tiles
 
         parts, run = self.parts, self.run
@@ -129,18 +139,20 @@ class Batching:
         for _ in range(min(workers, len(jobs))):
             spaces.put((whole.scratch(self.largest), np.empty(tile)))
 
-        def one(job: Indices) -> list[T]:
-            if run.expired():
-                return []
+        def one(job: Indices) -> T:
             pairs = parts.pairs[job]
             a, b = self.band[pairs[0]].tolist()
-            first = second = between = self._within(a)
             spans, (space, room) = np.dstack([self.place[pairs], parts.sizes[pairs]]), spaces.get()
             try:
-                if a != b:
-                    second = self._within(b)
-                    between = self.gram.block_in(room, self.bands[a], self.bands[b])
-                return [work(job, Tiles(first, second, frozen(between), spans, a == b), space)]
+                if from_zero and run.expired():
+                    size = max(len(self.bands[a]), len(self.bands[b]))
+                    first = second = between = frozen(np.zeros((size, size)))
+                else:
+                    first = second = between = self._within(a)
+                    if a != b:
+                        second = self._within(b)
+                        between = self.gram.block_in(room, self.bands[a], self.bands[b])
+                return work(job, Tiles(first, second, frozen(between), spans, a == b), space)
             finally:
                 spaces.put((space, room))
 
@@ -150,7 +162,7 @@ class Batching:
             self.kept = parallel_map(
                 self._within, range(sizes.searchsorted(min(left, run.memory // 2)))
             )
-            return [result for results in parallel_map(one, jobs) for result in results]
+            return parallel_map(one, jobs)
 
     def _within(self, band: int) -> Floats:
         rows = self.bands[band]
@@ -163,8 +175,9 @@ class Batching:
 
         terms = Terms._make([*map(frozen, [rows, *arrays]), sums.shape[1], 1.0])
         answers, done = whole.answers_from(beta, self.gram.radii[rows], sums), 0
-        while done < len(sums) and not self.run.expired():
-            done = solve_pairs(tiles, terms, self.aim, answers, space, done)
+        while done < len(sums):
+            aim = self.aim._replace(work=0.0) if self.run.expired() else self.aim
+            done = solve_pairs(tiles, terms, aim, answers, space, done)
         return answers, whole.proven(answers.bounds, answers.intervals, self.run.settings.tol)
 
     def _terms(self, job: Indices) -> tuple[Indices, list[Any], Floats]:

@@ -17,7 +17,7 @@ from margins._model.functions import Expansion, Hyperplane, Lookup
 from margins._model.record import plain_settings
 from margins._multiclass.subproblems import Subproblems
 from margins._problems.fitting import answered, form_of
-from margins._solution import Named, Solution, Step
+from margins._solution import Named, Solution, Step, status_of
 from margins._solve import whole
 
 FIGURES = np.dtype(
@@ -51,12 +51,15 @@ class Batch:
     scores: Floats
     radii: Floats
     definiteness: Definiteness
+    late: Any = False
+    """Which of the `solved` have only the answer that they had when time was up."""
 
     def figures(self) -> Any:
         found, psd = np.zeros(len(self.solved), FIGURES), self.definiteness.psd
         primal, dual, levels = self.bounds["primal"], self.bounds["dual"], self.intervals.mean(2)
         size = np.where(self.solved, np.maximum(np.abs(primal), np.abs(dual)), 1.0)
-        found["status"] = "optimal" if psd else "stationary"
+        statuses = [status_of(proven=not late, expired=late, psd=psd) for late in (False, True)]
+        found["status"] = np.where(self.late, statuses[1], statuses[0])
         found["gap"] = (primal - dual) / size if psd else math.nan
         found["iterations"] = self.bounds["steps"]
         found["b"] = levels.mean(axis=1) + 0.0 if levels.size else 0.0

@@ -237,9 +237,13 @@ class Multiclass(Posed[MulticlassSolution]):
         start: Any,
     ) -> Solution:
         rows, name = self._parts.rows(number), self._parts.name(number)
-        start = earlier.part(number) if start is None and earlier is not None else start
         try:
-            solution = solved_within(pose(number, rows), run, route, start)
+            problem = pose(number, rows)
+            if start is not None:  # an answer that ran out of time, kept without its vectors
+                start = dataclasses.replace(start, support_vectors=problem.X[start.support])
+            elif earlier is not None:
+                start = earlier.part(number)
+            solution = solved_within(problem, run, route, start)
         except NotSeparableError as error:
             proof = scattered(error.weights, rows, self._n)
             raise NotSeparableError(f"for {name}, {error}", proof) from None

@@ -102,13 +102,12 @@ class Reading:
         dual, certified, gram = self.dual, self.certified, self.dual.gram
         certificate, status, steps = (
             certified.certificate,
-            run.status_of(certified),
+            run.status(certified.certificate, gram.definiteness.psd),
             tuple(run.steps),
         )
         if not gram.definiteness.psd:  # the dual value bounds nothing, but measures stationarity
             certificate = replace(certificate, dual=math.nan, gap=math.nan)
             steps = tuple(replace(step, gap=math.nan) for step in steps)
-            status = "stationary" if status == "optimal" else status
         bare = isinstance(gram.kernel, Precomputed) and not run.settings.kernel_rows
         bounded = self.at_cap[self.support]
         endless = math.inf * (band or 1)  # the margin where w = 0; a ball's stays NaN

@@ -20,6 +20,11 @@ def announced(solution: Solution, settings: Settings) -> Solution:
         )
     elif solution.status == "time_limit":
         warn(f"stopped at the time limit of {settings.time_limit:g} s: {gap}. Allow more time.")
+    elif solution.status == "inaccurate" and math.isnan(certificate.gap):
+        warn(
+            f"the answer is inaccurate: {gap}. Scale the features and the terms to similar sizes, "
+            "and drop or penalise columns that nearly equal others."
+        )
     elif solution.status == "inaccurate" and _near_zero(solution):
         warn(
             f"the answer is inaccurate: {gap}. The optimum is between {certificate.dual:.1e} and "

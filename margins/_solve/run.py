@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from margins._base.threads import limit_threads, stop_if_abandoned
-from margins._certificate.certificate import Certified, proves
+from margins._certificate.certificate import Certificate, Certified, proves
 from margins._cluster.products import sharing_products
 from margins._kernels.kept import keeping_columns
 from margins._native.waiting import one_solve
-from margins._solution import Status, Step
+from margins._solution import Status, Step, status_of
 from margins._solve.progress import QUIET_SECONDS, progress_bar
 from margins._solve.settings import Settings
 
@@ -63,10 +63,9 @@ class Run:
         """Whether this answer may be called optimal."""
         return proves(certified.certificate, self.settings.tol)
 
-    def status_of(self, certified: Certified) -> Status:
-        if self.proves(certified):
-            return "optimal"
-        return "time_limit" if self.expired() else "inaccurate"
+    def status(self, certificate: Certificate, psd: bool = True) -> Status:
+        proven = proves(certificate, self.settings.tol)
+        return status_of(proven=proven, expired=self.expired(), psd=psd)
 
     clock = staticmethod(time.monotonic)
 

@@ -1,5 +1,7 @@
 """Small forms solved whole, alone and in a batch, against the referee and separate refits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
@@ -91,3 +93,37 @@ def test_a_warm_start_survives_other_rows_and_a_new_class(source, strategy, tmp_
 def test_a_learner_that_is_not_for_two_classes_is_refused_with_the_remedy(learner):
     with pytest.raises(mg.MarginsError, match=rf"Call {learner.__name__}\(.*\) itself"):
         mg.Multiclass(*rows(60, 3), learner=learner)
+
+
+@pytest.mark.parametrize("learner", [mg.SoftMargin, mg.NuMargin])
+def test_pairs_that_are_late_are_certified_as_they_stand_and_not_solved_one_by_one(
+    learner, monkeypatch
+):
+    rows = np.random.default_rng(0).standard_normal((400, 3))
+    problem = mg.Multiclass(rows, np.arange(400) % 40, learner=learner, kernel=mg.RBF(gamma=0.5))
+    best = problem.solve().solutions
+    monkeypatch.setattr(mg.Multiclass, "_solve_part", lambda *_: pytest.fail("a pair was posed"))
+    with pytest.warns(mg.MarginsWarning, match="780 of 780 subproblems stopped at the time limit"):
+        late = problem.solve(time_limit=1e-9)
+    for key in ((0, 1), (17, 39)):
+        found = late.solutions[key]
+        assert found.status == "time_limit"
+        assert found.certificate.dual < best[key].objective < found.objective
+
+
+def test_a_pair_that_used_up_its_share_of_the_time_goes_on_from_there(monkeypatch):
+    rows = np.random.default_rng(0).standard_normal((300, 3))
+    problem = mg.Multiclass(rows, np.arange(300) % 3, kernel=mg.RBF(gamma=0.5))
+    monkeypatch.setattr(mg.Multiclass, "_batched", lambda *_: np.empty(0, np.intp))
+    expected, solve, cut = problem.solve(), mg.Multiclass._solve_part, set()
+
+    def first_too_short(self, pose, route, earlier, number, run, start):
+        if number not in cut:
+            cut.add(number)
+            run.settings = replace(run.settings, time_limit=0.0)
+        return solve(self, pose, route, earlier, number, run, start)
+
+    monkeypatch.setattr(mg.Multiclass, "_solve_part", first_too_short)
+    found = problem.solve(time_limit=1000)
+    assert (found.status, cut) == ("optimal", {0, 1, 2})
+    assert found.solutions[0, 1].objective == pytest.approx(expected.solutions[0, 1].objective)

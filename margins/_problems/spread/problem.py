@@ -11,7 +11,6 @@ from margins._base.arrays import Floats
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._base.tables import printable
-from margins._certificate.certificate import proves
 from margins._cluster.blocks import Blocks, is_collection
 from margins._form.l1 import L1Form
 from margins._kernels.kernels import Linear
@@ -165,8 +164,7 @@ class Spread:
         """A fit's status, and what makes its solution."""
         from margins._problems.spread.solution import solution_of
 
-        status: Status = "time_limit" if run.expired() else "inaccurate"
-        status = "optimal" if proves(fit.verdict.certificate, run.settings.tol) else status
+        status = run.status(fit.verdict.certificate)
         facts = tuple(run.steps), tuple(run.history), inputs.column_names(self._X), self._weighting
         return status, partial(solution_of, fit, self._surveys[0], status, *facts)
 
