@@ -64,8 +64,18 @@ class Fit:
 
     @cached_property
     def support(self) -> Indices:
-        """The points that have a part in w. The first rows come first."""
-        return np.flatnonzero(self.coefficients.any(axis=1))
+        """The points that have a part in w: the problem's rows in turn, then the others."""
+        used, rows = np.asarray(self.coefficients.any(axis=1)), self.link.rows
+        return np.append(rows[used[rows]], np.flatnonzero(used & (self._copies == 0)))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """The coefficient of each point, split among the rows that are copies of it."""
+        return np.asarray(self.coefficients / np.maximum(self._copies, 1)[:, None])
+
+    @cached_property
+    def _copies(self) -> Indices:
+        return np.bincount(self.link.rows, minlength=len(self.coefficients))
 
     @cached_property
     def expansion(self) -> tuple[Matrix, Floats]:
@@ -74,7 +84,7 @@ class Fit:
         What a problem asks of a linear w's own entries adds unit vectors at the end.
         """
         points, rows = self.link.space.points, self.link.slots[self.support]
-        coefficients, entries = self.coefficients[self.support], np.empty(0, np.intp)
+        coefficients, entries = self.shares[self.support], np.empty(0, np.intp)
         if self.w is not None:
             gram, total = self.link.gram, coefficients.sum(axis=0)
             left = self.w - gram.X.T @ self.coefficients - np.outer(gram.shift, total)
@@ -130,6 +140,7 @@ class Answer:
             space = fit.link.space
             b = np.zeros(space.w.shape[1:]) if space.b is None else space.b.value
             cuts = None if space.thresholds is None else plain(space.thresholds.value)
+            space.keep_intercept(b)
             whole.append(replace(fit, b=plain(b), thresholds=cuts))
             if not space.linear:
                 values.pop(space.w.name())
@@ -138,28 +149,31 @@ class Answer:
 
     def by_row(self, name: str, values: dict[str, Any]) -> Floats | None:
         """The entry of this name, if it has one number for each row, or two as a tube has."""
-        found, n = values.get(name), self.fits[0].link.space.gram.n
+        found, n = values.get(name), len(self.fits[0].link.rows)
         found = np.asarray(found[0] if isinstance(found, tuple) else () if found is None else found)
         return found if found.shape in ((n,), (2, n)) else None
 
     def solution(self, run: Run, route: str, side: str, origin: Origin) -> Solution:
-        """The result for the user. It speaks of the first function, and of its first rows."""
+        """The result for the user. It speaks of the first function, and of its first rows here."""
         fit, certificate = self.fits[0], self.certificate
-        link, gram = fit.link, fit.link.space.gram
+        link, rows = fit.link, fit.link.rows
+        gram = link.space.gram
+        radii = gram.radii if np.array_equal(rows, np.arange(gram.n)) else link.gram.radii[rows]
         psd = all(each.link.gram.definiteness.psd for each in self.fits)
         status = run.status(certificate, psd)
         if not psd:
             certificate = replace(certificate, dual=math.nan, gap=math.nan)
-        support, norm = fit.support[fit.support < gram.n], float(np.linalg.norm(fit.norms))
+        support = np.flatnonzero(fit.coefficients[rows].any(axis=1))
+        norm = float(np.linalg.norm(fit.norms))
         alpha, slack, bounded = self._rows()
         w = None if fit.w is None else fit.shaped(fit.w + 0.0)
         training = Training(
             learner=origin.learner,
             side=side,
             kernel=link.space.kernel,
-            scores=fit.shaped(fit.scores[: gram.n]),
+            scores=fit.shaped(fit.scores[rows]),
             stretch=1.0,
-            radii=gram.radii,
+            radii=radii,
             norm=norm,
             curvature=self.curvature,
             beta=None,
@@ -194,17 +208,17 @@ class Answer:
 
     def _rows(self) -> tuple[Floats, Floats, Mask]:
         """α, the slack and whether α is at its bound, by the learners' names if it has them."""
-        fit, n = self.fits[0], self.fits[0].link.space.gram.n
+        fit, n = self.fits[0], len(rows := self.fits[0].link.rows)
         alpha = self.by_row("margin", self.multipliers)
         if alpha is None:
-            alpha = np.abs(fit.coefficients[:n]).max(axis=1)
+            alpha = np.abs(fit.shares[rows]).max(axis=1)
         slack, room = (
             self.by_row("slack", self.values),
             self.by_row("nonnegative_slack", self.multipliers),
         )
         if slack is None or slack.ndim > 1:
-            slack = np.zeros(n) if self.slack is None else self.slack[:n]
-        bounded = self.bounded
+            slack = np.zeros(n) if self.slack is None else self.slack[rows]
+        bounded = None if self.bounded is None else self.bounded[rows]
         if bounded is None:
             bounded = np.zeros(n, bool) if room is None or room.ndim > 1 else room == 0
         return np.abs(alpha[0] - alpha[1]) if alpha.ndim > 1 else np.abs(alpha), slack, bounded

@@ -43,6 +43,8 @@ class Link:
     outputs: int
     width: int
     """The length of w."""
+    rows: Indices
+    """Where the rows of the problem's first f(X), which a solution speaks of, are among them."""
 
     @property
     def size(self) -> int:
@@ -161,7 +163,9 @@ class Canonical:
             for call in (space.calls[0], *calls):
                 used[call.slots] = True
             start, places = sum(link.size for link in self.links), np.cumsum(used) - 1
-            link = Link(space, np.flatnonzero(used), start, space.outputs or 1, space.w.shape[0])
+            first = min(calls, key=lambda call: call.number, default=space.calls[0])
+            sizes = space.outputs or 1, space.w.shape[0]
+            link = Link(space, np.flatnonzero(used), start, *sizes, places[first.slots])
             points, entries = link.split(np.arange(start + link.size))
             self.coordinate[self.columns(space.w)] = entries.ravel()
             for call in calls:

@@ -25,6 +25,7 @@ def subject_to(program: Program, changes: dict[str, Any]) -> Program:
                 known = listed(list(program.constraints))
                 raise InputError(f"there is no constraint {name!r} to drop. The names are {known}.")
         elif isinstance(constraint, cp.Constraint):
+            constraint = trees.with_intercepts(constraint)
             program = _admitted(program, constraint, f"the constraint {name!r}")
             constraint = trees.settled(constraint)
             lines[name] = Line(constraint, own=(constraint,))
@@ -106,7 +107,7 @@ def _scalar(term: Any) -> Any:
         raise InputError(
             f"an objective is one real number, but this has shape {term.shape}. Use cp.sum."
         )
-    return cp.sum(term) if term.shape else term
+    return trees.with_intercepts(cp.sum(term) if term.shape else term)
 
 
 def _admitted(program: Program, part: Any, what: str) -> Program:

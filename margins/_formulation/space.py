@@ -61,18 +61,22 @@ class Space:
         """The suffix, within a formula."""
         each = () if outputs is None else (outputs,)
         self.w = trees.Weights(self, (trees.UNKNOWN, *each), f"w{self.suffix}")
-        self.level: Any = cp.Variable(each, name=f"b{self.suffix}") if intercept else None
+        self.level: Any = trees.Intercept(self, each, f"b{self.suffix}") if intercept else None
         self.calls: list[Call] = []
-        self._b: Any = None
+        self._b: Any = self.level
+        self._early_b: Any = None
         self._factor: tuple[Any, Any] = None, None
         self._answer: tuple[Any, Any] = None, None
 
     @property
     def b(self) -> Any:
-        """The intercept, or None. Once it has been handed out, the columns stay where they are."""
-        if self._b is None:
-            self._b = self.level
+        """The intercept, or None."""
         return self._b
+
+    def keep_intercept(self, value: Any) -> None:
+        """Give an answer's b to the variable that was handed out before any rows."""
+        if self._early_b is not None:
+            self._early_b.save_value(value)
 
     def start(self, X: Matrix, heading: Heading, gram: Gram | None = None) -> None:
         """Take the first rows, which are checked, and their Gram matrix if there is one already."""
@@ -86,11 +90,12 @@ class Space:
                 f"X has {X.shape[1]} columns, but {self.name}.w was used with {self.w.shape[0]} "
                 "entries. Give w one entry for each column."
             )
-        centred = self.linear and self.level is not None and self._b is None
+        centred = self.linear and self.level is not None
         self.gram = gram or Gram(self.kernel, X, balanced=centred)
         self.points, self.heading = X, heading
         self._resize()
         if self.gram.shift.any():
+            self._early_b, self.level = self.level, cp.Variable(self.level.shape, self.level.name())
             self._b = 1.0 * (self.level - self.gram.shift @ self.w)
         self.calls.append(Call(self, np.arange(X.shape[0]), 1))
 

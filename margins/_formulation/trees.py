@@ -1,4 +1,4 @@
-"""Every use of CVXPY's internals: two new kinds of node, walking a tree, and compiling one.
+"""Every use of CVXPY's internals: three new kinds of node, walking a tree, and compiling one.
 
 pyproject.toml bounds CVXPY's version for this file's sake. Importing it loads CVXPY, so the other
 modules reach it through `lazy.trees`.
@@ -65,6 +65,14 @@ class Weights(cp.Variable):  # type: ignore[misc]
     def __rmatmul__(self, other: Any) -> Any:
         other = self._meeting(other, -1)
         return cp.matmul(other, self)
+
+
+class Intercept(cp.Variable):  # type: ignore[misc]
+    """The b of a function. If its rows are centred later on, an expression takes its place."""
+
+    def __init__(self, space: Any, shape: tuple[int, ...], name: str) -> None:
+        super().__init__(shape, name=name)
+        self.space = space
 
 
 class Evaluation(AffAtom):  # type: ignore[misc]
@@ -141,6 +149,13 @@ def rewritten(tree: Any, rule: Callable[[Any], Any]) -> Any:
     children = [rewritten(child, rule) for child in tree.args]
     same = all(new is old for new, old in zip(children, tree.args, strict=True))
     return tree if same else tree.copy(children)
+
+
+def with_intercepts(tree: Any) -> Any:
+    """The tree, with each function's b as it is now that the function has its rows."""
+    if all(leaf.space.b is leaf for leaf in tree.variables() if isinstance(leaf, Intercept)):
+        return tree
+    return rewritten(tree, lambda node: node.space.b if isinstance(node, Intercept) else None)
 
 
 def settled(tree: Any) -> Any:

@@ -54,15 +54,9 @@ class Learner(Posed[Solution]):
         space_of(f).start(self.X, self._data.heading, self._gram)
         return f
 
-    def primal(self, *, extra_points: Any = None) -> Formulation:
-        """The primal, as a CVXPY problem to read, edit or solve.
-
-        An edit may speak of any rows, so `extra_points` is not needed.
-        """
-        primal = with_origin(self._stated(), self._origin)
-        if extra_points is not None:
-            primal.decision_function(extra_points)
-        return primal
+    def primal(self) -> Formulation:
+        """The primal, as a CVXPY problem to read, edit or solve."""
+        return with_origin(self._stated(), self._origin)
 
     def dual(self) -> Formulation:
         """The dual, as a CVXPY problem to read or solve."""

@@ -57,10 +57,9 @@ def test_a_parameter_is_read_at_each_solve():
         assert_allclose(edited.solve().w, [limit.value, 1 - limit.value])
 
 
-@pytest.mark.parametrize("declared", [None, [[5]]])
-def test_new_points_widen_the_span_of_w(declared, tmp_path):
+def test_new_points_widen_the_span_of_w(tmp_path):
     problem = mg.HardMargin([[0], [1]], [-1, 1], kernel=mg.RBF(gamma=1))
-    primal = problem.primal(extra_points=declared)
+    primal = problem.primal()
     solution = primal.subject_to(far=primal.decision_function([[5]]) >= 2).solve()
     assert solution.objective == pytest.approx(2.770, abs=5e-4)
     solution.model.save(tmp_path / "model")

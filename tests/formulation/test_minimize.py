@@ -241,3 +241,33 @@ def test_a_small_kernel_problem_is_solved_whole_and_judged_on_its_own_objective(
     assert [step.solver for step in solution.steps] == ["working set"]
     assert solution.status == "optimal"
     assert solution.steps[0].objective == pytest.approx(6 * optimum - 100, rel=1e-6)
+
+
+@pytest.mark.parametrize("kernel", [mg.Linear(), mg.RBF(gamma=0.5)])
+@pytest.mark.parametrize("route", ["osqp", "auto"])
+@pytest.mark.parametrize("second", [np.arange(60, 120), np.arange(90, 30, -1), np.arange(20, 50)])
+def test_a_function_in_a_second_problem_speaks_of_that_problems_rows(second, route, kernel):
+    rows, y = blobs(120, 3, gap=0.7)
+    f = mg.Function(kernel=kernel)
+    f(rows[:60])
+    rows, y = rows[second], y[second]
+    loss = cp.sum(cp.pos(1 - cp.multiply(y, f(rows))))
+    found = mg.minimize(f.norm_squared / 2 + loss).solve(route=route)
+    expected = mg.SoftMargin(rows, y, kernel=kernel).solve()
+    for name in ("support", "bounded_support", "support_vectors", "alpha", "dual_coef", "slack"):
+        assert_allclose(getattr(found, name), getattr(expected, name), atol=1e-5)
+
+
+def test_reading_the_intercept_before_the_rows_changes_nothing():
+    rows, y = blobs(300, 3, gap=0.7)
+
+    def solved(early):
+        f = mg.Function()
+        b = f.b if early else None
+        loss = cp.sum(cp.pos(1 - cp.multiply(y, f(rows + 1e6))))
+        b = b if early else f.b
+        return mg.minimize(f.norm_squared / 2 + loss, ceiling=b <= 1e9).solve(), b.value
+
+    (late, _), (early, b) = solved(False), solved(True)
+    assert (early.status, early.objective) == ("optimal", pytest.approx(late.objective))
+    assert b == pytest.approx(late.b)

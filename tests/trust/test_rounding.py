@@ -65,7 +65,7 @@ def test_an_edit_is_optimal_only_if_the_model_itself_meets_its_constraints():
 @pytest.mark.parametrize(("apart", "status"), [(1e-2, "optimal"), (1e-5, "inaccurate")])
 def test_extra_points_that_the_factor_cannot_tell_apart_prove_nothing(apart, status):
     points = [[5], [5 + apart]]
-    primal = mg.HardMargin([[0], [1]], [-1, 1], kernel=mg.RBF(gamma=1)).primal(extra_points=points)
+    primal = mg.HardMargin([[0], [1]], [-1, 1], kernel=mg.RBF(gamma=1)).primal()
     f = primal.decision_function(points)
     assert primal.subject_to(up=f[0] >= 1, down=f[1] <= -1).solve().status == status
 
