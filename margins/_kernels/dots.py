@@ -23,7 +23,6 @@ _HIGHEST_DEGREE = 12  # the fused loop multiplies once for each degree
 _LARGEST_VALUE = 1e200  # nearer to overflow, NumPy's own arithmetic must decide
 _NARROW = 32  # features; with more, a sum along each row is faster than one down the columns
 _ROW_WIDTH = 2**20  # a sparse row with more features is not made dense
-_ROUGH_ERROR = 200.0  # roundings of 1; with more, float32 leaves a value fewer than five decimals
 _ROUGH_RANGE = 1e12  # keeps every factor of a value far inside float32's range
 
 
@@ -114,8 +113,8 @@ class DotRows:
         return float(np.count_nonzero(sample) / len(sample))
 
     @property
-    def suits_float32(self) -> bool:
-        """Whether values in float32 are close enough to steer a solver."""
+    def float32_error(self) -> float:
+        """The error of a typical value in roundings of 1, or ∞ outside float32's safe range."""
         largest = error = self.reach ** max(self.degree, 1)
         if self.degree == 0:  # a few outliers are far from all else, so their values are near 0
             rank = len(self.terms) // 100
@@ -124,7 +123,7 @@ class DotRows:
             typical = self.scale * float(squared_norms(self.X).mean()) + 2 * abs(self.terms[0])
             error = self.degree * typical**self.degree
         in_range = all(1 / _ROUGH_RANGE < size < _ROUGH_RANGE for size in (self.scale, largest))
-        return bool(in_range and error <= _ROUGH_ERROR)
+        return float(error) if in_range else math.inf
 
     @cached_property
     def arrays(self) -> tuple[Any, ...]:

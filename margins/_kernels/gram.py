@@ -16,12 +16,11 @@ from margins._base.arrays import (
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._kernels.copies import first_equal_row
-from margins._kernels.dots import DotRows
-from margins._kernels.fused import of_dots
 from margins._kernels.kept import current_shelf
 from margins._kernels.kernels import Kernel, Linear, Precomputed
 from margins._kernels.matrices import Definiteness, definiteness, suspect_rows
 from margins._kernels.storage import Factored, Storage, Stored, Tiled
+from margins._kernels.sums import SumRows, terms_of
 
 _LARGEST_KERNEL_VALUE = 1e220
 _DEAR = 50  # in the units of `Storage.cost`: about 80 dense features
@@ -74,6 +73,10 @@ class Gram:
         """‖φ(xᵢ)‖, which bounds the values in row i: |Kᵢⱼ| ≤ radiusᵢ·radiusⱼ."""
         if self.linear:
             return np.sqrt(self.diagonal)
+        if not self.kernel._psd and len(terms := terms_of(self.kernel, self.X)) > 1:
+            # Such terms can cancel, but each is rounded at its own size.
+            sizes = [w * Gram(k, X, balanced=False).radii ** 2 for w, k, X in terms]
+            return np.asarray(np.sqrt(np.sum(sizes, axis=0)))
         # A matrix that is PSD only once centred may have its large values off the diagonal.
         first = 0 if self.kernel._psd else self.block(np.arange(self.n), np.arange(1))[:, 0]
         return np.sqrt(np.maximum(np.abs(self.diagonal), np.abs(first)))
@@ -98,11 +101,11 @@ class Gram:
         """Where the values come from: in float64, and then in float32 if that is to be had."""
         if self.matrix is not None:
             return [Stored(self.matrix)]
-        dots = DotRows.of(self.kernel, self.X) if self.n > _FEW_ROWS else None
-        if dots is None:
+        if self.linear or self.n <= _FEW_ROWS:
             return [(Factored if self.linear else Tiled)(self.kernel, self.X, self.X)]
-        precisions = (np.float64, np.float32) if dots.suits_float32 else (np.float64,)
-        return [of_dots(dots, dots, dtype) for dtype in precisions]
+        rows = SumRows(self.kernel, self.X)
+        precisions = (np.float64, np.float32) if rows.suits_float32 else (np.float64,)
+        return [rows.storage(dtype=dtype) for dtype in precisions]
 
     def _storage(self, rough: bool) -> Storage:
         storage, shelf = self._storages[-1 if rough else 0], current_shelf.get()

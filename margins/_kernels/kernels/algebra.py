@@ -178,6 +178,9 @@ class Constant(Kernel):
     def _matrix(self, A: Matrix, B: Matrix) -> Floats:
         return np.full((A.shape[0], B.shape[0]), float(self.value))
 
+    def _diagonal(self, A: Matrix) -> Floats:
+        return np.full(A.shape[0], float(self.value))
+
     def _width(self, A: Matrix) -> int:
         return 1
 
@@ -283,6 +286,9 @@ class Sum(_Pair):
     def _matrix(self, A: Matrix, B: Matrix) -> Floats:
         return self.left._matrix(A, B) + self.right._matrix(A, B)
 
+    def _diagonal(self, A: Matrix) -> Floats:
+        return self.left._diagonal(A) + self.right._diagonal(A)
+
     def _width(self, A: Matrix) -> int | None:
         left, right = self.left._width(A), self.right._width(A)
         return left and right and left + right
@@ -353,6 +359,9 @@ class Scaled(_OfOne):
 
     def _matrix(self, A: Matrix, B: Matrix) -> Floats:
         return self.factor * self.kernel._matrix(A, B)
+
+    def _diagonal(self, A: Matrix) -> Floats:
+        return self.factor * self.kernel._diagonal(A)
 
     def _roundings(self, A: Matrix) -> float:
         return self.kernel._roundings(A)
