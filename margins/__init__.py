@@ -19,7 +19,16 @@ from margins._formulation.formulation import Formulation, minimize
 from margins._formulation.function import Function
 from margins._io.libsvm_data import read_libsvm, read_libsvm_files, write_libsvm
 from margins._io.libsvm_model import read_libsvm_model, write_libsvm_model
-from margins._kernels.kernels import RBF, Custom, Linear, Mapped, Polynomial, Precomputed, Sigmoid
+from margins._kernels.kernels import (
+    RBF,
+    Custom,
+    Kernel,
+    Linear,
+    Mapped,
+    Polynomial,
+    Precomputed,
+    Sigmoid,
+)
 from margins._model.model import Model, load
 from margins._multiclass import Multiclass
 from margins._path.path import path
@@ -50,6 +59,7 @@ __all__ = [
     "Function",
     "HardMargin",
     "InputError",
+    "Kernel",
     "Linear",
     "LinearClassifier",
     "Mapped",

@@ -73,12 +73,12 @@ class Gram:
         """‖φ(xᵢ)‖, which bounds the values in row i: |Kᵢⱼ| ≤ radiusᵢ·radiusⱼ."""
         if self.linear:
             return np.sqrt(self.diagonal)
-        if not self.kernel._psd and len(terms := terms_of(self.kernel, self.X)) > 1:
+        if not self.kernel.psd and len(terms := terms_of(self.kernel, self.X)) > 1:
             # Such terms can cancel, but each is rounded at its own size.
             sizes = [w * Gram(k, X, balanced=False).radii ** 2 for w, k, X in terms]
             return np.asarray(np.sqrt(np.sum(sizes, axis=0)))
         # A matrix that is PSD only once centred may have its large values off the diagonal.
-        first = 0 if self.kernel._psd else self.block(np.arange(self.n), np.arange(1))[:, 0]
+        first = 0 if self.kernel.psd else self.block(np.arange(self.n), np.arange(1))[:, 0]
         return np.sqrt(np.maximum(np.abs(self.diagonal), np.abs(first)))
 
     @cached_property
@@ -149,7 +149,7 @@ class Gram:
     @cached_property
     def definiteness(self) -> Definiteness:
         """Check a kernel that is not PSD by construction, on a sample where the data is large."""
-        if self.kernel._psd:
+        if self.kernel.psd:
             return Definiteness()
         suspects = np.array([self.diagonal.argmin()])
         if self.matrix is not None:

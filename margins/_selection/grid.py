@@ -9,7 +9,7 @@ import numpy as np
 
 from margins._base import inputs
 from margins._base.errors import InputError
-from margins._kernels.kernels import RBF, Kernel, Linear
+from margins._kernels.kernels import RBF, Kernel, Linear, checked_kernel
 
 MOST_VALUES = 1000
 """Of C, and of gamma."""
@@ -74,7 +74,7 @@ class Grid:
         kernels: list[Kernel] = []
         for entry in wanted:
             if isinstance(entry, Kernel):
-                kernels.append(entry)
+                kernels.append(checked_kernel(entry))
             elif not isinstance(entry, str) or entry not in ("linear", "rbf"):
                 raise InputError(
                     f"kernel is {entry!r}. Use 'rbf', 'linear', a kernel object such as "

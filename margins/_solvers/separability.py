@@ -105,7 +105,7 @@ def _explicit_features(gram: Gram) -> Matrix | None:
     kernel, (n, d) = gram.kernel, gram.X.shape
     if gram.linear:
         return gram.X
-    if isinstance(kernel, Polynomial) and kernel._psd:
+    if isinstance(kernel, Polynomial) and kernel.psd:
         width = kernel._dimension(d)
         if width <= _FEW_FEATURES and n * width <= _MOST_ENTRIES and gram.diagonal.size:
             features = kernel.feature_map(gram.X)

@@ -30,9 +30,32 @@ _MOST_DEGREE = 1000
 
 
 class Kernel(ABC):
-    """k(a, b) = φ(a)·φ(b). Sums, products, powers and positive multiples are kernels too."""
+    """k(a, b) = φ(a)·φ(b). Sums, products, powers and positive multiples are kernels too.
+
+    For a new kernel, subclass this and write `matrix`. A kernel must not change once it is in use,
+    which a frozen dataclass ensures.
+    """
+
+    psd: bool = False
+    """Whether every Gram matrix is positive semidefinite by construction.
+
+    The certificate takes True on trust. With False, the Gram matrix is checked on the data.
+    """
 
     _combinable = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if callable(cls.psd):  # a method would count as True, whatever it returns
+            raise InputError(f"{cls.__name__}.psd is a method. Write psd = True, or a property.")
+
+    @abstractmethod
+    def matrix(self, A: Any, B: Any) -> Any:
+        """k(aᵢ, bⱼ) for each row of A and each row of B.
+
+        A and B are float64 arrays, or CSR arrays where the rows are sparse. They are blocks of
+        rows, and several threads may ask at once.
+        """
 
     def __call__(self, A: Any, B: Any = None) -> Floats:
         """The matrix of k(aᵢ, bⱼ) for the rows of A and of B, which is A by default."""
@@ -103,9 +126,20 @@ class Kernel(ABC):
 
     __rmul__ = __mul__
 
-    @abstractmethod
     def _matrix(self, A: Matrix, B: Matrix) -> Floats:
         """k(aᵢ, bⱼ) for checked rows, as a new array."""
+        # Copies, because our rows are read-only, which some compiled functions refuse.
+        return self._checked(self.matrix(A.copy(), B.copy()), (A.shape[0], B.shape[0]))
+
+    def _checked(self, result: Any, shape: tuple[int, int]) -> Floats:
+        name = f"the {type(self).__name__} kernel"
+        values = inputs.floats(dense(result), f"{name}'s result")
+        if values.shape != shape:
+            raise InputError(
+                f"{name} returned shape {values.shape} for {shape[0]} and {shape[1]} rows. Return "
+                "a matrix with a value for each pair, as A @ B.T does."
+            )
+        return values
 
     def _diagonal(self, A: Matrix) -> Floats:
         """k(aᵢ, aᵢ) for checked rows."""
@@ -124,11 +158,6 @@ class Kernel(ABC):
         raise NotImplementedError
 
     @property
-    def _psd(self) -> bool:
-        """Whether every Gram matrix is positive semidefinite by construction."""
-        return False
-
-    @property
     def _strict(self) -> bool:
         """Whether distinct points always have independent φ, so any labelling is separable."""
         return False
@@ -138,16 +167,35 @@ class Kernel(ABC):
             object.__setattr__(self, name, value)
 
 
+class BuiltIn(Kernel):
+    """A kernel whose formula is `_matrix`, which needs neither copies nor a check of its result."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.matrix is not BuiltIn.matrix:
+            raise InputError(
+                f"{cls.__name__} replaces the matrix of a built-in kernel, which the solvers would "
+                "not call. Subclass Kernel instead."
+            )
+
+    def matrix(self, A: Any, B: Any) -> Floats:
+        """k(aᵢ, bⱼ) for each row of A and each row of B."""
+        return self(A, B)
+
+    @abstractmethod
+    def _matrix(self, A: Matrix, B: Matrix) -> Floats: ...
+
+
 def dots(A: Matrix, B: Matrix) -> Floats:
     """aᵢ·bⱼ for every pair of rows."""
     return np.ascontiguousarray(dense(A @ B.T))
 
 
 @dataclass(frozen=True)
-class Linear(Kernel):
+class Linear(BuiltIn):
     """k(a, b) = a·b"""
 
-    _psd = True
+    psd = True
 
     def _matrix(self, A: Matrix, B: Matrix) -> Floats:
         return dots(A, B)
@@ -163,11 +211,11 @@ class Linear(Kernel):
 
 
 @dataclass(frozen=True, repr=False)
-class Constant(Kernel):
+class Constant(BuiltIn):
     """k(a, b) = value, which `kernel + value` adds."""
 
     value: float
-    _psd = True
+    psd = True
 
     def __post_init__(self) -> None:
         self._set(value=inputs.number(self.value, "a number added to a kernel", above=0))
@@ -189,7 +237,7 @@ class Constant(Kernel):
 
 
 @dataclass(frozen=True)
-class Polynomial(Kernel):
+class Polynomial(BuiltIn):
     """k(a, b) = (gamma·a·b + coef0)^degree
 
     The columns of `feature_map` are the monomials by rising degree: 1, x₁, x₂, x₁², x₁x₂, x₂², each
@@ -208,7 +256,7 @@ class Polynomial(Kernel):
         )
 
     def _width(self, A: Matrix) -> int | None:
-        return self._dimension(A.shape[1]) if self._psd else None
+        return self._dimension(A.shape[1]) if self.psd else None
 
     def _features(self, A: Matrix) -> Floats:
         rows, columns = dense(A), []
@@ -252,7 +300,7 @@ class Polynomial(Kernel):
         return power
 
     @property
-    def _psd(self) -> bool:
+    def psd(self) -> bool:  # type: ignore[override]
         return self.coef0 >= 0
 
 
@@ -262,7 +310,7 @@ def _refuse_precomputed(*parts: Kernel) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class _Pair(Kernel):
+class _Pair(BuiltIn):
     left: Kernel
     right: Kernel
 
@@ -273,8 +321,8 @@ class _Pair(Kernel):
         return self.left._roundings(A) + self.right._roundings(A)
 
     @property
-    def _psd(self) -> bool:
-        return self.left._psd and self.right._psd
+    def psd(self) -> bool:  # type: ignore[override]
+        return self.left.psd and self.right.psd
 
 
 class Sum(_Pair):
@@ -298,7 +346,7 @@ class Sum(_Pair):
 
     @property
     def _strict(self) -> bool:
-        return self._psd and (self.left._strict or self.right._strict)
+        return self.psd and (self.left._strict or self.right._strict)
 
 
 class Product(_Pair):
@@ -323,14 +371,14 @@ class Product(_Pair):
         return self.left._strict and self.right._strict
 
 
-class _OfOne(Kernel):
+class _OfOne(BuiltIn):
     """A kernel that is made from one other, and is as definite."""
 
     kernel: Kernel
 
     @property
-    def _psd(self) -> bool:
-        return self.kernel._psd
+    def psd(self) -> bool:  # type: ignore[override]
+        return self.kernel.psd
 
     @property
     def _strict(self) -> bool:
@@ -488,4 +536,11 @@ def checked_kernel(kernel: Any) -> Kernel:
             f"kernel is {kernel!r}. Give a kernel object such as Linear(), RBF(gamma=0.5) or "
             "Custom(function)."
         )
+    try:
+        hash(kernel)
+    except TypeError as error:
+        raise InputError(
+            f"{kernel!r} has no hash ({error}), but kernels are compared and serve as keys. Write "
+            "@dataclass(frozen=True), with eq=False if a field is an array or a list."
+        ) from error
     return kernel

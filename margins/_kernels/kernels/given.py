@@ -17,11 +17,11 @@ from margins._base.arrays import (
 )
 from margins._base.errors import InputError
 from margins._base.threads import spans
-from margins._kernels.kernels.algebra import Kernel, dots
+from margins._kernels.kernels.algebra import BuiltIn, Kernel, dots
 
 
 @dataclass(frozen=True)
-class Precomputed(Kernel):
+class Precomputed(BuiltIn):
     """X holds kernel values: the Gram matrix to train, a column per training row to predict."""
 
     _combinable = False
@@ -56,29 +56,19 @@ class Custom(Kernel):
             return self._checked(self.function(A, B), (len(A), len(B)))
         return super().__call__(*rows)
 
-    def _matrix(self, A: Matrix, B: Matrix) -> Floats:
-        try:  # with copies, because our rows are read-only, which some compiled functions refuse
-            result = self.function(A.copy(), B.copy())
+    def matrix(self, A: Any, B: Any) -> Any:
+        """`function(A, B)`"""
+        try:
+            return self.function(A, B)
         except (IndexError, AttributeError) as error:
             raise InputError(
-                f"the custom kernel failed on arrays of shapes {A.shape} and {B.shape} ({error}). "
+                f"the Custom kernel failed on arrays of shapes {A.shape} and {B.shape} ({error}). "
                 "If it needs a data frame, give Precomputed its matrix, or use estimators.SVC."
             ) from error
-        return self._checked(result, (A.shape[0], B.shape[0]))
-
-    @staticmethod
-    def _checked(result: Any, shape: tuple[int, int]) -> Floats:
-        values = inputs.floats(dense(result), "the custom kernel's result")
-        if values.shape != shape:
-            raise InputError(
-                f"the custom kernel returned shape {values.shape} for {shape[0]} and {shape[1]} "
-                "rows. Return a matrix with a value for each pair, as A @ B.T does."
-            )
-        return values
 
 
 @dataclass(frozen=True)
-class Mapped(Kernel):
+class Mapped(BuiltIn):
     """k(a, b) = phi(a)·phi(b), where `phi` turns a row into a new row, or a matrix into a matrix.
 
     `Mapped(lambda x: [x[0], x[0] ** 2])` and `Mapped(lambda X: np.c_[X, X**2])` are the same kernel
@@ -86,7 +76,7 @@ class Mapped(Kernel):
     """
 
     phi: Callable[[Any], Any] = field(hash=False)
-    _psd = True
+    psd = True
 
     def __post_init__(self) -> None:
         if not callable(self.phi):

@@ -17,18 +17,18 @@ from margins._base.arrays import (
 )
 from margins._base.errors import InputError
 from margins._base.threads import spans
-from margins._kernels.kernels.algebra import Kernel, dots
+from margins._kernels.kernels.algebra import BuiltIn, dots
 
 EXPANSION_LIMIT = 4096.0
 """The largest γ‖x‖² for which ‖a‖² + ‖b‖² − 2a·b still gives an RBF value to about 1e-12."""
 
 
 @dataclass(frozen=True, init=False)
-class RBF(Kernel):
+class RBF(BuiltIn):
     """k(a, b) = exp(−gamma·‖a − b‖²). Give gamma, or sigma for gamma = 1/(2·sigma²)."""
 
     gamma: float
-    _psd = True
+    psd = True
     _strict = True
 
     def __init__(self, *, gamma: float | None = None, sigma: float | None = None) -> None:
@@ -74,7 +74,7 @@ def _subtract_close_pairs(distances: Floats, close: Any, A: Matrix, B: Matrix) -
 
 
 @dataclass(frozen=True)
-class Sigmoid(Kernel):
+class Sigmoid(BuiltIn):
     """k(a, b) = tanh(gamma·a·b + coef0), which is often not positive semidefinite."""
 
     gamma: float
