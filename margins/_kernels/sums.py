@@ -62,6 +62,12 @@ class SumRows:
         self.kernel, self.B = kernel, B
         self._terms = [(term, DotRows.of(term.kernel, term.X)) for term in terms_of(kernel, B)]
 
+    def _seen(self, A: Matrix) -> list[Matrix]:
+        """What each term sees of other rows."""
+        if self._terms[0][0].kernel is self.kernel:  # nothing to flatten
+            return [A]
+        return [term.X for term in terms_of(self.kernel, A)]
+
     def storage(
         self,
         A: Matrix | None = None,
@@ -69,9 +75,9 @@ class SumRows:
         way: Callable[[DotRows, DotRows, Any], Tiled] = of_dots,
     ) -> Tiled:
         """k(A, B), where A is B by default. `way` takes the terms that are functions of a·b."""
-        parts, others = [], None if A is None else terms_of(self.kernel, A)
+        parts, others = [], None if A is None else self._seen(A)
         for t, ((weight, kernel, X), b) in enumerate(self._terms):
-            rows, a = (X, b) if others is None else (others[t].X, b and b.beside(others[t].X))
+            rows, a = (X, b) if others is None else (others[t], b and b.beside(others[t]))
             parts.append((weight, way(a, b, dtype) if a and b else Tiled(kernel, rows, X)))
         if len(parts) == 1 and parts[0][0] == 1:
             return parts[0][1]
@@ -80,10 +86,10 @@ class SumRows:
     def against(self, row: Matrix) -> Floats | None:
         """k(row, each of B), or None unless `DotRows.against` gives every term's values."""
         parts = []
-        for (weight, _, x), (_, b) in zip(terms_of(self.kernel, row), self._terms, strict=True):
+        for x, (term, b) in zip(self._seen(row), self._terms, strict=True):
             if b is None or (values := b.against(x)) is None:
                 return None
-            parts.append((weight, values))
+            parts.append((term.weight, values))
         return np.asarray(_total(parts))
 
     @property
