@@ -14,10 +14,8 @@ from margins._explanation.derivation import feature
 from margins._explanation.document import Block, Display, Heading, Paragraph, Table, Verbatim
 from margins._explanation.numbers import (
     denoised,
-    indexed,
     long_vector,
     monomial,
-    number,
     terms,
     times_root,
     total,
@@ -25,6 +23,7 @@ from margins._explanation.numbers import (
     wrapped,
 )
 from margins._explanation.worked import Worked
+from margins._formulation.notation import number, subscript
 from margins._kernels.kernels import Polynomial, map_width
 from margins._problems.view import linear_w, training
 from margins._solution import Solution
@@ -52,7 +51,7 @@ def summary(solution: Solution) -> Iterator[Block]:
     )
     vectors = {} if w is None or w.ndim > 1 else {"w": w}
     if w is not None and w.ndim > 1:
-        vectors = {indexed("w", k): column for k, column in enumerate(w.T[:_MOST_CLASSES])}
+        vectors = {"w" + subscript(k): column for k, column in enumerate(w.T[:_MOST_CLASSES])}
     if "thresholds" in solution.values:
         vectors["θ"] = solution.values["thresholds"]
     lines = [("", f"{name} = {vector(denoised(v).tolist())}") for name, v in vectors.items()]

@@ -9,8 +9,9 @@ import numpy as np
 from margins._base.inputs import fraction
 from margins._explanation import derived
 from margins._explanation.document import Block, Display, Heading, Paragraph, Table, Verbatim
-from margins._explanation.numbers import counted, indexed, monomial, number, terms, total, wrapped
+from margins._explanation.numbers import counted, monomial, terms, total, wrapped
 from margins._explanation.worked import Worked
+from margins._formulation.notation import number, subscript
 from margins._formulation.program import Program
 from margins._kernels.kernels import RBF, Polynomial, Precomputed, Sigmoid
 
@@ -71,7 +72,7 @@ def _data(worked: Worked) -> Iterator[Block]:
 
 def feature(j: int, d: int) -> str:
     """The symbol of one of d features."""
-    return "x" if d == 1 else indexed("x", j + 1)
+    return "x" if d == 1 else "x" + subscript(j + 1)
 
 
 def _kernel(worked: Worked) -> list[str]:
@@ -118,7 +119,7 @@ def _primal(worked: Worked, primal: Program) -> Iterator[Block]:
         symbols = [feature(j, d).replace("x", "w") for j in range(d)]
         for i, y in enumerate(view.y.astype(int).tolist()):
             left = total([*zip(y * worked.X[i], symbols, strict=True), (y * view.intercept, "b")])
-            slack = "" if view.form.hard else f" − {indexed('ξ', i)}"
+            slack = "" if view.form.hard else f" − {'ξ' + subscript(i)}"
             lines.append((f"row {i}", f"{left} ≥ 1{slack}"))
         yield Paragraph("Row by row, the margin constraints are:")
         yield Display(lines)
@@ -183,11 +184,11 @@ def _dual(worked: Worked, dual: Program) -> Iterator[Block]:
     if not _is_plain(worked) or n > _MOST_WRITTEN_OUT or view.l1 or standard.diagonal is not None:
         return
     y = view.y.astype(int).tolist()
-    pairs = [(1, indexed("α", i)) for i in range(n)]
+    pairs = [(1, "α" + subscript(i)) for i in range(n)]
     for i, j in combinations_with_replacement(range(n), 2):
         pairs.append((-y[i] * y[j] * worked.K[i, j] / (1 + (i == j)), monomial("α", [i, j])))
     lines = wrapped("maximise", terms(pairs))
     if view.intercept:
-        lines.append(("subject to", f"{total((y[i], indexed('α', i)) for i in range(n))} = 0"))
+        lines.append(("subject to", f"{total((y[i], 'α' + subscript(i)) for i in range(n))} = 0"))
     yield Paragraph("With this problem's numbers, and the same bounds on each $αᵢ$:")
     yield Display(lines)

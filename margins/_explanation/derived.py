@@ -11,8 +11,8 @@ from margins._formulation import dual_text
 from margins._formulation.derived_dual import DerivedDual
 from margins._formulation.formulation import Formulation, both_sides
 from margins._formulation.lazy import trees
-from margins._formulation.mathematics import Formula, Notation, added
-from margins._formulation.notation import named, subscript, to_text
+from margins._formulation.mathematics import Notation
+from margins._formulation.notation import Formula, added, named, subscript, to_text
 from margins._formulation.statement import Statement
 
 
@@ -97,14 +97,14 @@ class _Recipe:
 
     def lagrangian(self) -> Iterator[Block]:
         canonical, notation = self.canonical, self.notation
-        terms = [notation.term(source.lowered) for source in canonical.sources if source.is_term]
+        terms = str(added(notation.formula(s.lowered) for s in canonical.sources if s.is_term))
         yield Heading("The Lagrangian")
         new = any(source.needs for source in canonical.sources)
         yield Paragraph(
             "New variables stand for the parts that are not linear, such as a maximum. " * new,
             "Each constraint gets a multiplier, which for an inequality is at least 0.",
         )
-        lines, labels, priced = [("minimise", added(terms))], [""], []
+        lines, labels, priced = [("minimise", terms)], [""], []
         for name, piece, block in self.pieces:
             z = block.letter + block.mark
             lead = "subject to" * (len(lines) == 1)
@@ -117,7 +117,7 @@ class _Recipe:
         for block in self.bounds:
             priced.append(f"− {block.letter}·({named('the room in the declared bounds')})")
         yield _labelled(lines, labels)
-        yield Display([("L =", added(terms)), *(("", term) for term in priced)])
+        yield Display([("L =", terms), *(("", term) for term in priced)])
 
     def stationarity(self) -> Iterator[Block]:
         yield Heading("Stationarity")
@@ -125,14 +125,14 @@ class _Recipe:
         lines = self._weights(self.text, "∂L/∂{} = 0  ⇒  ")
         for leaf, rows in self.equalities:
             lines.append(
-                ("", f"∂L/∂{self.notation.term(leaf)} = 0  ⇒  {self.text.equalities(rows)}")
+                ("", f"∂L/∂{self.notation.term(leaf)} = 0  ⇒  {self.text.equalities([rows])}")
             )
         yield Display(lines)
         squares = [
             f"{block.letter}{block.mark} is the slope of the square of {self.notation.term(leaf)}"
             for leaf, block in self.squares
         ]
-        yield from _legend([*squares, *self.text.legend(" ".join(line for _, line in lines))])
+        yield from _legend([*squares, *self.notation.legend()])
 
     def _weights(self, text: dual_text.DualText, lead: str = "") -> list[tuple[str, str]]:
         lines = []

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._formulation.notation import SUBSCRIPTS, SUPERSCRIPTS
+from margins._formulation.notation import SUPERSCRIPTS, Formula, number, signed, subscript
 
 _LINE = 72  # characters of a long sum on one line
 _MOST_ENTRIES = 12
@@ -19,12 +19,6 @@ def denoised(values: Any, size: Any = None) -> Any:
     """With 0 for the rounding errors of terms of this size, which by default is the values'."""
     size = np.abs(values).max() if size is None else size
     return np.where(np.abs(values) > _NOISE * size, values, 0.0)
-
-
-def number(value: Any) -> str:
-    """A fraction as it is, and a float to six digits."""
-    text = str(value) if isinstance(value, Fraction | int) else f"{value + 0.0:.6g}"
-    return text.replace("-", "−")
 
 
 def counted(count: int, noun: str) -> str:
@@ -38,15 +32,10 @@ def vector(entries: Sequence[Any]) -> str:
     return f"({', '.join(shown)}{', …' * (len(entries) > _MOST_ENTRIES)})"
 
 
-def indexed(symbol: str, index: int) -> str:
-    """As in α₁₂."""
-    return symbol + "".join(SUBSCRIPTS[int(digit)] for digit in str(index))
-
-
 def monomial(symbol: str, indices: Sequence[int | None]) -> str:
     """As in x₁²x₂. An index of None leaves the symbol bare."""
     return "".join(
-        (symbol if index is None else indexed(symbol, index))
+        (symbol if index is None else symbol + subscript(index))
         + "".join(SUPERSCRIPTS[int(digit)] for digit in str(power) if power > 1)
         for index, power in Counter(indices).items()
     )
@@ -54,14 +43,8 @@ def monomial(symbol: str, indices: Sequence[int | None]) -> str:
 
 def terms(pairs: Iterable[tuple[Any, str]]) -> list[str]:
     """Σ coefficient·symbol, term by term, without zeros and factors of 1."""
-    written: list[str] = []
-    for coefficient, symbol in pairs:
-        if coefficient:
-            size = number(abs(coefficient))
-            size = "" if size == "1" and symbol else size + " " * bool(symbol)
-            sign = ("− " if coefficient < 0 else "+ ") if written else "−" * bool(coefficient < 0)
-            written.append(f"{sign}{size}{symbol}")
-    return written or ["0"]
+    parts = [Formula(symbol, factor=factor) for factor, symbol in pairs if factor]
+    return [str(parts[0]), *map(signed, parts[1:])] if parts else ["0"]
 
 
 def total(pairs: Iterable[tuple[Any, str]]) -> str:

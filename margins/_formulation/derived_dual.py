@@ -12,7 +12,7 @@ from margins._certificate.conic import Point
 from margins._formulation.absorption import spares
 from margins._formulation.canonical import Link, fresh
 from margins._formulation.derivation import Derivation
-from margins._formulation.dual_text import Block, DualText, listed
+from margins._formulation.dual_text import Block, DualText
 from margins._formulation.mathematics import Notation, is_unnamed
 from margins._formulation.statement import Statement, kernels
 from margins._formulation.written import Written, letters
@@ -83,7 +83,7 @@ class DerivedDual:
         text, written = self.text(notation), self._written
         objective = text.objective()
         lines = {
-            name: listed(text.equalities(own, self.sides[own[0]]) for own in written.runs(rows))
+            name: text.equalities(written.runs(rows), self.sides)
             for name, rows in self.equalities.items()
         }
         for name, link in self.unpenalised.items():
@@ -91,8 +91,7 @@ class DerivedDual:
         lines |= {name: text.boxes(block.variables) for name, block in self._boxed().items()}
         for name, (kind, places, _) in self._cone_groups.items():
             lines[name] = written.in_cones(kind, places)
-        legend = text.legend(" ".join([objective, *lines.values()]))
-        where = [*written.legend(), *legend, *kernels(self.canonical.program)]
+        where = [*written.legend(), *notation.legend(), *kernels(self.canonical.program)]
         return Statement("maximise", objective, lines, where)
 
     @cached_property

@@ -1,15 +1,25 @@
 """A user's CVXPY expressions, written as mathematics."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from margins._formulation.lazy import trees
-from margins._formulation.notation import named, number, subscript
+from margins._formulation.notation import (
+    ATOM,
+    ENTRYWISE,
+    POWER,
+    PRODUCT,
+    SERIES,
+    Formula,
+    added,
+    named,
+    number,
+    subscript,
+)
 
-_SUM, _PRODUCT, _ATOM = range(3)  # how tightly a formula binds
 _SHOWN = 6  # entries of an array in the legend
 _UNSEEN = {"promote", "broadcast_to", "reshape", "nonneg_wrap", "nonpos_wrap", "psd_wrap"}
 _FUNCTIONS = {
@@ -32,33 +42,6 @@ _NORMS = ("norm1", "norm_inf", "pnorm")
 _RELATIONS = {"≤": "<=", "≥": ">=", "=": "=="}
 
 
-class Formula(NamedTuple):
-    """`factor` times `text`. A number has no text."""
-
-    text: str
-    binds: int = _ATOM
-    factor: float = 1.0
-
-    def __str__(self) -> str:
-        return self.within(_SUM)
-
-    def within(self, binds: int) -> str:
-        """As text, in brackets if it binds less tightly than this."""
-        if not self.text:
-            return number(self.factor)
-        if self.factor == 1:
-            return self.text if self.binds >= binds else f"({self.text})"
-        size = {1.0: "", 0.5: "½", 0.25: "¼"}.get(abs(self.factor), f"{number(abs(self.factor))} ")
-        size += " " * (size in ("½", "¼") and self.text[0] not in "‖(")
-        text = "−" * int(self.factor < 0) + size + Formula(self.text, self.binds).within(_PRODUCT)
-        return text if binds <= (_SUM if self.factor < 0 else _PRODUCT) else f"({text})"
-
-
-def added(terms: list[str]) -> str:
-    """A sum of terms, of which some start with a minus sign."""
-    return " + ".join(term for term in terms if term not in ("", "0")).replace(" + −", " − ") or "0"
-
-
 class Notation:
     """Writes expressions, and gives a symbol to each array and each unnamed variable in them."""
 
@@ -67,7 +50,8 @@ class Notation:
             id(space.b): named(f"b{space.suffix}") for space in spaces if space.b is not None
         }
         self._arrays: dict[str, Any] = {}
-        self._rows: dict[str, str] = {}
+        self._meanings: dict[str, str] = {}
+        self._used: set[str] = set()
         self._unnamed = 0
 
     def call(self, node: Any, symbol: str) -> None:
@@ -75,30 +59,34 @@ class Notation:
         self._symbols[id(node)] = symbol
 
     def read(self, problem: Any) -> None:
-        """Give symbols to the arrays of a CVXPY problem."""
-        self.term(problem.objective.expr)
+        """Give symbols to the arrays of a CVXPY problem, without using them yet."""
+        self.formula(problem.objective.expr)
         for constraint in problem.constraints:
             self.constraint(constraint)
+        self._used.clear()
 
-    def legend(self, formulas: str) -> list[str]:
-        """What those symbols stand for that occur in the formulas."""
-        meanings = {symbol: preview(values) for symbol, values in self._arrays.items()}
-        used = set(re.findall("[a-zA-Z][₀-₉]*", formulas))
-        used |= {rows for rows in self._rows if rows in formulas}
-        return [f"{s} {meaning}" for s, meaning in (self._rows | meanings).items() if s in used]
+    def define(self, symbol: str, meaning: str) -> str:
+        """Use a symbol, with primes if it means something else already."""
+        while self._meanings.setdefault(symbol, meaning) != meaning:
+            symbol += "′"
+        self._used.add(symbol)
+        return symbol
+
+    def legend(self) -> list[str]:
+        """What the symbols stand for that have been used since the last legend."""
+        used, self._used = self._used, set()
+        meanings = self._meanings | {s: preview(values) for s, values in self._arrays.items()}
+        return [f"{symbol} {meaning}" for symbol, meaning in meanings.items() if symbol in used]
 
     def array(self, values: Any, letter: str = "c") -> Formula:
         """A number, or a multiple of the symbol for an array."""
         flat = values.data if sparse.issparse(values) else np.ravel(values)
         if not sparse.issparse(values) and np.allclose(flat, flat[:1], rtol=1e-12, atol=0):
-            return Formula("", factor=float(flat[0]) if flat.size else 0.0)
+            return Formula(factor=float(flat[0]) if flat.size else 0.0)
         for symbol, known in self._arrays.items():
-            if known is values:
-                return Formula(symbol)
-            if known.shape == values.shape and _plain(known) and _plain(values):
-                ratio = float(np.vdot(known, values) / np.vdot(known, known))
-                if np.allclose(values, ratio * known, rtol=1e-12, atol=1e-12 * np.abs(flat).max()):
-                    return Formula(symbol, factor=float(f"{ratio:.12g}"))
+            if ratio := _ratio(values, known):
+                self._used.add(symbol)
+                return Formula(symbol).times(ratio)
         if values.ndim > 1:
             letter = "M"
         elif (np.abs(flat) == 1).all():
@@ -106,6 +94,7 @@ class Notation:
         count = sum(symbol[0] == letter for symbol in self._arrays)
         symbol = letter + subscript(count + 1) * (count > 0)
         self._arrays[symbol] = values
+        self._used.add(symbol)
         return Formula(symbol)
 
     def apart(self, values: Any) -> list[Any]:
@@ -119,7 +108,7 @@ class Notation:
         return [values]
 
     def term(self, expression: Any) -> str:
-        return self._formula(expression).within(_SUM)
+        return str(self.formula(expression))
 
     def constraint(self, constraint: Any, *, as_typed: bool = False) -> str:
         kind, sides = trees.kind(constraint), [self.term(side) for side in constraint.args]
@@ -134,13 +123,14 @@ class Notation:
         cone = named("the exponential cone" if kind == "expcone" else "a cone")
         return f"{sides[0]} {relation}" if relation else f"({', '.join(sides)}) ∈ {cone}"
 
-    def _formula(self, node: Any, letter: str = "c") -> Formula:
+    def formula(self, node: Any, letter: str = "c") -> Formula:
+        """A CVXPY expression. A new array in it is called after `letter`."""
         kind = trees.kind(node)
         if id(node) in self._symbols:
             return Formula(self._symbols[id(node)])
         if kind == "evaluation":
-            rows = node.call.rows
-            self._rows[rows] = f"has {len(node.call.slots):,} row{'s' * (node.shape[0] > 1)}"
+            count = len(node.call.slots)
+            rows = self.define(node.call.rows, f"has {count:,} row{'s' * (count > 1)}")
             return Formula(f"{named(node.call.space.name)}({rows})")
         if kind != "negexpression" and not node.variables() and not node.parameters():
             return self.array(
@@ -149,22 +139,19 @@ class Notation:
         if not node.args:
             return Formula(self._leaf(node))
         if kind in _UNSEEN:
-            return self._formula(node.args[0], letter)
+            return self.formula(node.args[0], letter)
         if kind == "symbolicquadform":  # how CVXPY holds squares, with a diagonal matrix
-            x, sizes = self._formula(node.args[0]), self.array(node.args[1].value.diagonal())
-            squares = (
-                f"{x.within(_ATOM)}²" if node.size > 1 or node.args[0].size == 1 else f"‖{x}‖²"
-            )
+            x, sizes = self.formula(node.args[0]), self.array(node.args[1].value.diagonal())
             if sizes.text:
-                squares = f"{sizes.text}·{x.within(_ATOM)}²"
-            return Formula(squares, factor=sizes.factor)
+                return Formula(f"{sizes.text}·{x.within(ATOM)}²", ENTRYWISE, sizes.factor)
+            entrywise = node.size > 1 or node.args[0].size == 1
+            return Formula(f"{x.within(ATOM)}²" if entrywise else f"‖{x}‖²", POWER, sizes.factor)
         if kind == "addexpression":
             # An array beside f(X) is what f is fitted to.
             beside = {trees.kind(_unsigned(part)) for part in node.args}
             letter = "y" if "evaluation" in beside and "y" not in self._arrays else "c"
-            terms = [self._formula(part, letter).within(_SUM) for part in node.args]
-            return Formula(added(terms), _SUM)
-        return self._atom(node, kind, [self._formula(part, letter) for part in node.args])
+            return added(self.formula(part, letter) for part in node.args)
+        return self._atom(node, kind, [self.formula(part, letter) for part in node.args])
 
     def _leaf(self, leaf: Any) -> str:
         if not is_unnamed(leaf):
@@ -174,48 +161,44 @@ class Notation:
         return self._symbols[id(leaf)]
 
     def _atom(self, node: Any, kind: str, parts: list[Formula]) -> Formula:
-        first, last, inner = parts[0], parts[-1], parts[0].within(_SUM)
-        bare = [Formula(part.text, part.binds) for part in parts]
+        first, last, inner = parts[0], parts[-1], str(parts[0])
         over = {0: "ᵢ", 1: "ⱼ"}.get(getattr(node, "axis", -1), "") * (node.args[0].ndim > 1)
         if kind == "negexpression":
-            return first._replace(factor=-first.factor)
+            return -first
         if kind == "divexpression" and not last.text:
             total = node.args[0]
             if trees.kind(total) == "sum" and total.args[0].size == last.factor > 1:
                 return Formula(f"{named('mean')}({self.term(total.args[0])})")
-            return first._replace(factor=first.factor / last.factor)
+            return first.times(1 / last.factor)
         if kind in ("multiply", "mulexpression"):
             return _product(node, parts)
         if kind == "sum":
-            return Formula(f"Σ{over} {bare[0].within(_PRODUCT)}", _PRODUCT, first.factor)
+            return Formula(f"Σ{over} {first.unscaled.within(SERIES)}", SERIES, first.factor)
         if kind == "quad_over_lin":
-            squared = Formula(f"‖{inner}‖²")
+            squared = Formula(f"‖{inner}‖²", POWER)
             return self._atom(node, "divexpression", [squared, last])
         if kind == "divexpression":
-            return Formula(f"{first.within(_PRODUCT)} / {last.within(_ATOM)}", _PRODUCT)
+            return Formula(f"{first.within(PRODUCT)} / {last.within(POWER)}", SERIES)
         if kind == "power":
             p = float(node.p.value)
             power = {2.0: "²", 3.0: "³"}.get(p, f"^{{{number(p)}}}")
-            base = first.within(_ATOM)
-            return Formula((f"({base})" if base[-1] in "²³}" else base) + power)
+            return Formula(first.within(ATOM) + power, POWER)
         if kind == "quadform":
-            x = first.within(_ATOM)
-            return Formula(f"{x}ᵀ {last.within(_ATOM)} {x}", _PRODUCT)
+            x = first.within(ATOM)
+            return Formula(f"{x}ᵀ {last.within(ATOM)} {x}", PRODUCT)
         if kind in ("index", "special_index", "transpose"):
             mark = "ᵀ" if kind == "transpose" else f"[{self._index(node)}]"
-            return Formula(bare[0].within(_ATOM) + mark, factor=first.factor)
+            return Formula(first.unscaled.within(ATOM) + mark, factor=first.factor)
         if kind in _NORMS and over:
-            inner = first.within(_ATOM) + ("[:, j]" if over == "ᵢ" else "[i, :]")
+            inner = first.within(ATOM) + ("[:, j]" if over == "ᵢ" else "[i, :]")
         if kind in _PATTERNS:
-            text = _PATTERNS[kind].format(
-                inner, a=first.within(_ATOM), b=last.within(_ATOM), i=over
-            )
+            text = _PATTERNS[kind].format(inner, a=first.within(ATOM), b=last.within(ATOM), i=over)
             order = float(node.p) if kind == "pnorm" else 2
             return Formula(text + f"_{{{number(order)}}}" * (order != 2))
-        arguments = [*parts, *([self._formula(node.M)] if kind == "huber" else [])]
-        arguments += [Formula("", factor=node.k)] if kind.endswith("sum_largest") else []
+        arguments = [*parts, *([self.formula(node.M)] if kind == "huber" else [])]
+        arguments += [Formula(factor=node.k)] if kind.endswith("sum_largest") else []
         name = named(_FUNCTIONS.get(kind, kind.replace("_", " ")))
-        return Formula(f"{name}{over}({', '.join(part.within(_SUM) for part in arguments)})")
+        return Formula(f"{name}{over}({', '.join(map(str, arguments))})")
 
     def _index(self, node: Any) -> str:
         key, shape, written = node.get_data()[-1], node.args[0].shape, []
@@ -227,7 +210,7 @@ class Notation:
                 places = np.flatnonzero(part) if np.asarray(part).dtype == bool else np.array(part)
                 short = places.size <= 3 and len(shape) == 1
                 listed = ", ".join(map(str, places.ravel()))
-                written.append(listed if short else self.array(places, "I").within(_SUM))
+                written.append(listed if short else str(self.array(places, "I")))
         return ", ".join(written)
 
 
@@ -237,24 +220,31 @@ def is_unnamed(leaf: Any) -> bool:
 
 
 def _product(node: Any, parts: list[Formula]) -> Formula:
+    """An entrywise product, or that of matrices or vectors."""
     factor = parts[0].factor * parts[1].factor
     inner = trees.kind(node) == "mulexpression"
-    ones = ["𝟏" * bool(inner and node.shape and side.size > 1) for side in node.args]
-    texts = zip(parts, ones, strict=True)
-    unknown = [Formula(part.text or one, part.binds) for part, one in texts if part.text or one]
-    if len(unknown) == 2:
-        scalar = any(side.size == 1 or trees.kind(side) == "promote" for side in node.args)
-        sign = " " if scalar or (inner and node.shape) else "·" if inner else "∘"
-        # A matrix product does not associate with ∘, and a Σ would take in what follows it.
-        shut = [
-            ("∘" in part.text and inner and not scalar) or (k == 0 and part.text[0] == "Σ")
-            for k, part in enumerate(unknown)
-        ]
-        sides = (p.within(_ATOM if s else _PRODUCT) for p, s in zip(unknown, shut, strict=True))
-        return Formula(sign.join(sides), _PRODUCT, factor)
-    if unknown and inner and not node.shape:  # the same weight for every entry
-        return Formula(f"Σ {unknown[0].within(_PRODUCT)}", _PRODUCT, factor)
-    return (unknown[0] if unknown else Formula(""))._replace(factor=factor)
+    ones = [Formula("𝟏" * bool(inner and node.shape and side.size > 1)) for side in node.args]
+    sides = (part.unscaled if part.text else one for part, one in zip(parts, ones, strict=True))
+    left, right = sorted(sides, key=lambda side: not side.text)
+    if not right.text:
+        if left.text and inner and not node.shape:  # the same weight for every entry
+            return Formula(f"Σ {left.within(SERIES)}", SERIES, factor)
+        return left.times(factor)
+    if any(side.size == 1 or trees.kind(side) == "promote" for side in node.args):
+        precedence = min(PRODUCT, *(side.precedence or PRODUCT for side in (left, right)))
+        return Formula(f"{left.within(ENTRYWISE)} {right.within(SERIES)}", precedence, factor)
+    # A matrix product does not associate with ∘.
+    sign, precedence = (" " if node.shape else "·", PRODUCT) if inner else ("∘", ENTRYWISE)
+    return Formula(left.within(precedence) + sign + right.within(precedence), precedence, factor)
+
+
+def _ratio(values: Any, known: Any) -> float:
+    """The number whose product with `known` is `values`, or 0 if there is none."""
+    if known is values or known.shape != values.shape or not (_plain(known) and _plain(values)):
+        return float(known is values)
+    ratio = float(np.vdot(known, values) / np.vdot(known, known))
+    noise = 1e-12 * np.abs(values).max()
+    return ratio if np.allclose(values, ratio * known, rtol=1e-12, atol=noise) else 0.0
 
 
 def _plain(values: Any) -> bool:

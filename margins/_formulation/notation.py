@@ -1,8 +1,14 @@
-"""Formulas are written once, in Unicode, and translated to LaTeX."""
+"""The `Formula` type. Its symbols are written once, in Unicode, and rendered as text or LaTeX."""
 
 import re
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 SUBSCRIPTS, SUPERSCRIPTS = "₀₁₂₃₄₅₆₇₈₉", "⁰¹²³⁴⁵⁶⁷⁸⁹"
+
+SUM, SERIES, ENTRYWISE, PRODUCT, POWER, ATOM = range(6)
+"""Precedence, from the loosest. A Σ or a quotient is a `SERIES`: it would take in what follows."""
 
 _OPEN, _CLOSE = "\ue000", "\ue001"  # around a name in a formula; no user's text holds them
 _NAME = re.compile(f"{_OPEN}(.*?){_CLOSE}", re.DOTALL)
@@ -34,16 +40,69 @@ _ESCAPES = {
 _NO_GLYPH = re.compile("[^ -~À-žĦħĸĿŀŉŦŧ]|[ĦħĸĿŀŉŦŧ]")  # what pdfLaTeX's T1 fonts cannot set
 
 
+class Formula(NamedTuple):
+    """`factor` times `text`. A number has no text, and a sum keeps its `terms`."""
+
+    text: str = ""
+    precedence: int = ATOM
+    factor: float = 1.0
+    terms: tuple["Formula", ...] = ()
+
+    def __str__(self) -> str:
+        return self.within(SUM)
+
+    def __neg__(self) -> "Formula":
+        return self._replace(factor=-self.factor)
+
+    def times(self, factor: float) -> "Formula":
+        """A multiple, rounded so that a factor which should be 1 or ½ is."""
+        return self._replace(factor=float(f"{factor * self.factor:.12g}"))
+
+    @property
+    def unscaled(self) -> "Formula":
+        return self._replace(factor=1.0)
+
+    def within(self, precedence: int) -> str:
+        """As the operand of an operator with this precedence, so in brackets if it needs them."""
+        text, own, size = self.text, self.precedence, number(abs(self.factor))
+        if not text:
+            text = number(self.factor)
+        elif self.factor != 1:
+            text = self.unscaled.within(SERIES)
+            fraction = {"0.5": "½", "0.25": "¼"}.get(size)
+            lead = fraction + " " * (text[0] not in "‖(") if fraction else f"{size} "
+            text = "−" * int(self.factor < 0) + lead * (size != "1") + text
+            own = PRODUCT if own == SUM else min(own, PRODUCT)
+        return text if (SUM if self.factor < 0 else own) >= precedence else f"({text})"
+
+
+def added(summands: Iterable[Formula]) -> Formula:
+    """The sum, without its zeros, and with a minus sign between terms where one is negative."""
+    nested = (part.terms if part.terms and part.factor == 1 else [part] for part in summands)
+    terms = tuple(term for group in nested for term in group if term.factor)
+    if len(terms) < 2:
+        return terms[0] if terms else Formula(factor=0.0)
+    return Formula(" ".join([str(terms[0]), *map(signed, terms[1:])]), SUM, terms=terms)
+
+
+def signed(term: Formula) -> str:
+    """A term that follows another, as in "+ 2 x" or "− (x + y)"."""
+    return f"− {(-term).within(SERIES)}" if term.factor < 0 else f"+ {term}"
+
+
 def named(name: str) -> str:
     """A word within a formula. It stays text, unless it is a single letter."""
     return name if re.fullmatch(f"[a-zA-Z{''.join(_GREEK)}]", name) else f"{_OPEN}{name}{_CLOSE}"
 
 
-def number(value: float) -> str:
-    return f"{value + 0.0:.6g}".replace("-", "−", int(value < 0))
+def number(value: Any) -> str:
+    """A fraction or a whole number as it is, and a float to six digits."""
+    text = str(value) if isinstance(value, Fraction | int) else f"{value + 0.0:.6g}"
+    return text.replace("-", "−")
 
 
 def subscript(k: int) -> str:
+    """As the 12 in α₁₂."""
     return "".join(SUBSCRIPTS[int(digit)] for digit in str(k))
 
 

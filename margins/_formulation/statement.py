@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from margins._base.tables import printable
-from margins._formulation.mathematics import Notation, added
-from margins._formulation.notation import latex_text, to_latex, to_text
+from margins._formulation.mathematics import Notation
+from margins._formulation.notation import Formula, added, latex_text, to_latex, to_text
 from margins._formulation.program import Program
 
 _WIDTH = 96
@@ -22,16 +22,14 @@ class Statement:
     @staticmethod
     def of(program: Program, sense: str, legend: str | None, notation: Notation) -> "Statement":
         """A learner brings its own legend. Edits of its program keep the relations as typed."""
-        own = [notation.term(term) for term in program.objective.own]
-        objective = added([program.objective.formula, *own])
+        written = [Formula(program.objective.formula)] * bool(program.objective.formula)
+        objective = str(added([*written, *map(notation.formula, program.objective.own)]))
         constraints = {
             name: line.formula or notation.constraint(line.own[0], as_typed=legend is not None)
             for name, line in program.constraints.items()
         }
-        meanings = notation.legend(" ".join([*own, *constraints.values()]))
-        return Statement(
-            sense, objective, constraints, [*([legend] if legend else kernels(program)), *meanings]
-        )
+        where = [*([legend] if legend else kernels(program)), *notation.legend()]
+        return Statement(sense, objective, constraints, where)
 
     def lines(self) -> list[tuple[str, str]]:
         """Each formula, after the words that lead to it."""

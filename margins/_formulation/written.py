@@ -99,7 +99,7 @@ def _split(members: Indices, keys: Indices) -> list[Indices]:
 def _member(kind: str, parts: list[Block], cones: int) -> str:
     """A part with an entry for each cone has its index, and a longer one gives each a piece."""
     symbols = [
-        part.symbol
+        part.entry()
         if len(part.variables) == cones
         else f"{named('part')} i {named('of')} " * (cones > 1) + part.letter + part.mark
         for part in parts

@@ -11,7 +11,8 @@ from margins._analysis.exact.data import RationalData
 from margins._base.arrays import dense
 from margins._base.tables import named_rows
 from margins._explanation.document import Block, Display, Paragraph, Table
-from margins._explanation.numbers import counted, long_vector, number, total
+from margins._explanation.numbers import counted, long_vector, total
+from margins._formulation.notation import number
 from margins._kernels.kernels import map_width
 from margins._path.pieces import Pieces
 

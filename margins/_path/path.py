@@ -13,7 +13,7 @@ from margins._base.errors import InputError, SolverError
 from margins._base.tables import printable
 from margins._base.threads import limit_threads
 from margins._explanation.document import Explanation
-from margins._explanation.numbers import number
+from margins._formulation.notation import number
 from margins._path import formulas
 from margins._path.basis import Basis, ExactBasis, FloatBasis
 from margins._path.pieces import Pieces

@@ -9,7 +9,8 @@ from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError
 from margins._baselines import LinearClassifier
 from margins._explanation.fit import Fit
-from margins._explanation.numbers import number, vector
+from margins._explanation.numbers import vector
+from margins._formulation.notation import number
 from margins._kernels.kernels import RBF, Polynomial, Sigmoid
 from margins._problems.view import View
 from margins.plot import _canvas as canvas
