@@ -11,7 +11,7 @@ from margins._explanation import derived
 from margins._explanation.document import Block, Display, Heading, Paragraph, Table, Verbatim
 from margins._explanation.numbers import counted, monomial, terms, total, wrapped
 from margins._explanation.worked import Worked
-from margins._formulation.notation import number, subscript
+from margins._formulation.notation import Formula, number, subscript
 from margins._formulation.program import Program
 from margins._kernels.kernels import RBF, Polynomial, Precomputed, Sigmoid
 
@@ -126,38 +126,43 @@ def _primal(worked: Worked, primal: Program) -> Iterator[Block]:
 
 
 def _lagrangian(worked: Worked, primal: Program, dual: Program) -> Iterator[Block]:
-    view, lines = worked.view, primal.constraints
-    margin, standard = lines["margin"].formula, view.form
-    phi = "xᵢ" if view.linear else "φ(xᵢ)"
+    """In the textbooks' symbols. A condition that stays in the dual is taken from there."""
+    view, surpluses = worked.view, _surpluses(worked)
+    priced = [-Formula(f"Σᵢ {alpha} [{surplus}]") for alpha, surplus in surpluses.items()]
+    coefficient = "(αᵢ − αᵢ*)" if view.tube else "αᵢ yᵢ" if view.classifier else "αᵢ"
+    w = Formula(f"Σᵢ {coefficient} {_phi(worked)}").times(1 / view.form.scale)
+    stays = {name: line.formula for name, line in dual.constraints.items()}
+    conditions = {"w": stays.get("correlation", f"w = {w}")}
+    if "balance" in stays:
+        conditions["b"] = stays["balance"]
+    if "nonnegative_slack" in primal.constraints:
+        priced.append(-Formula("Σᵢ μᵢ ξᵢ"))
+        conditions["ξᵢ"] = f"{' + '.join(surpluses)} + μᵢ = Cᵢ"
+    elif not view.form.hard:
+        conditions["ξᵢ"] = "αᵢ = 2 Cᵢ ξᵢ"
+    if "total" in stays:  # with ν, the width of the margin or of the tube is a variable
+        width = "ε" if view.tube else "ρ"
+        priced.append(-Formula(f"δ {width}"))
+        conditions[width] = stays["total"]
+    preface = Paragraph(derived.MULTIPLIERS, " Derivatives of $‖w‖₁$ are subgradients." * view.l1)
+    return derived.lagrangian([preface], primal.objective.formula, priced, conditions)
+
+
+def _surpluses(worked: Worked) -> dict[str, str]:
+    """For each multiplier of row i, by how much its margin constraint holds."""
+    view = worked.view
+    f = f"w·{_phi(worked)}" + " + b" * view.intercept
     if view.tube:
-        f = margin.split("|")[1].partition(" − ")[2]
-        pieces = [f"− Σᵢ αᵢ [ε + ξᵢ − yᵢ + {f}]", f"− Σᵢ αᵢ* [ε + ξᵢ + yᵢ − {f}]"]
-        coefficient, multipliers = "(αᵢ − αᵢ*)", "αᵢ + αᵢ*"
-    else:
-        left, right = margin.split(" ≥ ")
-        moved = f" − {right}".replace("− ξᵢ", "+ ξᵢ").replace("− −ξᵢ", "+ ξᵢ")
-        pieces, multipliers = [f"− Σᵢ αᵢ [{left}{moved}]"], "αᵢ"
-        coefficient = "αᵢ yᵢ" if view.classifier else "αᵢ"
-    results = [("w", f"w = {total([(round(1 / standard.scale), 'Σᵢ')])} {coefficient} {phi}")]
-    if view.l1:
-        results = [("w", dual.constraints["correlation"].formula)]
-    if "balance" in dual.constraints:
-        results.append(("b", dual.constraints["balance"].formula))
-    if "nonnegative_slack" in lines:
-        pieces.append("− Σᵢ μᵢ ξᵢ")
-        results.append(("ξᵢ", f"{multipliers} + μᵢ = Cᵢ"))
-    elif standard.diagonal is not None:
-        results.append(("ξᵢ", "αᵢ = 2 Cᵢ ξᵢ"))
-    for name, symbol in (("nonnegative_rho", "ρ"), ("nonnegative_epsilon", "ε")):
-        if name in lines:
-            pieces.append(f"− δ {symbol}")
-            results.append((symbol, dual.constraints["total"].formula))
-    yield Heading("The Lagrangian")
-    yield Paragraph("Each inequality gets a multiplier that is 0 or more:")
-    yield Display(wrapped("", [f"L = {primal.objective.formula}", *pieces]))
-    unknowns = ", ".join(f"${unknown}$" for unknown, _ in results)
-    yield Paragraph(f"Minimising $L$ over {unknowns} requires, in that order:")
-    yield Display([("", formula) for _, formula in results])
+        return {"αᵢ": f"ε + ξᵢ − yᵢ + ({f})", "αᵢ*": f"ε + ξᵢ + yᵢ − ({f})"}
+    if view.classifier:
+        return {
+            "αᵢ": f"yᵢ ({f}) − {'1' if view.unit_margin else 'ρ'}" + " + ξᵢ" * (not view.form.hard)
+        }
+    return {"αᵢ": f"{f}{' − k(xᵢ, xᵢ)' * worked.fit.ball} + ξᵢ"}
+
+
+def _phi(worked: Worked) -> str:
+    return "xᵢ" if worked.view.linear else "φ(xᵢ)"
 
 
 def _gram(worked: Worked) -> Iterator[Block]:

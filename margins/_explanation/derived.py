@@ -1,6 +1,6 @@
 """How the dual of any formulation is derived, step by step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 from typing import Any
 
@@ -12,8 +12,10 @@ from margins._formulation.derived_dual import DerivedDual
 from margins._formulation.formulation import Formulation, both_sides
 from margins._formulation.lazy import trees
 from margins._formulation.mathematics import Notation
-from margins._formulation.notation import Formula, added, named, subscript, to_text
+from margins._formulation.notation import Formula, added, named, signed, subscript, to_text
 from margins._formulation.statement import Statement
+
+MULTIPLIERS = "Each constraint gets a multiplier, which for an inequality is at least 0."
 
 
 def blocks(formulation: Formulation) -> Iterator[Block]:
@@ -23,9 +25,23 @@ def blocks(formulation: Formulation) -> Iterator[Block]:
     yield from _stated("The primal", primal)
     recipe = _Recipe(derived, notation)
     yield from recipe.lagrangian()
-    yield from recipe.stationarity()
     yield from recipe.implications()
     yield from _stated("The dual", dual)
+
+
+def lagrangian(
+    preface: Iterable[Block],
+    objective: str,
+    terms: Iterable[Formula],
+    conditions: Mapping[str, str],
+) -> Iterator[Block]:
+    """The Lagrangian, with a term for each constraint, and stationarity in each variable."""
+    yield Heading("The Lagrangian")
+    yield from preface
+    yield Display([("L =", objective), *(("", signed(term)) for term in terms)])
+    yield Heading("Stationarity")
+    yield Paragraph("At the optimum the derivative of $L$ in each primal variable is 0.")
+    yield Display([("", f"∂L/∂{x} = 0  ⇒  {condition}") for x, condition in conditions.items()])
 
 
 def _stated(title: str, statement: Statement) -> Iterator[Block]:
@@ -96,51 +112,42 @@ class _Recipe:
         return dual_text.Block(next(self._letters), variables)
 
     def lagrangian(self) -> Iterator[Block]:
-        canonical, notation = self.canonical, self.notation
-        terms = str(added(notation.formula(s.lowered) for s in canonical.sources if s.is_term))
-        yield Heading("The Lagrangian")
-        new = any(source.needs for source in canonical.sources)
-        yield Paragraph(
-            "New variables stand for the parts that are not linear, such as a maximum. " * new,
-            "Each constraint gets a multiplier, which for an inequality is at least 0.",
-        )
-        lines, labels, priced = [("minimise", terms)], [""], []
+        """The primal in linear constraints and cones, its Lagrangian, and stationarity."""
+        sources, notation = self.canonical.sources, self.notation
+        objective = str(added(notation.formula(s.lowered) for s in sources if s.is_term))
+        lines, labels, terms = [("minimise", objective)], [""], []
         for name, piece, block in self.pieces:
             z = block.letter + block.mark
-            lead = "subject to" * (len(lines) == 1)
-            lines.append((lead, notation.constraint(piece)))
+            lines.append(("subject to" * (len(lines) == 1), notation.constraint(piece)))
             labels.append(f"{named(name)}: {z}")
             if trees.kind(piece) in ("inequality", "equality"):
-                priced.append(f"+ {z}·({notation.term(piece.expr)})")
+                terms.append(Formula(f"{z}·({notation.term(piece.expr)})"))
             else:
-                priced.append(f"− {z}·({', '.join(map(notation.term, piece.args))})")
+                terms.append(-Formula(f"{z}·({', '.join(map(notation.term, piece.args))})"))
         for block in self.bounds:
-            priced.append(f"− {block.letter}·({named('the room in the declared bounds')})")
-        yield _labelled(lines, labels)
-        yield Display([("L =", terms), *(("", term) for term in priced)])
-
-    def stationarity(self) -> Iterator[Block]:
-        yield Heading("Stationarity")
-        yield Paragraph("At the optimum the derivative of $L$ in each primal variable is 0.")
-        lines = self._weights(self.text, "∂L/∂{} = 0  ⇒  ")
-        for leaf, rows in self.equalities:
-            lines.append(
-                ("", f"∂L/∂{self.notation.term(leaf)} = 0  ⇒  {self.text.equalities([rows])}")
-            )
-        yield Display(lines)
+            terms.append(-Formula(f"{block.letter}·({named('the room in the declared bounds')})"))
+        conditions = self._weights(self.text) | {
+            notation.term(leaf): self.text.equalities([rows]) for leaf, rows in self.equalities
+        }
+        new = any(source.needs for source in sources)
+        preface = Paragraph(
+            "New variables stand for the parts that are not linear, such as a maximum. " * new,
+            MULTIPLIERS,
+        )
+        yield from lagrangian([preface, _labelled(lines, labels)], objective, terms, conditions)
         squares = [
-            f"{block.letter}{block.mark} is the slope of the square of {self.notation.term(leaf)}"
+            f"{block.letter}{block.mark} is the slope of the square of {notation.term(leaf)}"
             for leaf, block in self.squares
         ]
-        yield from _legend([*squares, *self.notation.legend()])
+        yield from _legend([*squares, *notation.legend()])
 
-    def _weights(self, text: dual_text.DualText, lead: str = "") -> list[tuple[str, str]]:
-        lines = []
+    def _weights(self, text: dual_text.DualText) -> dict[str, str]:
+        """For each function's w, the equation that gives it in terms of the multipliers."""
+        equations = {}
         for link, penalty in zip(self.canonical.links, self.canonical.penalties, strict=True):
             w = named(f"w{link.space.suffix}")
-            left = Formula(w, factor=float(penalty.max())) if penalty.any() else "0"
-            lines.append(("", f"{lead.format(w)}{left} = {text.weights(link)}"))
-        return lines
+            equations[w] = f"{added([Formula(w).times(penalty.max())])} = {text.weights(link)}"
+        return equations
 
     def implications(self) -> Iterator[Block]:
         yield Heading("What the conditions imply")
@@ -160,7 +167,7 @@ class _Recipe:
                 "The condition for ", Verbatim(to_text(self.notation.term(leaf))), " ", *outcome
             )
         yield Paragraph("In the multipliers that remain,")
-        yield Display(self._weights(text))
+        yield Display([("", equation) for equation in self._weights(text).values()])
 
     def _owner(self, multipliers: Any) -> str:
         """The block of the dual that is left of these multipliers, if any is."""

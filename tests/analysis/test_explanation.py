@@ -26,6 +26,58 @@ def test_each_step_has_the_problems_own_numbers():
         assert part in text
 
 
+ROWS, SIGNS = [[1], [2], [4], [5]], [-1, -1, 1, 1]
+HINGE, SLACK = "− Σᵢ αᵢ [yᵢ (w·xᵢ + b) − 1 + ξᵢ]", "− Σᵢ μᵢ ξᵢ"
+TUBE = ["− Σᵢ αᵢ [ε + ξᵢ − yᵢ + (w·xᵢ + b)]", "− Σᵢ αᵢ* [ε + ξᵢ + yᵢ − (w·xᵢ + b)]", SLACK]
+SIGNED = {"w": "w = Σᵢ αᵢ yᵢ xᵢ", "b": "Σᵢ αᵢ yᵢ = 0"}
+CAPPED = {"ξᵢ": "αᵢ + μᵢ = Cᵢ"}
+TWO_SIDED = {"w": "w = Σᵢ (αᵢ − αᵢ*) xᵢ", "b": "Σᵢ (αᵢ − αᵢ*) = 0", "ξᵢ": "αᵢ + αᵢ* + μᵢ = Cᵢ"}
+
+
+@pytest.mark.parametrize(
+    ("problem", "terms", "conditions"),
+    [
+        (
+            mg.HardMargin(ROWS, SIGNS, kernel=mg.RBF(gamma=1), fit_intercept=False),
+            ["½‖w‖²", "− Σᵢ αᵢ [yᵢ (w·φ(xᵢ)) − 1]"],
+            {"w": "w = Σᵢ αᵢ yᵢ φ(xᵢ)"},
+        ),
+        (mg.SoftMargin(ROWS, SIGNS), ["½‖w‖² + Σᵢ Cᵢ ξᵢ", HINGE, SLACK], SIGNED | CAPPED),
+        (
+            mg.SoftMargin(ROWS, SIGNS, loss="squared_hinge", penalty="l1"),
+            ["‖w‖₁ + Σᵢ Cᵢ ξᵢ²", HINGE],
+            SIGNED | {"w": "‖Σᵢ αᵢ yᵢ xᵢ‖∞ ≤ 1", "ξᵢ": "αᵢ = 2 Cᵢ ξᵢ"},
+        ),
+        (
+            mg.NuMargin(ROWS, SIGNS),
+            ["½‖w‖² − νρ + Σᵢ Cᵢ ξᵢ", "− Σᵢ αᵢ [yᵢ (w·xᵢ + b) − ρ + ξᵢ]", SLACK, "− δ ρ"],
+            SIGNED | CAPPED | {"ρ": "Σᵢ αᵢ ≥ ν"},
+        ),
+        (mg.Regression(ROWS, SIGNS), ["½‖w‖² + Σᵢ Cᵢ ξᵢ", *TUBE], TWO_SIDED),
+        (
+            mg.NuRegression(ROWS, SIGNS),
+            ["½‖w‖² + Σᵢ Cᵢ (νε + ξᵢ)", *TUBE, "− δ ε"],
+            TWO_SIDED | {"ε": "Σᵢ (αᵢ + αᵢ*) ≤ ν Σᵢ Cᵢ"},
+        ),
+        (
+            mg.OneClass(ROWS, kernel=mg.Linear()),
+            ["½‖w‖² + b + Σᵢ Cᵢ ξᵢ", "− Σᵢ αᵢ [w·xᵢ + b + ξᵢ]", SLACK],
+            {"w": "w = Σᵢ αᵢ xᵢ", "b": "Σᵢ αᵢ = 1"} | CAPPED,
+        ),
+        (
+            mg.EnclosingBall(ROWS, kernel=mg.Linear()),
+            ["¼‖w‖² + b + Σᵢ Cᵢ ξᵢ", "− Σᵢ αᵢ [w·xᵢ + b − k(xᵢ, xᵢ) + ξᵢ]", SLACK],
+            {"w": "w = 2 Σᵢ αᵢ xᵢ", "b": "Σᵢ αᵢ = 1"} | CAPPED,
+        ),
+    ],
+)
+def test_each_learner_has_the_lagrangian_derived_by_hand(problem, terms, conditions):
+    text = str(mg.explain(problem))
+    assert "\n\n    L =  " + "\n         ".join(terms) + "\n\n" in text
+    lines = [f"    ∂L/∂{x} = 0  ⇒  {condition}" for x, condition in conditions.items()]
+    assert "\n\n" + "\n".join(lines) + "\n\n" in text
+
+
 def test_a_small_polynomial_is_written_out():
     assert "f(x) = −x₁x₂" in str(mg.explain(XOR))
 
