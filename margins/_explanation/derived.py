@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._explanation.document import Block, Display, Heading, Paragraph, Verbatim
+from margins._explanation.document import Block, Display, Heading, Paragraph, Phrase, Verbatim
 from margins._formulation import dual_text
 from margins._formulation.derived_dual import DerivedDual
 from margins._formulation.formulation import Formulation, both_sides
@@ -64,7 +64,8 @@ def _labelled(lines: list[tuple[str, str]], labels: list[str]) -> Display:
 
 def _legend(meanings: list[str]) -> Iterator[Block]:
     if meanings:
-        yield Paragraph(Verbatim(f"Here {'; '.join(map(to_text, meanings))}."))
+        pieces = [piece for meaning in meanings for piece in ("; ", Phrase(meaning))]
+        yield Paragraph("Here ", *pieces[1:], ".")
 
 
 class _Recipe:
@@ -163,9 +164,7 @@ class _Recipe:
                 outcome = [f"gives some multipliers in terms of the others, which leaves ${box}$."]
             else:
                 outcome = ["gives some multipliers in terms of the others."]
-            yield Paragraph(
-                "The condition for ", Verbatim(to_text(self.notation.term(leaf))), " ", *outcome
-            )
+            yield Paragraph("The condition for ", Phrase(self.notation.term(leaf)), " ", *outcome)
         yield Paragraph("In the multipliers that remain,")
         yield Display([("", equation) for equation in self._weights(text).values()])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from margins._base.tables import aligned, escaped, html_table, printable
-from margins._formulation.notation import latex_text, to_latex, to_text
+from margins._formulation.notation import latex_text, phrase_to_latex, to_latex, to_text
 
 _WIDTH = 96
 
@@ -16,12 +16,18 @@ class Verbatim(str):
     """Text that is never read as mathematics, such as the user's labels and column names."""
 
 
+class Phrase(Verbatim):
+    """Symbols among words, as in a legend. It needs no dollar signs, and may hold users' names."""
+
+
 def _plain(text: str) -> str:
-    return text if isinstance(text, Verbatim) else text.replace("$", "")
+    return to_text(text) if isinstance(text, Verbatim) else text.replace("$", "")
 
 
 def _latex(text: str) -> str:
     """In our own text, a formula stands between dollar signs."""
+    if isinstance(text, Phrase):
+        return f"${phrase_to_latex(text)}$"
     if isinstance(text, Verbatim):
         return latex_text(text)
     parts = text.split("$")
@@ -56,7 +62,7 @@ class Paragraph:
     def text(self) -> str:
         def unbroken(piece: str) -> str:
             if isinstance(piece, Verbatim):
-                return piece
+                return _plain(piece)
             return re.sub(r"\$(.*?)\$", lambda formula: formula[1].replace(" ", "\0"), piece)
 
         joined = "".join(map(unbroken, self.pieces))

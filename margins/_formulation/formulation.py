@@ -10,7 +10,7 @@ import numpy as np
 from margins._base import inputs
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property, cp
-from margins._base.tables import escaped, printable
+from margins._base.tables import printable
 from margins._formulation import aggregation, backends, edits, osqp_route
 from margins._formulation.answer import Answer
 from margins._formulation.backends import Choice
@@ -219,10 +219,8 @@ class Formulation:
         """The mathematics as an `aligned` environment, for use in math mode with amsmath."""
         return self._statement(Notation(self._program.spaces)).latex()
 
-    def _repr_html_(self) -> str:
-        return f"<pre>{escaped(self)}</pre>"
-
     def _repr_latex_(self) -> str:
+        """There is no `_repr_html_`, which a notebook would show in place of this."""
         return f"$${self.latex()}$$"
 
 

@@ -12,6 +12,7 @@ SUM, SERIES, ENTRYWISE, PRODUCT, POWER, ATOM = range(6)
 
 _OPEN, _CLOSE = "\ue000", "\ue001"  # around a name in a formula; no user's text holds them
 _NAME = re.compile(f"{_OPEN}(.*?){_CLOSE}", re.DOTALL)
+_WORDS = re.compile(r"(?<!\w)[A-Za-z']{2,}(?:,? (?:[A-Za-z']{2,}|a|\d[\d,]*))*(?!\w)")
 
 _LOWERED = dict(zip(f"ᵢⱼ∞{SUBSCRIPTS}", ["i", "j", r"\infty", *"0123456789"], strict=True))
 _RAISED = dict(zip(f"*ᵀ′{SUPERSCRIPTS}", ["*", r"\top", r"\prime", *"0123456789"], strict=True))
@@ -35,7 +36,7 @@ _ESCAPES = {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "-": "{-}", "[": "{[}",
     "`": r"\textasciigrave{}",
-    **{character: rf"\ensuremath{{{symbol}}}" for character, symbol in _SYMBOLS.items()},
+    **{character: rf"\({symbol}\)" for character, symbol in _SYMBOLS.items()},
 }  # fmt: skip
 _NO_GLYPH = re.compile("[^ -~À-žĦħĸĿŀŉŦŧ]|[ĦħĸĿŀŉŦŧ]")  # what pdfLaTeX's T1 fonts cannot set
 
@@ -120,6 +121,14 @@ def to_latex(formula: str) -> str:
     parts[::2] = map(_symbols, parts[::2])
     parts[1::2] = [rf"\text{{{latex_text(name)}}}" for name in parts[1::2]]
     return "".join(parts)
+
+
+def phrase_to_latex(phrase: str) -> str:
+    """The same for a legend's mix of symbols and words, such as "x₂ᵢ is row i of X₂"."""
+    parts = _NAME.split(phrase)
+    parts[::2] = [_WORDS.sub(lambda words: named(words[0]), part) for part in parts[::2]]
+    parts[1::2] = map(named, parts[1::2])
+    return to_latex("".join(parts))
 
 
 def _symbols(formula: str) -> str:

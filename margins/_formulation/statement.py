@@ -6,7 +6,15 @@ from dataclasses import dataclass
 
 from margins._base.tables import printable
 from margins._formulation.mathematics import Notation
-from margins._formulation.notation import Formula, added, latex_text, to_latex, to_text
+from margins._formulation.notation import (
+    Formula,
+    added,
+    latex_text,
+    named,
+    phrase_to_latex,
+    to_latex,
+    to_text,
+)
 from margins._formulation.program import Program
 
 _WIDTH = 96
@@ -53,6 +61,8 @@ class Statement:
         for (lead, formula), name in zip(rest, self.constraints, strict=True):
             lead = rf"\text{{{lead}}} \quad " * bool(lead)
             rows.append(rf"{lead}& {to_latex(formula)} && \text{{({latex_text(name)})}}")
+        for k, meaning in enumerate(self.legend):
+            rows.append(r"\text{where} \quad " * (k == 0) + f"& {phrase_to_latex(meaning)}")
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
 
@@ -60,8 +70,9 @@ def kernels(program: Program) -> list[str]:
     """What each function is."""
     meanings = []
     for space in program.spaces:
-        plain = space.linear and not space.mark
-        point, kernel = ("x", "") if plain else (f"φ{space.mark}(x)", f" with k = {space.kernel!r}")
-        intercept = "" if space.level is None else f" + b{space.suffix}"
-        meanings.append(f"{space.name}(x) = w{space.suffix}·{point}{intercept}{kernel}")
+        w, b = (named(letter + space.suffix) for letter in "wb")
+        point = "x" if space.linear and not space.mark else f"φ{space.mark}(x)"
+        kernel = f" with k = {named(repr(space.kernel))}" * (point != "x")
+        intercept = "" if space.level is None else f" + {b}"
+        meanings.append(f"{named(space.name)}(x) = {w}·{point}{intercept}{kernel}")
     return meanings

@@ -7,6 +7,7 @@ from typing import Any
 
 from margins._formulation.features import DualSpace
 from margins._formulation.formulation import Formulation
+from margins._formulation.notation import named
 from margins._formulation.program import PrimalSpace, Program
 from margins._formulation.space import Space
 from margins._model.model import Model
@@ -65,5 +66,5 @@ class Classic(Problem):
 
     def _legend(self) -> str:
         """What the symbols of the formulations stand for here."""
-        kernel = [] if self._gram.linear else [f"k = {self.kernel!r}"]
+        kernel = [] if self._gram.linear else [f"k = {named(repr(self.kernel))}"]
         return ", ".join([f"i = 1 … {self._n}", *self._constants(), *kernel])

@@ -92,8 +92,9 @@ def test_every_learner_is_explained_and_displayed(name):
     solution = problem.solve()
     explanation = mg.explain(problem, solution)
     assert f"{abs(solution.objective):.6g}" in str(explanation)
-    for shown in (explanation, solution, problem.dual(), mg.compare(solution, solution)):
+    for shown in (explanation, solution, mg.compare(solution, solution)):
         assert shown._repr_html_().startswith("<")
+    assert problem.dual()._repr_latex_().startswith("$$\\begin{aligned}\n\\text{maximise}")
 
 
 def test_names_and_labels_stay_text():
