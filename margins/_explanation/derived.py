@@ -75,9 +75,10 @@ class _Recipe:
         self.derived, self.notation, self.canonical = derived, notation, derived.canonical
         canonical, derivation = derived.canonical, derived.derivation
         for call, stand_in in canonical.stand_ins.items():
-            space = call.space
-            phi = call.rows if space.linear else f"φ{space.mark}({call.rows})"
+            space, X = call.space, notation.rows(call)
+            phi = X if space.linear else f"φ{space.mark}({X})"
             notation.call(stand_in, f"{phi}{named(f'w{space.suffix}')}")
+        notation.legend()  # the primal has explained these rows
         self._letters = chain("λμνρστ", (f"λ{subscript(k)}" for k in count(2)))
         self._stays = {
             derivation.unchanged()[part.variables].tobytes(): part
@@ -89,9 +90,8 @@ class _Recipe:
             for piece in source.constraints
             if (rows := canonical.rows(piece)).size
         ]
+        self.pieces += self._declared()
         recipe, m = derivation.recipe, len(canonical.conic.b)
-        declared = np.flatnonzero(canonical.owner[:m] < 0)
-        self.bounds = [self._block(declared)] if declared.size else []
         leaves = [(leaf, canonical.columns(leaf)) for leaf in canonical.compilation.variables]
         self.squares = [
             (leaf, self._block(j))
@@ -103,8 +103,21 @@ class _Recipe:
             for leaf, columns in leaves
             if (rows := np.flatnonzero(np.isin(recipe.column, columns))).size
         ]
-        every = [block for *_, block in self.pieces] + [z for _, z in self.squares] + self.bounds
+        every = [block for *_, block in self.pieces] + [z for _, z in self.squares]
         self.text = dual_text.DualText(canonical, recipe, every, notation)
+
+    def _declared(self) -> Iterator[tuple[str, Any, dual_text.Block]]:
+        """The bounds in the variables' declarations. Within each cone, their rows are in order."""
+        conic, variables = self.canonical.conic, self.canonical.compilation.variables
+        rows, cones = np.flatnonzero(self.canonical.owner[: len(conic.b)] < 0), conic.cones
+        linear, semidefinite = rows[rows >= cones.zero], rows[rows >= cones.flat + sum(cones.soc)]
+        for bound in (bound for variable in variables for bound in variable.domain):
+            if trees.kind(bound) == "psd":  # it has a row for each entry of one triangle
+                triangle = (bound.size + bound.size // bound.shape[-1]) // 2
+                own, semidefinite = np.split(semidefinite, [triangle])
+            else:
+                own, linear = np.split(linear, [bound.size])
+            yield "declared", bound, self._block(own)
 
     def _block(self, variables: Any) -> dual_text.Block:
         """Multipliers that reach the dual as they are keep their letter there."""
@@ -125,8 +138,6 @@ class _Recipe:
                 terms.append(Formula(f"{z}·({notation.term(piece.expr)})"))
             else:
                 terms.append(-Formula(f"{z}·({', '.join(map(notation.term, piece.args))})"))
-        for block in self.bounds:
-            terms.append(-Formula(f"{block.letter}·({named('the room in the declared bounds')})"))
         conditions = self._weights(self.text) | {
             notation.term(leaf): self.text.equalities([rows]) for leaf, rows in self.equalities
         }
@@ -147,7 +158,9 @@ class _Recipe:
         equations = {}
         for link, penalty in zip(self.canonical.links, self.canonical.penalties, strict=True):
             w = named(f"w{link.space.suffix}")
-            equations[w] = f"{added([Formula(w).times(penalty.max())])} = {text.weights(link)}"
+            kappa = self.notation.array(penalty)
+            left = added([Formula(f"{kappa.text}∘" * bool(kappa.text) + w).times(kappa.factor)])
+            equations[w] = f"{left} = {text.weights(link)}"
         return equations
 
     def implications(self) -> Iterator[Block]:

@@ -1,6 +1,9 @@
 """A user's CVXPY expressions, written as mathematics."""
 
 import re
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -21,10 +24,11 @@ from margins._formulation.notation import (
 )
 
 _SHOWN = 6  # entries of an array in the legend
-_UNSEEN = {"promote", "broadcast_to", "reshape", "nonneg_wrap", "nonpos_wrap", "psd_wrap"}
+_SHOWN_INDICES = 12  # more, since two sets of rows often begin alike
+_UNSEEN = {"promote", "broadcast_to", "nonneg_wrap", "nonpos_wrap", "psd_wrap", "nsd_wrap"}
 _FUNCTIONS = {
-    "maximum": "max", "minimum": "min", "hstack": "stack", "vstack": "stack", "entr": "entropy",
-    "concatenate": "stack", "diag_vec": "diag", "diag_mat": "diag", "geomean": "geometric mean",
+    "maximum": "max", "minimum": "min", "entr": "entropy",
+    "diag_vec": "diag", "diag_mat": "diag", "geomean": "geometric mean",
     "cumsum": "running sum", "cummax": "running max", "upper_tri": "upper triangle",
     "sigma_max": "largest singular value", "lambda_max": "largest eigenvalue",
     "lambda_sum_largest": "sum of largest eigenvalues", "sum_largest": "sum of largest",
@@ -38,50 +42,104 @@ _PATTERNS = {  # {0} stands alone, and {a} or {b} in brackets if it needs them; 
     "xexp": "({a}∘exp({0}))", "matrixfrac": "({a}ᵀ {b}^{{−1}} {a})",
     "tr_inv": named("trace") + "({a}^{{−1}})",
 }  # fmt: skip
-_NORMS = ("norm1", "norm_inf", "pnorm")
+_SETTINGS = {  # the attribute that holds what a function or a cone takes beside its arguments
+    "huber": "M", "sum_largest": "k", "lambda_sum_largest": "k", "diag_vec": "k", "diag_mat": "k",
+    "geomean": "w", "perspective": "f", "powcone3d": "alpha", "powconend": "alpha",
+}  # fmt: skip
+_CONES = {
+    "expcone": "exponential", "powcone3d": "power", "powconend": "power",
+    "rsoc": "rotated second-order",
+}  # fmt: skip
+_STRUCTURES = {
+    "symmetric": "symmetric", "PSD": "symmetric", "NSD": "symmetric", "diag": "diagonal",
+    "hermitian": "Hermitian", "complex": "complex", "imag": "imaginary",
+}  # fmt: skip
+_NORMS = ("norm1", "norm_inf", "pnorm", "quad_over_lin")
+_STACKS = ("hstack", "vstack", "concatenate")
 _RELATIONS = {"≤": "<=", "≥": ">=", "=": "=="}
 
 
 class Notation:
-    """Writes expressions, and gives a symbol to each array and each unnamed variable in them."""
+    """Writes expressions, and keeps the symbols in them, each of which has one meaning."""
 
     def __init__(self, spaces: Any = ()) -> None:
-        self._symbols: dict[int, str] = {
-            id(space.b): named(f"b{space.suffix}") for space in spaces if space.b is not None
-        }
+        self._symbols: dict[int, str] = {}
+        """Of variables and other nodes, by their id."""
+        self._meanings: dict[str, tuple[str, int]] = {}
+        """For each symbol, its words in the legend and a checksum of what it stands for."""
         self._arrays: dict[str, Any] = {}
-        self._meanings: dict[str, str] = {}
         self._used: set[str] = set()
-        self._unnamed = 0
+        for space in spaces:
+            self.define(named(space.name), "")
+            for letter, node in (("w", space.w), ("b", space.b), ("b", space.level)):
+                if node is not None:
+                    self.call(node, self.define(named(letter + space.suffix), ""))
 
     def call(self, node: Any, symbol: str) -> None:
         """From now on, write this node so."""
         self._symbols[id(node)] = symbol
 
-    def read(self, problem: Any) -> None:
-        """Give symbols to the arrays of a CVXPY problem, without using them yet."""
-        self.formula(problem.objective.expr)
-        for constraint in problem.constraints:
+    def read(self, problem: Any, parts: Iterable[Any] | None = None) -> None:
+        """Give symbols to a problem's variables, then to its arrays or those of some constraints.
+
+        The user's names come first, so that no array takes one of them.
+        """
+        for leaf in sorted([*problem.variables(), *problem.parameters()], key=is_unnamed):
+            self._leaf(leaf, _dimensions(leaf.shape) if leaf.size > 1 else "")
+        if parts is None:
+            self.formula(problem.objective.expr)
+        for constraint in problem.constraints if parts is None else parts:
             self.constraint(constraint)
         self._used.clear()
 
-    def define(self, symbol: str, meaning: str) -> str:
-        """Use a symbol, with primes if it means something else already."""
-        while self._meanings.setdefault(symbol, meaning) != meaning:
-            symbol += "′"
-        self._used.add(symbol)
-        return symbol
+    def define(self, symbol: str, meaning: str, *data: Any, numbered: bool = False) -> str:
+        """Use a symbol. If it has another meaning or other data, it gets primes, or a number."""
+        marks = map(subscript, count(2)) if numbered else ("′" * k for k in count(1))
+        entry, candidates = (meaning, checksum(data)), (symbol + m for m in chain([""], marks))
+        free = next(s for s in candidates if self._meanings.setdefault(s, entry) == entry)
+        self._used.add(free)
+        return free
 
     def legend(self) -> list[str]:
-        """What the symbols stand for that have been used since the last legend."""
-        used, self._used = self._used, set()
-        meanings = self._meanings | {s: preview(values) for s, values in self._arrays.items()}
-        return [f"{symbol} {meaning}" for symbol, meaning in meanings.items() if symbol in used]
+        """What the symbols stand for that have been used since the last legend. Arrays are last."""
+        used = [s for s, (meaning, _) in self._meanings.items() if meaning and s in self._used]
+        self._used.clear()
+        return [f"{s} {self._meanings[s][0]}" for s in sorted(used, key=self._arrays.__contains__)]
+
+    def rows(self, call: Any) -> str:
+        """The symbol for the rows of one f(X)."""
+        first, size = call.space.calls[0], len(call.slots)
+        if call is not first and call.slots.max() < len(first.slots):
+            return self.define(call.rows, f"= {self.rows(first)}[{self.indices(call.slots)}]")
+        return self.define(call.rows, f"has {size:,} row{'s' * (size > 1)}", id(call))
+
+    def indices(self, places: Any) -> str:
+        """The symbol for an array of positions, which count from 0."""
+        if places.ndim > 1:
+            return self.define("I", preview(places), places, numbered=True)
+        shown, size = list(map(number, places[:_SHOWN_INDICES].tolist())), ""
+        if len(places) > _SHOWN and (np.diff(places) == 1).all():
+            shown = [*shown[:2], "…", number(int(places[-1]))]
+        elif len(places) > _SHOWN_INDICES:
+            shown, size = [*shown[:_SHOWN], "…"], f" with {len(places):,} entries"
+        return self.define("I", f"= ({', '.join(shown)}){size}", places, numbered=True)
+
+    def declared(self, variable: Any) -> Iterator[str]:
+        """The constraints that a variable's declaration makes, such as nonneg=True."""
+        symbol = self.term(variable)
+        for attribute, structure in _STRUCTURES.items():
+            if variable.attributes[attribute]:
+                yield f"{symbol} {named(f'is {structure}')}"
+        if variable.sparse_idx is not None:
+            entries = ", ".join(map(self.indices, variable.sparse_idx))
+            yield f"{symbol} {named('is 0 outside')} {symbol}[{entries}]"
+        yield from map(self.constraint, variable.domain)
 
     def array(self, values: Any, letter: str = "c") -> Formula:
         """A number, or a multiple of the symbol for an array."""
         flat = values.data if sparse.issparse(values) else np.ravel(values)
-        if not sparse.issparse(values) and np.allclose(flat, flat[:1], rtol=1e-12, atol=0):
+        real = not sparse.issparse(values) and np.isrealobj(flat)
+        if real and np.allclose(flat, flat[:1], rtol=1e-12, atol=0):
             return Formula(factor=float(flat[0]) if flat.size else 0.0)
         for symbol, known in self._arrays.items():
             if ratio := _ratio(values, known):
@@ -91,10 +149,8 @@ class Notation:
             letter = "M"
         elif (np.abs(flat) == 1).all():
             letter = "s" if "y" in self._arrays else "y"
-        count = sum(symbol[0] == letter for symbol in self._arrays)
-        symbol = letter + subscript(count + 1) * (count > 0)
+        symbol = self.define(letter, preview(values), values, numbered=True)
         self._arrays[symbol] = values
-        self._used.add(symbol)
         return Formula(symbol)
 
     def apart(self, values: Any) -> list[Any]:
@@ -118,20 +174,23 @@ class Notation:
             relation = _RELATIONS[relation] if as_typed else relation
             return f" {relation} ".join(sides[::-1] if left < right else sides)
         if kind == "soc":
-            return f"‖{sides[1]}‖ ≤ {sides[0]}"
-        relation = {"nonneg": "≥ 0", "nonpos": "≤ 0", "zero": "= 0", "psd": "⪰ 0"}.get(kind, "")
-        cone = named("the exponential cone" if kind == "expcone" else "a cone")
-        return f"{sides[0]} {relation}" if relation else f"({', '.join(sides)}) ∈ {cone}"
+            t, x = constraint.args
+            each = _along(self.formula(x), _axis(constraint, x) * (t.size > 1))
+            return f"‖{each}‖ ≤ {sides[0]}"
+        if relation := {"nonneg": "≥", "nonpos": "≤", "zero": "=", "psd": "⪰"}.get(kind, ""):
+            return f"{sides[0]} {relation} 0"
+        cone = named(f"the {_CONES.get(kind, kind)} cone")
+        exponents = "".join(f" {named('of')} {setting}" for setting in self._settings(constraint))
+        return f"({', '.join(sides)}) ∈ {cone}{exponents}"
 
     def formula(self, node: Any, letter: str = "c") -> Formula:
         """A CVXPY expression. A new array in it is called after `letter`."""
         kind = trees.kind(node)
         if id(node) in self._symbols:
+            self._used.add(self._symbols[id(node)])
             return Formula(self._symbols[id(node)])
         if kind == "evaluation":
-            count = len(node.call.slots)
-            rows = self.define(node.call.rows, f"has {count:,} row{'s' * (count > 1)}")
-            return Formula(f"{named(node.call.space.name)}({rows})")
+            return Formula(f"{named(node.call.space.name)}({self.rows(node.call)})")
         if kind != "negexpression" and not node.variables() and not node.parameters():
             return self.array(
                 node.value if sparse.issparse(node.value) else np.asarray(node.value), letter
@@ -153,27 +212,45 @@ class Notation:
             return added(self.formula(part, letter) for part in node.args)
         return self._atom(node, kind, [self.formula(part, letter) for part in node.args])
 
-    def _leaf(self, leaf: Any) -> str:
-        if not is_unnamed(leaf):
-            return named(leaf.name())
-        self._unnamed += 1
-        self.call(leaf, "t" + subscript(self._unnamed) * (self._unnamed > 1))
+    def _leaf(self, leaf: Any, meaning: str = "") -> str:
+        """The symbol of a variable or a parameter. The legend gives a parameter's value."""
+        if id(leaf) not in self._symbols:
+            if not leaf.variables():
+                meaning = "has no value" if leaf.value is None else preview(leaf.value)
+            name = "t" if is_unnamed(leaf) else named(leaf.name())
+            self.call(leaf, self.define(name, meaning, leaf.id, numbered=is_unnamed(leaf)))
         return self._symbols[id(leaf)]
+
+    def _settings(self, node: Any) -> list[Formula]:
+        """What a function takes beside its arguments, as the M of huber(x, M)."""
+        kind = trees.kind(node)
+        value = getattr(node, _SETTINGS[kind]) if kind in _SETTINGS else None
+        if hasattr(value, "args"):
+            return [self.formula(value)]
+        setting = Formula() if value is None else self.array(np.array(value, float))
+        usual = value is None or not setting.factor or (kind == "geomean" and not setting.text)
+        return [] if usual else [setting]
 
     def _atom(self, node: Any, kind: str, parts: list[Formula]) -> Formula:
         first, last, inner = parts[0], parts[-1], str(parts[0])
-        over = {0: "ᵢ", 1: "ⱼ"}.get(getattr(node, "axis", -1), "") * (node.args[0].ndim > 1)
+        over = _axis(node, node.args[0])
         if kind == "negexpression":
             return -first
         if kind == "divexpression" and not last.text:
             total = node.args[0]
-            if trees.kind(total) == "sum" and total.args[0].size == last.factor > 1:
+            if (
+                trees.kind(total) == "sum"
+                and total.size == 1
+                and total.args[0].size == last.factor > 1
+            ):
                 return Formula(f"{named('mean')}({self.term(total.args[0])})")
             return first.times(1 / last.factor)
         if kind in ("multiply", "mulexpression"):
             return _product(node, parts)
         if kind == "sum":
             return Formula(f"Σ{over} {first.unscaled.within(SERIES)}", SERIES, first.factor)
+        if kind in _NORMS:
+            inner = _along(first, over)
         if kind == "quad_over_lin":
             squared = Formula(f"‖{inner}‖²", POWER)
             return self._atom(node, "divexpression", [squared, last])
@@ -189,14 +266,16 @@ class Notation:
         if kind in ("index", "special_index", "transpose"):
             mark = "ᵀ" if kind == "transpose" else f"[{self._index(node)}]"
             return Formula(first.unscaled.within(ATOM) + mark, factor=first.factor)
-        if kind in _NORMS and over:
-            inner = first.within(ATOM) + ("[:, j]" if over == "ᵢ" else "[i, :]")
+        if kind == "reshape":
+            return _reshaped(node, first)
+        if kind in _STACKS:  # a constant piece shows its length
+            ones = (f"𝟏{subscript(piece.size)}" * (piece.size > 1) for piece in node.args)
+            parts = [p._replace(text=p.text or one) for p, one in zip(parts, ones, strict=True)]
         if kind in _PATTERNS:
             text = _PATTERNS[kind].format(inner, a=first.within(ATOM), b=last.within(ATOM), i=over)
             order = float(node.p) if kind == "pnorm" else 2
             return Formula(text + f"_{{{number(order)}}}" * (order != 2))
-        arguments = [*parts, *([self.formula(node.M)] if kind == "huber" else [])]
-        arguments += [Formula(factor=node.k)] if kind.endswith("sum_largest") else []
+        arguments = [*parts, *self._settings(node)]
         name = named(_FUNCTIONS.get(kind, kind.replace("_", " ")))
         return Formula(f"{name}{over}({', '.join(map(str, arguments))})")
 
@@ -206,17 +285,65 @@ class Notation:
             if isinstance(part, slice):
                 ends = [part.start, part.stop, *[part.step] * (part.step not in (None, 1))]
                 written.append(":".join("" if end is None else str(end) for end in ends))
-            elif part is not None and part is not Ellipsis:
-                places = np.flatnonzero(part) if np.asarray(part).dtype == bool else np.array(part)
-                short = places.size <= 3 and len(shape) == 1
-                listed = ", ".join(map(str, places.ravel()))
-                written.append(listed if short else str(self.array(places, "I")))
+            elif part is None or part is Ellipsis:
+                written.append(named("None") if part is None else "…")
+            else:
+                places = np.array(part)
+                places = (
+                    np.flatnonzero(part) if places.dtype == bool and places.ndim == 1 else places
+                )
+                short = places.ndim == 0 or (places.size <= 3 and len(shape) == 1)
+                written.append(", ".join(map(str, places.flat)) if short else self.indices(places))
         return ", ".join(written)
 
 
 def is_unnamed(leaf: Any) -> bool:
     """Whether a variable or a parameter has only the name that CVXPY made up."""
     return bool(re.fullmatch(r"(var|param)\d+", leaf.name()))
+
+
+def checksum(arrays: Iterable[Any]) -> int:
+    """The CRC-32 of these numbers and arrays, dense or sparse."""
+    value = 0
+    for array in arrays:
+        entries = sparse.coo_array(array) if sparse.issparse(array) else None
+        parts = [array] if entries is None else [*entries.coords, entries.data]
+        for part in (np.shape(array), *parts):
+            kind = "<c16" if np.iscomplexobj(part) else "<f8"
+            value = zlib.crc32(np.ascontiguousarray(part, kind).data, value)
+    return value
+
+
+def _axis(node: Any, argument: Any) -> str:
+    """The index along which a function of a matrix works, if it has one."""
+    axis = getattr(node, "axis", None)
+    if axis is None or argument.ndim < 2:
+        return ""
+    return "".join(["ᵢ", "ⱼ", *map(subscript, range(2, argument.ndim))][k] for k in np.ravel(axis))
+
+
+def _along(matrix: Formula, axis: str) -> str:
+    """Column j or row i, for a norm that is taken along an axis."""
+    return (
+        matrix.within(ATOM) + {"ᵢ": "[:, j]", "ⱼ": "[i, :]"}.get(axis, axis)
+        if axis
+        else str(matrix)
+    )
+
+
+def _reshaped(node: Any, array: Formula) -> Formula:
+    """A vector counts as a column, so only a row or another layout needs a mark."""
+    before, after = ((*side.shape, 1, 1)[: max(side.ndim, 2)] for side in (node.args[0], node))
+    if before == after:
+        return array
+    transposed = array.unscaled.within(ATOM) + "ᵀ"
+    if before == after[::-1] and 1 in before:
+        return Formula(transposed, factor=array.factor)
+    if node.ndim == 1 and len(before) == 2:
+        inner = transposed if node.order == "C" else array.unscaled
+        return Formula(f"{named('vec')}({inner})", factor=array.factor)
+    order = named("by rows" if node.order == "C" else "by columns")
+    return Formula(f"{named('reshape')}({array}, {' × '.join(map(str, node.shape))}, {order})")
 
 
 def _product(node: Any, parts: list[Formula]) -> Formula:
@@ -248,7 +375,7 @@ def _ratio(values: Any, known: Any) -> float:
 
 
 def _plain(values: Any) -> bool:
-    return not sparse.issparse(values) and bool(np.isfinite(values).all())
+    return not sparse.issparse(values) and np.isrealobj(values) and bool(np.isfinite(values).all())
 
 
 def _unsigned(node: Any) -> Any:
@@ -263,11 +390,20 @@ def _weight(side: Any) -> int:
     return 1 if side.variables() else 0
 
 
+def _dimensions(shape: tuple[int, ...]) -> str:
+    sizes = " × ".join(f"{size:,}" for size in shape)
+    return f"is a {sizes} matrix" if len(shape) > 1 else f"has {sizes} entries"
+
+
 def preview(values: Any) -> str:
-    """What the legend says of an array."""
-    if values.ndim > 1:
-        return f"is a {' × '.join(f'{size:,}' for size in values.shape)} matrix"
+    """What the legend says of a number or an array."""
+    if np.ndim(values) != 1:
+        return (
+            _dimensions(values.shape)
+            if np.ndim(values)
+            else f"= {number(np.asarray(values).item())}"
+        )
     shown = values if len(values) <= _SHOWN else values[:3]
-    return (
-        f"= ({', '.join(number(float(f'{v:.4g}')) for v in shown)}{', …' * (len(values) > _SHOWN)})"
-    )
+    read = complex if np.iscomplexobj(values) else float
+    entries = ", ".join(number(read(f"{value:.4g}")) for value in shown)
+    return f"= ({entries}{', …' * (len(values) > _SHOWN)})"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from margins._base.tables import printable
+from margins._formulation.canonical import fresh
 from margins._formulation.mathematics import Notation
 from margins._formulation.notation import (
     Formula,
@@ -30,14 +31,24 @@ class Statement:
     @staticmethod
     def of(program: Program, sense: str, legend: str | None, notation: Notation) -> "Statement":
         """A learner brings its own legend. Edits of its program keep the relations as typed."""
+        problem, lines = program.problem(), program.constraints.values()
+        notation.read(problem, [line.cvxpy for line in lines if line.formula])  # a learner keeps y
         written = [Formula(program.objective.formula)] * bool(program.objective.formula)
         objective = str(added([*written, *map(notation.formula, program.objective.own)]))
         constraints = {
             name: line.formula or notation.constraint(line.own[0], as_typed=legend is not None)
             for name, line in program.constraints.items()
         }
-        where = [*([legend] if legend else kernels(program)), *notation.legend()]
-        return Statement(sense, objective, constraints, where)
+        declared = [
+            formula
+            for variable in problem.variables()
+            if variable.num_attributes
+            for formula in notation.declared(variable)
+        ]
+        if declared:
+            constraints[fresh("declared", constraints)] = ",  ".join(declared)
+        functions = [legend, *kernels(program)[1:]] if legend else kernels(program)
+        return Statement(sense, objective, constraints, [*functions, *notation.legend()])
 
     def lines(self) -> list[tuple[str, str]]:
         """Each formula, after the words that lead to it."""
@@ -74,5 +85,6 @@ def kernels(program: Program) -> list[str]:
         point = "x" if space.linear and not space.mark else f"φ{space.mark}(x)"
         kernel = f" with k = {named(repr(space.kernel))}" * (point != "x")
         intercept = "" if space.level is None else f" + {b}"
-        meanings.append(f"{named(space.name)}(x) = {w}·{point}{intercept}{kernel}")
+        outputs = f" for each of {space.outputs:,} outputs" if space.outputs else ""
+        meanings.append(f"{named(space.name)}(x) = {w}·{point}{intercept}{outputs}{kernel}")
     return meanings

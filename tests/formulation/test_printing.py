@@ -1,11 +1,19 @@
 """What is printed is the problem that was written, and no other."""
 
+import cvxpy as cp
+import numpy as np
+import pytest
 
 import margins as mg
 from tests.support import blobs
 
 X, y = blobs(20, 3)
 KERNEL = mg.RBF(gamma=0.5)
+
+
+def squeezed(shown):
+    """The text on one line, with single spaces."""
+    return " ".join(str(shown).split())
 
 
 def test_a_notebook_shows_the_typeset_dual():
@@ -42,3 +50,123 @@ def test_the_users_names_stay_text_in_a_legend():
     for shown in (written, written.dual(), mg.explain(written), learner):
         assert r"5\%\_\$\textbackslash{}input" in shown.latex()
         assert r"\input" not in shown.latex()
+
+
+def with_slack(shape=20, **attributes):
+    f, slack = mg.Function(), cp.Variable(shape, name="slack", **attributes)
+    margin = cp.multiply(y, f(X)) >= 1 - (slack if slack.ndim < 2 else slack[0, 1])
+    return mg.minimize(f.norm_squared / 2 + cp.sum(slack), margin=margin)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "text", "latex"),
+    [
+        ({"nonneg": True}, "slack ≥ 0", r"S \ge 0"),
+        ({"pos": True}, "slack ≥ 0", r"S \ge 0"),
+        ({"nonpos": True}, "slack ≤ 0", r"S \le 0"),
+        ({"neg": True}, "slack ≤ 0", r"S \le 0"),
+        ({"bounds": [0, 2]}, "slack ≥ 0, slack ≤ 2", r"S \ge 0, S \le 2"),
+        ({"bounds": [None, cp.Parameter(name="u", value=2)]}, "slack ≤ u", r"S \le u"),
+        ({"bounds": [np.eye(2), np.inf]}, "slack[I] ≥ c", r"S[I] \ge c"),
+        ({"symmetric": True}, "slack is symmetric", r"S\ \text{is symmetric}"),
+        ({"PSD": True}, "slack is symmetric, slack ⪰ 0", r"S\ \text{is symmetric}, S \succeq 0"),
+        ({"NSD": True}, "slack is symmetric, −slack ⪰ 0", r"S\ \text{is symmetric}, -S \succeq 0"),
+        ({"diag": True}, "slack is diagonal", r"S\ \text{is diagonal}"),
+        pytest.param(
+            {"sparsity": [(0, 1), (1, 1)]},
+            "slack is 0 outside slack[I, I₂]",
+            r"S\ \text{is 0 outside}\ S[I, I_{2}]",
+            # CVXPY's compiler warns of its own use of .value.
+            marks=pytest.mark.filterwarnings("ignore:Reading from a sparse CVXPY expression"),
+        ),
+    ],
+)
+def test_what_a_variable_declares_is_printed(attributes, text, latex):
+    """Without it the printed problem is another one."""
+    primal = with_slack((2, 2), **attributes)
+    for shown in (primal, mg.explain(primal)):
+        assert f"(margin) {text} (declared)" in squeezed(shown)
+    line = latex.replace("S", r"\text{slack}")
+    assert rf"\\ & {line} && \text{{(declared)}}" in squeezed(primal.latex()).replace(r",\ ", ", ")
+
+
+@pytest.mark.parametrize(
+    ("attribute", "word"),
+    [("complex", "complex"), ("imag", "imaginary"), ("hermitian", "Hermitian")],
+)
+def test_a_complex_variable_says_so(attribute, word):
+    f, Z = mg.Function(), cp.Variable((2, 2), name="Z", **{attribute: True})
+    primal = mg.minimize(f.norm_squared + cp.norm1(Z - 2j), fit=f(X) >= 1)
+    assert f"Z is {word} (declared)" in squeezed(primal)
+
+
+def test_a_variable_that_declares_nothing_adds_no_line():
+    assert "declared" not in str(with_slack())
+
+
+def test_an_edit_prints_its_own_variables_and_functions_and_leaves_y_to_the_learner():
+    primal, g = mg.SoftMargin(X, y).primal(), mg.Function(KERNEL, name="g")
+    signs, room = np.repeat([1, -1], 10), cp.Variable(name="room", nonneg=True)
+    text = squeezed(primal.plus(g.norm_squared + room + signs @ g(X)))
+    assert "Σᵢ Cᵢ ξᵢ + ‖w_g‖² + room + s·g(X_g)" in text
+    assert "room ≥ 0 (declared)" in text
+    assert "g(x) = w_g·φ_g(x) + b_g with k = RBF(gamma=0.5)" in text
+
+
+def test_each_declared_bound_has_its_term_in_the_lagrangian():
+    f, slack = mg.Function(), cp.Variable(20, name="slack", nonneg=True)
+    S, rho = cp.Variable((2, 2), name="S", PSD=True), cp.Variable(name="ρ", nonneg=True)
+    margin = cp.multiply(y, f(X)) >= rho - slack
+    objective = f.norm_squared / 2 + cp.sum(slack) + cp.trace(S) - 3 * rho
+    text = squeezed(mg.explain(mg.minimize(objective, margin=margin)))
+    assert "+ λ·(−slack) − β·(S) + μ·(−ρ)" in text
+    assert "∂L/∂slack = 0 ⇒ αⱼ + λⱼ = 1 for each j" in text
+    assert "∂L/∂ρ = 0 ⇒ Σᵢ αᵢ − μ = 3" in text
+
+
+A, c = np.arange(9.0).reshape(3, 3), np.array([1.0, 2, 5])
+
+
+@pytest.mark.parametrize(
+    ("part", "text"),
+    [
+        (lambda w: cp.norm1(cp.reshape(w, (2, 3), "C") @ c), "‖reshape(w, 2 × 3, by rows) c‖₁"),
+        (lambda w: cp.norm1(cp.reshape(w, (2, 3), "F") @ c), "‖reshape(w, 2 × 3, by columns) c‖₁"),
+        (lambda w: cp.norm1(cp.vec(w, "C")[:2]), "‖vec(wᵀ)[:2]‖₁"),
+        (lambda w: cp.norm1(cp.vec(w, "F")[:2]), "‖vec(w)[:2]‖₁"),
+        (lambda w: cp.sigma_max(cp.hstack([w, -w])), "value(hstack(w, −w))"),
+        (lambda w: cp.sigma_max(cp.vstack([w, -w])), "value(vstack(w, −w))"),
+        (lambda w: cp.max(cp.hstack([w[0], np.ones(3)])), "max(hstack(w[0], 𝟏₃))"),
+        (lambda w: cp.max(cp.sum(w, axis=-1)), "max(Σⱼ w)"),
+        (lambda w: cp.max(cp.sum(w, axis=0) / 6), "max(0.166667 Σᵢ w)"),
+        (lambda w: cp.max(cp.sum_squares(w, axis=0)), "max(‖w[:, j]‖²)"),
+        (lambda w: cp.norm1(cp.diag(w[:2], 1)), "‖diag(w[:2], 1)‖₁"),
+        (lambda w: -cp.geo_mean(w[:, 0], [1, 1, 2]), "geometric mean(w[:, 0], c)"),
+        (lambda w: cp.norm1(w[..., 0]), "‖w[…, 0]‖₁"),
+        (lambda w: cp.norm1(w[[0, 0, 0, 0]]), "I = (0, 0, 0, 0)"),
+        (lambda w: cp.norm1(A @ (w[:, 0] / c)), "‖M (w[:, 0] / c)‖₁"),
+        (lambda w: cp.norm1(A @ w[:, 0] / c), "‖M w[:, 0] / c‖₁"),
+        (lambda w: cp.norm1(w[:, 0] - cp.Variable(3, name="c") - c), "‖w[:, 0] − c − c₂‖₁"),
+        (lambda w: cp.abs(cp.Variable() - cp.Variable(name="t")), "|t₂ − t|"),
+        (lambda w: cp.norm1(w - cp.Parameter(name="w", value=2)), "w′ = 2"),
+        (lambda w: cp.SOC(w[0], w[1:], axis=0), "‖w[1:][:, j]‖ ≤ w[0]"),
+        (lambda w: cp.SOC(w[0], w[1:], axis=1), "‖w[1:][i, :]‖ ≤ w[0]"),
+        (lambda w: cp.PowCone3D(w[0], w[1], w[2], 0.3), "∈ the power cone of 0.3"),
+    ],
+)
+def test_what_tells_two_expressions_apart_is_printed(part, text):
+    f = mg.Function(outputs=2)
+    primal = mg.minimize(f.norm_squared, fit=f(X) <= 1)
+    part = part(f.w)
+    edited = primal.subject_to(own=part) if isinstance(part, cp.Constraint) else primal.plus(part)
+    assert text in squeezed(edited)
+
+
+def test_the_legend_has_sizes_values_and_the_rows_of_each_call():
+    f, slack = mg.Function(outputs=3), cp.Variable(3, name="slack")
+    limit = cp.Parameter(name="limit", value=0.25)
+    primal = mg.minimize(cp.sum(f(X)) + cp.sum(slack), late=f(X[12:])[0] <= limit + slack)
+    assert (
+        "where f(x) = w·x + b for each of 3 outputs, slack has 3 entries, limit = 0.25, "
+        "X has 20 rows, I = (12, 13, …, 19), X₂ = X[I]"
+    ) in squeezed(primal)
