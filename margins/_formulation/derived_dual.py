@@ -87,10 +87,10 @@ class DerivedDual:
             for name, rows in self.equalities.items()
         }
         for name, link in self.unpenalised.items():
-            lines[f"stationary_{name}"] = f"{text.weights(link)} = 0"
+            lines[f"stationary_{name}"] = text.unpenalised(link)
         lines |= {name: text.boxes(block.variables) for name, block in self._boxed().items()}
-        for name, (kind, places, _) in self._cone_groups.items():
-            lines[name] = written.in_cones(kind, places)
+        for name, (kind, places, detail) in self._cone_groups.items():
+            lines[name] = written.in_cones(kind, places, detail)
         where = [*written.legend(), *notation.legend(), *kernels(self.canonical.program)]
         return Statement("maximise", objective, lines, where)
 

@@ -1,7 +1,6 @@
 """A derived dual as formulas. They are read off its numbers, so they cannot disagree with it."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from margins._base.arrays import Floats, Indices
 from margins._formulation.canonical import Canonical, Link
 from margins._formulation.changes import Dual
 from margins._formulation.mathematics import Notation, preview
-from margins._formulation.notation import SERIES, Formula, added, named, number, subscript
+from margins._formulation.notation import ATOM, SERIES, Formula, added, named, number, subscript
 
 _TINY = 6  # up to this many variables, the formulas have the numbers filled in
 
@@ -54,6 +53,11 @@ class DualText:
         for link, penalty in links:
             if penalty.any() and self.tiny and (square := self._expanded(link, penalty)):
                 terms += square
+            elif np.ptp(penalty):  # each output has its own κ
+                column = f"‖{self.weights(link).within(ATOM)}[:, j]‖²"
+                terms.append(
+                    self._term(-0.5 / np.where(penalty, penalty, np.inf), "Σⱼ ", column, "ⱼ")
+                )
             elif penalty.any():
                 terms.append(self._squared_norm(link).times(-0.5 / penalty.max()))
         return str(added(terms))
@@ -71,6 +75,18 @@ class DualText:
                     "x", f"is measured from the point m {preview(link.gram.shift)}"
                 )
         return added([*terms, *self._constant(link)])
+
+    def unpenalised(self, link: Link) -> str:
+        """The constraint that takes the place of a missing ‖w‖², in the outputs that lack it."""
+        penalty, weights = (
+            self.canonical.penalties[self.canonical.links.index(link)],
+            self.weights(link),
+        )
+        if not penalty.any():
+            return f"{weights} = 0"
+        return (
+            f"{weights.within(ATOM)}[:, {self.notation.indices(np.flatnonzero(penalty == 0))}] = 0"
+        )
 
     def _vectors(self, link: Link) -> Iterator[tuple[Block, Floats, str]]:
         """Each block that has a part in this function's w, with its atoms as sizes and a vector."""
@@ -93,13 +109,19 @@ class DualText:
         """The part of κw that the objective's linear terms put there."""
         points, entries = link.split(self.dual.c)
         if link.outputs > 1 and (points.any() or entries.any()):
-            yield Formula(
-                self.notation.define("w₀", "is the objective's own pull on each output's w")
-            )
+            meaning = "comes from the objective's linear terms"
+            yield Formula(self.notation.define("w₀", meaning, points, entries))
         elif points.any():
-            yield self._term(points[:, 0], "Σᵢ ", _phi(link, "xᵢ"))
+            yield self._combination(link, points[:, 0])
         if link.outputs == 1 and entries.any():
-            yield self.notation.array(entries[:, 0])
+            array = self.notation.array(entries[:, 0])
+            yield array._replace(text=array.text or "𝟏")
+
+    def _combination(self, link: Link, sizes: Floats) -> Formula:
+        """Σᵢ cᵢ φ(xᵢ), from a size for each point. It runs over the first X if it can."""
+        n = len(link.space.calls[0].slots)
+        places = np.flatnonzero(sizes) if sizes[n:].any() else np.arange(n)
+        return self._term(sizes[places], "Σᵢ ", self._features(link, places, "ᵢ"))
 
     def equalities(self, runs: Sequence[Indices], sides: Floats | None = None) -> str:
         """Rows of Bz = r, in a run for each primal variable. `sides` is 1 for ≤ and −1 for ≥."""
@@ -127,9 +149,10 @@ class DualText:
             elif own.shape == (own.nnz, 1):
                 yield self._term(own.data, "", block.entry(), "ⱼ")
             elif np.bincount(own.indices).max() == 1:
-                self.notation.define("Gⱼ", "has the multipliers whose constraints speak of entry j")
+                j = self._index(_positions(own.T.tocsr(), -1), "ᵢ")
+                group = self.notation.define("Gⱼ", f"is the set of i with {j} = j")
                 sizes = own.sum(axis=0) if len(np.unique(own.data)) > 1 else own.data
-                yield self._term(sizes, "Σ_{i∈Gⱼ} ", block.entry())
+                yield self._term(sizes, f"Σ_{{i∈{group}}} ", block.entry())
             else:
                 yield Formula(f"Σᵢ {self.notation.array(own).text}ⱼᵢ {block.entry()}")
 
@@ -168,37 +191,71 @@ class DualText:
 
     def _atom(self, link: Link, atoms: Any, i: str) -> tuple[Floats, str]:
         """The atoms of a block, as a number for each times a vector."""
-        counts, points = np.diff(atoms.indptr), len(link.slots)
-        outputs, places = np.divmod(atoms.indices, points + link.width)
-        phi, of_points = partial(_phi, link), places.max() < points
-        if counts.max() == 1 and of_points and link.outputs == 1:
-            return atoms.sum(axis=1), phi(self._point(link, link.slots[places], i))
-        if counts.max() == 1 and of_points:
-            meaning = f"is {phi('x')} of one row, in the w of one output"
-            return atoms.sum(axis=1), self.notation.define(f"a{i}", meaning)
-        if counts.max() == 1 and places.min() >= points:
-            return atoms.sum(axis=1), self.notation.define(f"e{i}", "picks one entry of w")
-        if set(counts) <= {0, 2} and not atoms.sum(axis=1).any() and of_points:
-            sizes = atoms.max(axis=1).toarray().ravel()
-            sizes = sizes[counts > 0] if np.ptp(sizes[counts > 0]) == 0 else sizes
-            if link.outputs == 1:
-                self.notation.define(f"x{i}, x′{i}", "are the two rows of a pair")
-                return sizes, f"({phi(f'x{i}')} − {phi(f'x′{i}')})"
-            if (places[::2] == places[1::2]).all():
-                meaning = f"adds {phi('x')} of a row to one output's w and takes it from another's"
-                return sizes, self.notation.define(f"a{i}", meaning)
-        kinds = [phi("x")] * bool(places.min() < points) + ["of w's basis"] * (not of_points)
-        most = f"{'up to ' * bool(np.ptp(counts))}{counts.max():,} vectors {' or '.join(kinds)}"
-        meaning = f"is a weighted sum of {most}{', by output' * bool(outputs.any())}"
-        return np.ones(1), self.notation.define(f"a{i}", meaning)
+        counts, points, define = np.diff(atoms.indptr), len(link.slots), self.notation.define
+        w, length = named(f"w{link.space.suffix}"), points + link.width
+        places = atoms.indices % length
+        of_points = places.max() < points
 
-    def _point(self, link: Link, slots: Indices, i: str) -> str:
-        """xᵢ for the rows of X, x₂ᵢ for those of X₂, and so on."""
-        call = next((c for c in link.space.calls if np.array_equal(c.slots, slots)), None)
-        if call is None or call.number == 1:
-            return f"x{i}"
-        row = "row i" if i else "the row"
-        return self.notation.define(f"x{subscript(call.number)}{i}", f"is {row} of {call.rows}")
+        def output(side: Any) -> str:
+            return self._index(_positions(side) // length, i)
+
+        def features(side: Any) -> str:
+            return self._features(link, _positions(side) % length, i, counts > 0)
+
+        if counts.max() == 1 and of_points and link.outputs == 1:
+            return atoms.sum(axis=1), features(atoms)
+        if counts.max() == 1 and of_points:
+            meaning = f"is {features(atoms)} in column {output(atoms)} of {w}"
+            return atoms.sum(axis=1), define(f"a{i}", meaning)
+        if counts.max() == 1 and places.min() >= points:
+            entry = self._index(_positions(atoms) % length - points, i)
+            column = f" in column {output(atoms)}" if link.outputs > 1 else ""
+            return atoms.sum(axis=1), define(f"e{i}", f"picks one entry of {w}, at {entry}{column}")
+        if set(counts) <= {0, 2} and not atoms.sum(axis=1).any() and of_points:
+            sizes, up, down = atoms.max(axis=1).toarray().ravel(), atoms > 0, atoms < 0
+            if link.outputs == 1:
+                return sizes, f"({features(up)} − {features(down)})"
+            if (places[::2] == places[1::2]).all():
+                meaning = f"adds {features(up)} to column {output(up)} of {w}"
+                return sizes, define(f"a{i}", f"{meaning} and takes it from column {output(down)}")
+        if not i and of_points and link.outputs == 1:
+            return np.ones(1), define(
+                "a", f"= {self._combination(link, atoms.toarray()[0, :points])}"
+            )
+        kinds = [_phi(link, "x")] * bool(places.min() < points) + [f"of the basis of {w}"] * (
+            not of_points
+        )
+        most = f"{'up to ' * bool(np.ptp(counts))}{counts.max():,} vectors {' or '.join(kinds)}"
+        meaning = f"is a weighted sum of {most}{', by output' * (link.outputs > 1)}"
+        return np.ones(1), define(f"a{i}", meaning, atoms)
+
+    def _features(self, link: Link, places: Indices, i: str, counted: Any = slice(None)) -> str:
+        """φ(xᵢ) for the rows of X, φ(x₂ᵢ) for those of X₂, and φ(xᵢ′) for any other choice of rows.
+
+        Only the `counted` places matter, since the others have a coefficient of 0.
+        """
+        slots, first = link.slots[places], link.space.calls[0]
+        calls = [c for c in link.space.calls if c is first or c in self.canonical.stand_ins]
+        for call in calls:
+            if len(call.slots) == len(slots) and (call.slots == slots)[counted].all():
+                if call is first and not link.space.mark:
+                    return _phi(link, f"x{i}")
+                x = f"x{i}′" if call is first else f"x{subscript(call.number)}{i}"
+                meaning = f"is row {'i' if i else 0} of {self.notation.rows(call)}"
+                return _phi(link, self.notation.define(x, meaning))
+        calls = [call for call in calls if np.isin(slots, call.slots).all()][:1] or calls
+        known, rows = np.unique(np.concatenate([call.slots for call in calls]), return_index=True)
+        row = self._index(rows[np.searchsorted(known, slots)], i)
+        source = " followed by ".join(map(self.notation.rows, calls))
+        return _phi(link, self.notation.define(f"x{i}′", f"is row {row} of {source}"))
+
+    def _index(self, positions: Indices, i: str) -> str:
+        """Entry i of these positions, as a number, as i itself, or as Iᵢ."""
+        if not np.ptp(positions):
+            return number(int(positions[0]))
+        if np.array_equal(positions, np.arange(len(positions))):
+            return "i"
+        return self.notation.indices(positions) + i
 
     def _expanded(self, link: Link, penalty: Floats) -> list[Formula]:
         """−‖c + Σ zⱼaⱼ‖²/2κ as a polynomial. Nothing, where that needs many kernel values."""
@@ -225,6 +282,13 @@ class DualText:
             for j, second in names[k:]:
                 body = first + ("²" * bool(first) if i == j else second)
                 yield Formula(body).times(-Q[i, j] / (1 + (i == j)))
+
+
+def _positions(matrix: Any, empty: int | None = None) -> Indices:
+    """The column of each row's one entry. A row with none gets `empty`, or another's column."""
+    positions = np.full(matrix.shape[0], matrix.indices[0] if empty is None else empty)
+    positions[np.diff(matrix.indptr) > 0] = matrix.indices
+    return positions
 
 
 def _phi(link: Link, point: str) -> str:

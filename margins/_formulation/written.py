@@ -10,7 +10,7 @@ from margins._base.arrays import Indices
 from margins._formulation.canonical import Canonical
 from margins._formulation.changes import Dual
 from margins._formulation.dual_text import Block
-from margins._formulation.notation import named, subscript
+from margins._formulation.notation import named, number, subscript
 
 _BALL = "second-order"
 _MOST_MARKS = 4  # of one letter; with more parts, each constraint of a term gets its own letter
@@ -30,10 +30,10 @@ class Written:
         self.canonical, self.dual = canonical, dual
         self._spare = islice(letters(), len(blocks), None)
         pieces = (piece for source in canonical.sources for piece in source.constraints)
-        number = np.zeros(len(canonical.owner), np.intp)
+        piece_of = np.zeros(len(canonical.owner), np.intp)
         for k, piece in enumerate(pieces, 1):
-            number[canonical.rows(piece)] = k
-        self._piece, self._acts = number[dual.origin], np.diff(dual.atoms.indptr) > 0
+            piece_of[canonical.rows(piece)] = k
+        self._piece, self._acts = piece_of[dual.origin], np.diff(dual.atoms.indptr) > 0
         self._role = np.full(len(dual.p), -1)  # in its cone
         for kind, places, _ in cones.values():
             entry = np.arange(places.shape[1])
@@ -70,8 +70,8 @@ class Written:
             leaf[self.canonical.columns(variable)] = k
         return _split(rows, leaf[self.dual.column])
 
-    def in_cones(self, kind: str, places: Indices) -> str:
-        """That each row of these variables lies in a cone of this kind."""
+    def in_cones(self, kind: str, places: Indices, exponents: Any) -> str:
+        """That each row of these variables lies in such a cone. Only a power cone has exponents."""
         part = np.zeros(len(self.dual.p), np.intp)
         for k, block in enumerate(self.every):
             part[block.variables] = k
@@ -80,7 +80,10 @@ class Written:
             _member(kind, [self.every[k] for k in dict.fromkeys(row.tolist())], cones)
             for row, cones in zip(rows, counts.tolist(), strict=True)
         )
-        return ",  ".join(members) + f" ∈ {named(f'the dual {kind} cone')}" * (kind != _BALL)
+        cone = f" ∈ {named(f'the dual {kind} cone')}" * (kind != _BALL)
+        if kind == "power":
+            cone += f" {named('of')} ({', '.join(map(number, exponents))})"
+        return ",  ".join(members) + cone
 
     def legend(self) -> Iterator[str]:
         """Whose multipliers each letter stands for."""

@@ -170,3 +170,76 @@ def test_the_legend_has_sizes_values_and_the_rows_of_each_call():
         "where f(x) = w·x + b for each of 3 outputs, slack has 3 entries, limit = 0.25, "
         "X has 20 rows, I = (12, 13, …, 19), X₂ = X[I]"
     ) in squeezed(primal)
+
+
+def survival(events):
+    """One hinge runs over all rows, the other over the events only."""
+    f = mg.Function(KERNEL)
+    scores = f(X)
+    loss = cp.sum(cp.pos(y - scores)) + cp.sum(cp.pos(scores[events] - 1))
+    return mg.minimize(f.norm_squared / 2 + loss)
+
+
+@pytest.mark.parametrize(
+    ("events", "rows"),
+    [
+        (np.arange(10, 20), "(10, 11, …, 19)"),
+        (np.arange(20) % 3 == 0, "(0, 3, 6, 9, 12, 15, 18)"),
+        (np.arange(19, 5, -1), "(19, 18, 17, 16, 15, 14, …) with 14 entries"),
+    ],
+)
+def test_the_printed_dual_tells_sets_of_rows_apart(events, rows):
+    text = squeezed(survival(events).dual())
+    assert text.startswith("maximise Σᵢ yᵢ αᵢ − Σᵢ βᵢ − ½‖Σᵢ αᵢ φ(xᵢ) − Σᵢ βᵢ φ(xᵢ′)‖² subject to")
+    assert f"I = {rows}, xᵢ′ is row Iᵢ of X" in text
+
+
+def test_the_leading_rows_are_not_taken_for_all_of_them():
+    text = squeezed(survival(np.arange(10)).dual())
+    assert "½‖Σᵢ αᵢ φ(xᵢ) − Σᵢ βᵢ φ(xᵢ′)‖²" in text
+    assert "β has the 10 multipliers of hinge_2, X has 20 rows, xᵢ′ is row i of X" in text
+
+
+def test_a_dual_names_the_rows_of_each_pair():
+    f = mg.Function(KERNEL, intercept=False)
+    lead = f(X)[1:9] - f(X)[12:]
+    text = squeezed(mg.minimize(f.norm_squared / 2, order=lead >= 1).dual())
+    assert text.startswith("maximise Σᵢ αᵢ − ½‖Σᵢ αᵢ (φ(xᵢ′) − φ(xᵢ′′))‖²")
+    assert (
+        "I = (1, 2, …, 8), xᵢ′ is row Iᵢ of X, I₂ = (12, 13, …, 19), xᵢ′′ is row I₂ᵢ of X" in text
+    )
+
+
+def test_two_sums_of_rows_have_a_symbol_each():
+    f, costs = mg.Function(KERNEL, intercept=False), np.arange(1.0, 21)
+    sums = {"plain": cp.sum(f(X)) >= 1, "weighted": costs @ f(X) >= 2}
+    text = squeezed(mg.minimize(f.norm_squared / 2, top=f(X) <= 9, **sums).dual())
+    assert "− ½‖−Σᵢ αᵢ φ(xᵢ) + β a + γ a′‖²" in text
+    assert "a = Σᵢ φ(xᵢ), a′ = Σᵢ cᵢ φ(xᵢ), c = (1, 2, 3, …)" in text
+
+
+def test_a_dual_names_the_rows_of_a_second_function_and_the_entries_of_w():
+    f, g = mg.Function(), mg.Function(KERNEL, name="g")
+    margin = f(X) + g(X[:, :1]) >= 1
+    primal = mg.minimize(f.norm_squared + g.norm_squared, margin=margin, sign=f.w[1:] >= 0)
+    text = squeezed(primal.dual())
+    assert "¼‖Σᵢ αᵢ xᵢ + Σᵢ βᵢ eᵢ‖² − ¼‖Σᵢ αᵢ φ_g(xᵢ′)‖²" in text
+    assert (
+        "X_g has 20 rows, I = (1, 2), eᵢ picks one entry of w, at Iᵢ, xᵢ′ is row i of X_g" in text
+    )
+
+
+def test_each_output_keeps_its_own_penalty_in_the_dual():
+    """By hand: the least of k‖w‖² − w·v is −‖v‖²/4k."""
+    f = mg.Function(outputs=2, intercept=False)
+    margin = f(X)[:, 1] >= 1
+    penalty = cp.sum(cp.multiply(np.tile([1, 5], (3, 1)), cp.square(f.w)))
+    text = squeezed(mg.minimize(penalty, margin=margin).dual())
+    assert text.startswith("maximise Σᵢ αᵢ − Σⱼ cⱼ ‖(Σᵢ αᵢ aᵢ)[:, j]‖²")
+    assert "aᵢ is xᵢ in column 1 of w, c = (0.25, 0.05)" in text
+
+
+def test_a_dual_power_cone_has_its_exponents():
+    f = mg.Function()
+    primal = mg.minimize(cp.sum(f(X)), cone=cp.PowCone3D(f.w[0], f.w[1], f.w[2], 0.3))
+    assert "∈ the dual power cone of (0.3, 0.7)" in squeezed(primal.dual())
