@@ -124,6 +124,32 @@ def test_each_declared_bound_has_its_term_in_the_lagrangian():
     assert "∂L/∂ρ = 0 ⇒ Σᵢ αᵢ − μ = 3" in text
 
 
+def test_a_variable_with_an_upper_bound_has_its_own_stationarity_condition():
+    f, slack = mg.Function(), cp.Variable(20, name="slack", bounds=[0, 2])
+    shift = cp.Variable(name="shift", nonpos=True)
+    margin = cp.multiply(y, f(X)) >= 1 + shift - slack
+    text = squeezed(
+        mg.explain(mg.minimize(f.norm_squared + cp.sum(slack) - 3 * shift, margin=margin))
+    )
+    assert "+ λ·(1 + shift − slack − y∘(Xw + b)) + μ·(−slack) + ν·(slack − 2) + ρ·(shift)" in text
+    assert "∂L/∂slack = 0 ⇒ λⱼ + μⱼ − νⱼ = 1 for each j" in text
+    assert "∂L/∂shift = 0 ⇒ Σᵢ λᵢ + ρ = 3" in text
+
+
+@pytest.mark.parametrize("attributes", [{"nonpos": True}, {"bounds": [None, 0]}])
+def test_the_dual_keeps_the_equality_of_a_bounded_variable_and_that_of_b(attributes):
+    def stated(scores, norm_squared):
+        shift = cp.Variable(name="shift", **attributes)
+        loss = cp.sum(cp.pos(1 + shift - cp.multiply(y, scores)))
+        return norm_squared / 2 + loss - 3 * shift
+
+    f, w, b = mg.Function(), cp.Variable(3), cp.Variable()
+    dual = mg.minimize(stated(f(X), f.norm_squared)).dual()
+    assert "Σᵢ yᵢ αᵢ = 0 (balance) Σᵢ αᵢ ≤ 3 (balance_shift)" in squeezed(dual)
+    optimum = cp.Problem(cp.Minimize(stated(X @ w + b, cp.sum_squares(w)))).solve("CLARABEL")
+    assert dual.cvxpy_problem.solve("CLARABEL") == pytest.approx(optimum, rel=1e-6)
+
+
 A, c = np.arange(9.0).reshape(3, 3), np.array([1.0, 2, 5])
 
 
