@@ -119,6 +119,12 @@ def relative_gap(primal: float, dual: float) -> float:
     return (primal - dual) / size if size else 0.0
 
 
+def relative_error(error: float, primal: float, dual: float) -> float:
+    """An error on the gap's scale. Bounds that cancel to 0 within an error prove nothing."""
+    size = max(abs(primal), abs(dual))
+    return float(error / size) if size else math.inf if error else 0.0
+
+
 def certify(form: Form, candidate: Candidate) -> Certified:
     """Recompute everything from the data, β and w, whatever the solver believed."""
     beta, w = candidate.beta, candidate.w
@@ -150,8 +156,9 @@ def assess(form: Form, candidate: Candidate, feasible: Floats, implied: Floats |
 
     lower, lower_error, stationarity = _dual_value(function, candidate, implied, model)
     primal, lower = (form.scale * value + form.constant for value in (model.value, lower))
-    size = max(abs(primal), abs(lower))
     error = form.scale * (model.error + lower_error) + 4 * ROUNDOFF * abs(form.constant)
+    if primal == lower == norm_squared == 0:  # with w = 0, no scores have cancelled
+        error = 0.0
     r = model.residuals if form.diagonal is None else model.residuals - form.diagonal * beta
     low, high = function.ends
     off = form.groups.sum(beta) - form.totals
@@ -160,7 +167,7 @@ def assess(form: Form, candidate: Candidate, feasible: Floats, implied: Floats |
         primal=primal,
         dual=lower + 0.0,
         gap=relative_gap(primal, lower),
-        resolution=(error / size if size else 0.0) + model.breach,
+        resolution=relative_error(error, primal, lower) + model.breach,
         primal_feasibility=float(function.violations(model.residuals).max()) if form.hard else 0.0,
         dual_feasibility=form.scale * magnitude(beta - clipped(beta, form.lo, form.hi)),
         balance=form.scale * float(np.abs(off).max(initial=0.0)),

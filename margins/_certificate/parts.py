@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margins._base.arrays import ROUNDOFF, Floats
-from margins._certificate.certificate import Certificate, losses, relative_gap
+from margins._certificate.certificate import Certificate, losses, relative_error, relative_gap
 from margins._form.form import Form
 
 _ADMITTED = 1e4 * ROUNDOFF  # of Σ|β|, by which the sum may be off; λ pays for that
@@ -83,7 +83,7 @@ def added_up(shares: Sequence[Share], w: Floats, levels: Floats) -> Verdict:
         primal=primal,
         dual=dual,
         gap=relative_gap(primal, dual),
-        resolution=float(error / max(abs(primal), abs(dual))) if primal or dual else 0.0,
+        resolution=relative_error(error, primal, dual),
         primal_feasibility=0.0,
         dual_feasibility=0.0,
         balance=abs(float(off)) if len(levels) else 0.0,

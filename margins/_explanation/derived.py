@@ -14,7 +14,6 @@ from margins._formulation.lazy import trees
 from margins._formulation.mathematics import Notation
 from margins._formulation.notation import Formula, added, named, signed, subscript, to_text
 from margins._formulation.statement import Statement
-from margins._formulation.written import variable_columns
 
 MULTIPLIERS = "Each constraint gets a multiplier, which for an inequality is at least 0."
 
@@ -93,8 +92,7 @@ class _Recipe:
         ]
         self.pieces += self._declared()
         recipe, m = derivation.recipe, len(canonical.conic.b)
-        own = variable_columns(canonical)
-        leaves = [(leaf, own[leaf.id]) for leaf in canonical.compilation.variables]
+        leaves = [(leaf, canonical.columns(leaf)) for leaf in canonical.compilation.variables]
         self.squares = [
             (leaf, self._block(j))
             for leaf, columns in leaves

@@ -15,7 +15,7 @@ from scipy import sparse
 from margins._base.arrays import ROUNDOFF, Floats, Indices, Matrix, dense
 from margins._base.errors import SolverError
 from margins._base.lazy import cp
-from margins._certificate.certificate import proves, rank, relative_gap
+from margins._certificate.certificate import proves, rank, relative_error, relative_gap
 from margins._form.form import Form
 from margins._formulation.answer import Answer
 from margins._formulation.backends import Choice
@@ -168,7 +168,6 @@ def _for_all_rows(
     primal = old.primal + float(dual.cap @ slack - costs @ small.values["slack"])
     rounding = dual.cap @ ((dual.score_error(slack, w) + ROUNDOFF * abs(b)) * (outward > -1e-9))
     doubt = old.resolution * max(abs(old.primal), abs(old.dual)) + float(rounding)
-    size = max(abs(primal), abs(old.dual))
     multipliers = dict(small.multipliers)
     for name in ("margin", "nonnegative_slack"):
         multipliers[name] = (multipliers[name] / costs)[groups] * dual.cap
@@ -179,7 +178,7 @@ def _for_all_rows(
         old,
         primal=primal,
         gap=math.nan if math.isnan(old.dual) else relative_gap(primal, old.dual),
-        resolution=doubt / size if size else 0.0,
+        resolution=relative_error(doubt, primal, old.dual),
         complementary_slackness=max(old.complementary_slackness, float(products.max())),
     )
     values = {**small.values, "slack": slack}

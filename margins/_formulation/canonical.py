@@ -131,7 +131,8 @@ class Canonical:
             )
         self.conic = conic
         numbers = Point(*(np.arange(len(part), dtype=np.float64) for part in (conic.q, conic.b)))
-        self._columns, self._rows = self.compilation.named(numbers)
+        values, self._rows = self.compilation.named(numbers)
+        self._columns = _columns_of(self.compilation.variables, values, len(conic.q))
         self._link_functions()
 
     def _source(self, name: str, part: Any) -> Source:
@@ -188,7 +189,7 @@ class Canonical:
 
     def columns(self, variable: Any) -> Indices:
         """The columns of a variable's entries."""
-        return _numbers(self._columns.get(variable.id, ()))
+        return self._columns.get(variable.id, np.empty(0, np.intp))
 
     def rows(self, constraint: Any) -> Indices:
         """The rows of a lowered constraint."""
@@ -283,6 +284,29 @@ def plain(value: Any) -> Any:
 
 def _numbers(values: Any) -> Indices:
     return np.ravel(values.data if sparse.issparse(values) else values).astype(np.intp)
+
+
+def _columns_of(variables: list[Any], values: Any, count: int) -> dict[int, Indices]:
+    """Each variable's columns by its id, from its value where every column holds its own number.
+
+    CVXPY clips a value to the variable's declared bounds, and gives 0 outside a sparsity pattern.
+    So the bounded variables get the columns that are left, in order.
+    """
+    found, bounded = {}, []
+    for variable in variables:
+        declared = {name for name, value in variable.attributes.items() if value}
+        numbers = _numbers(values.get(variable.id, ()))
+        if "sparsity" in declared:
+            found[variable.id] = numbers.reshape(variable.shape)[variable.sparse_idx]
+        elif declared & {"symmetric", "PSD", "NSD", "diag"} or declared <= {"nonneg", "pos"}:
+            found[variable.id] = numbers
+        else:
+            bounded.append(variable)
+    if bounded:
+        left = np.delete(np.arange(count), np.concatenate([*found.values()]))
+        for variable in bounded:
+            found[variable.id], left = np.split(left, [variable.size])
+    return found
 
 
 def _with_shared_sums(part: Any) -> tuple[Any, list[Any]]:

@@ -15,7 +15,7 @@ from margins._formulation.derivation import Derivation
 from margins._formulation.dual_text import Block, DualText
 from margins._formulation.mathematics import Notation, is_unnamed
 from margins._formulation.statement import Statement, kernels
-from margins._formulation.written import Written, letters, variable_columns
+from margins._formulation.written import Written, letters
 
 
 class DerivedDual:
@@ -50,16 +50,16 @@ class DerivedDual:
         self.cones = np.flatnonzero(derivation.pinned[self.dual.origin])
 
     def _by_variable(self) -> dict[str, Indices]:
-        canonical, dual, columns = self.canonical, self.dual, variable_columns(self.canonical)
+        canonical, dual = self.canonical, self.dual
         names, place = ["balance"], np.zeros(len(canonical.conic.q), np.intp)
         for source in canonical.sources:
             pieces = (source.lowered, *source.needs)
             for leaf in (leaf for piece in pieces for leaf in piece.variables()):
-                place[columns.get(leaf.id, [])] = len(names)
+                place[canonical.columns(leaf)] = len(names)
             names.append(f"balance_{source.name}")
         for name, value in canonical.program.variables.items():
             if isinstance(value, cp.Variable):
-                place[columns.get(value.id, [])] = len(names)
+                place[canonical.columns(value)] = len(names)
                 names.append(fresh(f"balance_{'own' if is_unnamed(value) else name}", names))
         for space in canonical.program.spaces:
             place[[] if space.level is None else canonical.columns(space.level)] = len(names)

@@ -17,7 +17,7 @@ from margins._base.arrays import (
     with_unit_rows,
 )
 from margins._base.lazy import cached_property
-from margins._certificate.certificate import Certified, certify, relative_gap
+from margins._certificate.certificate import Certified, certify, relative_error, relative_gap
 from margins._certificate.conic import Point, violations
 from margins._form.form import Candidate, Form, Part, general_form
 from margins._formulation import backends, changes
@@ -161,14 +161,13 @@ class DerivedForm:
             primal, values, multipliers, fits = Answer.read(canonical, point, fits)
         outside, holds = violations(canonical.conic, point, self._tol)
         old = inner.certificate
-        size = max(abs(primal), abs(old.dual))
         # A violated constraint buys a lower objective, at the price of its multiplier.
         doubt = float(np.abs(point.z) @ outside) + 4 * ROUNDOFF * abs(dual.constant)
         certificate = replace(
             old,
             primal=primal,
             gap=relative_gap(primal, old.dual),
-            resolution=old.resolution + (doubt / size if size else 0.0),
+            resolution=old.resolution + relative_error(doubt, primal, old.dual),
             primal_feasibility=float(outside.max(initial=0.0)),
         )
         if not form.gram.definiteness.psd:  # ‖w‖² may be negative, which no w can show

@@ -61,7 +61,7 @@ def unbounded(canonical: Canonical, ray: Floats) -> UnboundedError:
         f"{listed(names) or 'a variable'} move{'s' * (len(names) < 2)}"
         f"{f', in {listed(terms)}' * bool(terms)}"
         f"{f', and {listed(idle)} cannot stop that' * bool(idle)}. Add a constraint or a penalty "
-        "that does."
+        "that stops it."
     )
 
 

@@ -21,26 +21,6 @@ def letters() -> Iterator[str]:
     return chain("αβγδηθ", (f"ζ{subscript(k)}" for k in count(1)))
 
 
-def variable_columns(canonical: Canonical) -> dict[int, Indices]:
-    """The columns of each variable, by its id.
-
-    CVXPY clips the numbers in `canonical.columns` to a variable's declared bounds, and gives 0
-    outside a sparsity pattern. The bounded variables have the columns that are left, in order.
-    """
-    leaves, found = canonical.compilation.variables, {}
-    for leaf in leaves:
-        declared = {name for name, value in leaf.attributes.items() if value}
-        if "sparsity" in declared:
-            found[leaf.id] = canonical.columns(leaf).reshape(leaf.shape)[leaf.sparse_idx]
-        elif declared & {"symmetric", "PSD", "NSD", "diag"} or declared <= {"nonneg", "pos"}:
-            found[leaf.id] = canonical.columns(leaf)
-    left = np.delete(np.arange(len(canonical.conic.q)), np.concatenate([*found.values()]))
-    for leaf in leaves:
-        if leaf.id not in found:
-            found[leaf.id], left = np.split(left, [leaf.size])
-    return found
-
-
 class Written:
     """A tube's sides are α and α*. A term's constraints, and a cone's entries, are α, α′, …"""
 
@@ -86,8 +66,8 @@ class Written:
     def runs(self, rows: Indices) -> list[Indices]:
         """These equalities, parted by their primal variable."""
         leaf = np.zeros(len(self.canonical.conic.q), np.intp)
-        for k, columns in enumerate(variable_columns(self.canonical).values()):
-            leaf[columns] = k
+        for k, variable in enumerate(self.canonical.compilation.variables):
+            leaf[self.canonical.columns(variable)] = k
         return _split(rows, leaf[self.dual.column])
 
     def in_cones(self, kind: str, places: Indices, exponents: Any) -> str:

@@ -47,4 +47,4 @@ def announced(solution: Solution, settings: Settings) -> Solution:
 
 def _near_zero(solution: Solution) -> bool:
     certificate = solution.certificate
-    return certificate.gap >= 1 and abs(certificate.primal) < 1e-9
+    return max(certificate.gap, certificate.resolution) >= 1 and abs(certificate.primal) < 1e-9

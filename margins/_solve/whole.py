@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from margins._base.arrays import Floats, Mask, frozen
-from margins._certificate.certificate import Certificate, Certified, relative_gap
+from margins._certificate.certificate import Certificate, Certified, relative_error, relative_gap
 from margins._form.form import Candidate, Form
 from margins._form.l1 import L1Form
 from margins._kernels.gram import Gram
@@ -135,7 +135,7 @@ def certified_from(
 ) -> Certified:
     """The compiled certificate of one form, as `certify` would return it."""
     primal, dual, error, norm_squared, balance, slackness, _ = bounds.tolist()
-    gap, resolution = relative_gap(primal, dual), error / max(abs(primal), abs(dual))
+    gap, resolution = relative_gap(primal, dual), relative_error(error, primal, dual)
     certificate = Certificate(
         primal, dual, gap, resolution, 0.0, 0.0, balance, 0.0, slackness, known.sampled
     )

@@ -125,6 +125,9 @@ REFUSED = {
     r"infeasible: nothing meets up, down together": lambda f, X, y: mg.minimize(
         hinge(f, X, y), up=f(X) >= 1, idle=f(X[:3]) <= 9, down=cp.mean(f(X)) <= 0
     ),
+    r"unbounded.* as t moves": lambda f, X, y: mg.minimize(
+        hinge(f, X, y) + cp.Variable(nonpos=True, name="t")
+    ),
     r"unbounded.* rho moves, in −rho, and low cannot": lambda f, X, y: mg.minimize(
         hinge(f, X, y) - RHO, low=RHO >= 0
     ),

@@ -18,7 +18,7 @@ def solved(form, route=None, **settings):
     with Run(Settings(progress=False, **settings)).active() as run:
         start = routes.cold_start(form)
         certified = routes.solve_large(form, route or routes.large_route(form.gram), start, run)
-    return run.status_of(certified), certified, run.steps
+    return run.status(certified.certificate), certified, run.steps
 
 
 def gram(X, gamma):

@@ -20,6 +20,13 @@ def test_bounds_that_cross_prove_nothing():
     assert abs((far.predict(POINTS + 1e6) != near.predict(POINTS)).sum()) <= 2
 
 
+@pytest.mark.parametrize("route", ["sparse", "working_set", "osqp"])
+def test_bounds_that_cancel_to_zero_prove_nothing(route):
+    """Two points at a distance of 1 need R² = ¼, which ‖x‖² = 2⁶⁰ has no digits for."""
+    solution = mg.EnclosingBall(np.array([[0.0], [1.0]]) + 2**30).solve(route=route)
+    assert solution.status != "optimal" or solution.objective == pytest.approx(0.25)
+
+
 @pytest.mark.parametrize("C", [1e4, 1e6, 1e8])
 def test_the_resolution_covers_the_rounding_in_kernel_values(C):
     random = np.random.default_rng(0)
