@@ -1,5 +1,6 @@
 """Solving a user's primal: derive its form where it has one, and choose the route."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -48,15 +49,20 @@ def solve_primal(
         if run.proves(judged) or run.expired():
             return judged.answer, route
     start = judged.candidate if point else _start(derived, warm_start, run)
-    answer = _large(derived, route, start, run)
-    if proves(answer.certificate, run.settings.tol) or run.expired():
-        return answer, route
-    diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
-    if entries <= _LAST_RESORT_ENTRIES and derived.form.gram.definiteness.psd:
-        try:
+    small = entries <= _LAST_RESORT_ENTRIES and derived.form.gram.definiteness.psd
+    best = _large(derived, route, start, run, patient=not small)
+    answer = best.answer
+
+    def settled() -> bool:
+        return proves(answer.certificate, run.settings.tol) or run.expired()
+
+    if not settled():
+        diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
+    if small and not settled():
+        with suppress(SolverError):  # its stage is in the steps, and the earlier answer stands
             answer = _better(answer, _small(derived, Choice("CLARABEL"), run, further=False)[0])
-        except SolverError:  # its stage is in the steps, and the earlier answer stands
-            return answer, route
+    if small and not settled() and np.isinf(best.certificate.primal):
+        answer = _better(answer, _large(derived, route, best.candidate, run).answer)
     return answer, route
 
 
@@ -109,7 +115,7 @@ def _small(
         if not (further and choice == Choice()):
             raise
         start = _start(derived, None, run)
-        return _large(derived, routes.large_route(derived.form.gram), start, run), "osqp"
+        return _large(derived, routes.large_route(derived.form.gram), start, run).answer, "osqp"
     try:
         judged = derived.judge(derived.form, derived.candidate(answer.point))
     except EmptyFormError:
@@ -120,9 +126,8 @@ def _small(
         return answer, route
     if further and not (run.proves(judged) or run.expired()):
         diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
-        best = _better(
-            best, _large(derived, routes.large_route(derived.form.gram), judged.candidate, run)
-        )
+        large = _large(derived, routes.large_route(derived.form.gram), judged.candidate, run)
+        best = _better(best, large.answer)
     return (best if proves(best.certificate, run.settings.tol) else _better(best, answer)), route
 
 
@@ -150,7 +155,9 @@ def _start(derived: DerivedForm, warm_start: Any, run: Run) -> Candidate:
     return start
 
 
-def _large(derived: DerivedForm, route: str, start: Candidate, run: Run) -> Answer:
+def _large(
+    derived: DerivedForm, route: str, start: Candidate, run: Run, patient: bool = True
+) -> Judged:
     def judge(form: Form, candidate: Candidate) -> Judged:
         """Multipliers of constraints that conflict grow without end, which gives them away."""
         judged = derived.judge(form, candidate)
@@ -161,9 +168,9 @@ def _large(derived: DerivedForm, route: str, start: Candidate, run: Run) -> Answ
             )
         return judged
 
-    best = choosing.solve_on(route, derived.form, start, run, judge)
+    best = choosing.solve_on(route, derived.form, start, run, judge, patient)
     assert isinstance(best, Judged)
-    return best.answer
+    return best
 
 
 def _better(one: Answer, other: Answer) -> Answer:

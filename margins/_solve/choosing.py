@@ -69,12 +69,12 @@ def choose_route(
 
 
 def solve_on(
-    route: str, dual: Form, start: Candidate, run: Run, judge: Judge = certify
+    route: str, dual: Form, start: Candidate, run: Run, judge: Judge = certify, patient: bool = True
 ) -> Certified:
     """Run a route that does not go through CVXPY, after any shortcut that the form allows."""
     if isinstance(dual, L1Form):
         return solve_l1(dual, start, run)
-    large = partial(routes.solve_large, dual, route, run=run, judge=judge)
+    large = partial(routes.solve_large, dual, route, run=run, judge=judge, patient=patient)
 
     def confirmed(found: Candidate) -> Certified:
         certified = judge(dual, found)

@@ -59,9 +59,12 @@ def cold_start(dual: Form) -> Candidate:
 
 
 def solve_large(
-    dual: Form, route: str, start: Candidate, run: Run, judge: Judge = certify
+    dual: Form, route: str, start: Candidate, run: Run, judge: Judge = certify, patient: bool = True
 ) -> Certified:
-    """The best answer that the route finds from a feasible start. Its steps are left in `run`."""
+    """The best answer that the route finds from a feasible start. Its steps are left in `run`.
+
+    Unless it is `patient`, it stops when its last method stalls with a hard constraint unmet.
+    """
     from margins._solvers.kernel.uncompiled import or_plain  # loads numba
 
     best = None
@@ -105,6 +108,8 @@ def solve_large(
             earlier = judge(dual, merged.expand(candidate))
             best = best_of(best, run.close(earlier, name, 0, "its answer before the finish"))
         if run.proves(best) or run.expired() or fading or _hopeless(dual, certified, last, count):
+            break
+        if not (patient or reached) and math.isinf(best.certificate.primal):
             break
         candidate, last = merged.contract(certified.candidate), certified
         target /= 4 if reached else 1

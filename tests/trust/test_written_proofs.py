@@ -171,3 +171,20 @@ def test_several_functions_are_told_which_must_be_named_f():
     a, b = mg.Function(name="plus"), mg.Function(name="minus")
     with pytest.raises(mg.MarginsError, match=r"the functions 'plus', 'minus'.*named 'f'"):
         mg.minimize(a.norm_squared + b.norm_squared + hinge(a(X) - b(X)))
+
+
+def test_clarabel_takes_over_at_the_first_stall_with_constraints_unmet():
+    """The ordered weighted hinge has a hard constraint for each row and weight."""
+    rows, y = blobs(210, 3, gap=0.7)
+    weights, f = np.linspace(1, 0.1, 6), mg.Function(kernel=RBF)
+
+    def loss(scores):
+        return cp.dotsort(cp.pos(1 - cp.multiply(y, scores)), weights)
+
+    solution = mg.minimize(f.norm_squared / 2 + loss(f(rows))).solve()
+    values, vectors = np.linalg.eigh(RBF(rows, rows))
+    w, b = cp.Variable(len(y)), cp.Variable()
+    plain = cp.sum_squares(w) / 2 + loss(vectors * np.sqrt(values.clip(0)) @ w + b)
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(cp.Problem(cp.Minimize(plain)).solve("CLARABEL"))
+    assert sum(step.note == "stalled" for step in solution.steps) <= 1
