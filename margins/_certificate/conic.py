@@ -98,15 +98,21 @@ class Conic:
 
     def in_units(self, units: Units) -> "Conic":
         """The same program in x/columns, with rows and objective divided by their units."""
-        right = sparse.diags_array(units.columns)
         return Conic(
-            sparse.csc_array(right @ self.P @ right / units.cost),
+            _scaled(self.P, units.columns / units.cost, units.columns),
             self.q * units.columns / units.cost,
             self.offset / units.cost,
-            sparse.csc_array(sparse.diags_array(1 / units.rows) @ self.A @ right),
+            _scaled(self.A, 1 / units.rows, units.columns),
             self.b / units.rows,
             self.cones,
         )
+
+
+def _scaled(matrix: Any, rows: Floats, columns: Floats) -> Any:
+    """diag(rows) · matrix · diag(columns)."""
+    scaled = sparse.csc_array(matrix, copy=True)
+    scaled.data = scaled.data * rows[scaled.indices] * np.repeat(columns, np.diff(scaled.indptr))
+    return scaled
 
 
 def certify(conic: Conic, point: Point, tol: float, primal: float) -> Certificate:

@@ -26,15 +26,16 @@ def weak_directions(A: Any, b: Floats, free: Mask) -> tuple[Indices, Floats]:
     """
     rows = sparse.csr_array(A)
     shared = np.diff(rows.indptr) > 1
-    counts = np.bincount(rows[shared].indices, minlength=A.shape[1])
+    B = rows[shared]
+    counts = np.bincount(B.indices, minlength=A.shape[1])
     columns = np.flatnonzero(free & (counts > 0))
     if len(columns) > _FEW_COLUMNS:  # most are then each row's own, such as its slack
         columns = np.flatnonzero(free & (counts > _OWN_ROWS))
     if not 0 < len(columns) <= MOST_COLUMNS:
         return columns[:0], np.empty((0, 0))
-    B = rows[shared][:, columns]
-    norms = np.sqrt(B.power(2).sum(axis=0))
-    B = B @ sparse.diags_array(1 / norms)
+    B = B[:, columns]
+    norms = np.sqrt(np.bincount(B.indices, B.data**2, len(columns)))
+    B.data /= norms[B.indices]
     squares, vectors = np.linalg.eigh((B.T @ B).toarray())
     weak = vectors[:, squares < _WEAK**2 * squares[-1]]
     if not weak.size:
