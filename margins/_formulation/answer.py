@@ -36,6 +36,8 @@ class Fit:
     w: Any = None
     b: Any = 0.0
     thresholds: Any = None
+    spanned: bool = False
+    """Whether w is Σ coefficientⱼ·φ(pointⱼ) at the optimum, so that what is left is an error."""
 
     @staticmethod
     def of_linear(link: Link, coefficients: Floats, w: Floats) -> "Fit":
@@ -85,7 +87,7 @@ class Fit:
         """
         points, rows = self.link.space.points, self.link.slots[self.support]
         coefficients, entries = self.shares[self.support], np.empty(0, np.intp)
-        if self.w is not None:
+        if self.w is not None and not self.spanned:
             gram, total = self.link.gram, coefficients.sum(axis=0)
             left = self.w - gram.X.T @ self.coefficients - np.outer(gram.shift, total)
             sizes = gram.column_sizes + np.abs(gram.shift) * math.sqrt(len(rows))
@@ -136,12 +138,13 @@ class Answer:
         """What `Canonical.read` gives, and the fits with their intercepts and thresholds."""
         objective, values, multipliers = canonical.read(point)
         whole = []
-        for fit in fits:
+        for fit, penalty in zip(fits, canonical.penalties, strict=True):
             space = fit.link.space
+            spanned = penalty.min() > 0 and not fit.link.split(canonical.mentioned)[1].any()
             b = np.zeros(space.w.shape[1:]) if space.b is None else space.b.value
             cuts = None if space.thresholds is None else plain(space.thresholds.value)
             space.keep_intercept(b)
-            whole.append(replace(fit, b=plain(b), thresholds=cuts))
+            whole.append(replace(fit, b=plain(b), thresholds=cuts, spanned=bool(spanned)))
             if not space.linear:
                 values.pop(space.w.name())
                 space.remember(fit.norms, whole[-1].function)

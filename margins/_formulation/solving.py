@@ -8,7 +8,7 @@ import numpy as np
 
 from margins._base import inputs
 from margins._base.errors import InputError, SolverError
-from margins._certificate.certificate import proves, rank, relative_gap
+from margins._certificate.certificate import Certificate, proves, rank, relative_error, relative_gap
 from margins._form.form import Candidate, EmptyFormError, Form
 from margins._formulation import conic_route, diagnosis, hubs
 from margins._formulation.answer import Answer
@@ -121,7 +121,7 @@ def _small(
     except EmptyFormError:
         raise diagnosis.explain_empty(derived.derivation, run.seconds_left) from None
     best = judged.answer
-    answer = _with_bound(answer, judged.certificate.dual)
+    answer = _no_stronger(answer, judged.certificate)
     if not choice.finish:
         return answer, route
     if further and not (run.proves(judged) or run.expired()):
@@ -131,14 +131,20 @@ def _small(
     return (best if proves(best.certificate, run.settings.tol) else _better(best, answer)), route
 
 
-def _with_bound(conic: Answer, proved: float) -> Answer:
-    """The conic answer, with no higher a lower bound than the derived form has proved."""
+def _no_stronger(conic: Answer, derived: Certificate) -> Answer:
+    """The conic answer, with no higher a bound and no less rounding than the derived form found.
+
+    The conic certificate prices rounding in a score by its multiplier, but beyond a kink the
+    loss may be far steeper.
+    """
     own = conic.certificate
-    if not proved < own.dual:
-        return conic
-    return replace(
-        conic, certificate=replace(own, dual=proved, gap=relative_gap(own.primal, proved))
-    )
+    if derived.dual < own.dual:
+        own = replace(own, dual=derived.dual, gap=relative_gap(own.primal, derived.dual))
+    rounding = derived.resolution * max(abs(derived.primal), abs(derived.dual))
+    if np.isfinite(rounding):
+        resolution = max(own.resolution, relative_error(rounding, own.primal, own.dual))
+        own = replace(own, resolution=resolution)
+    return replace(conic, certificate=own)
 
 
 def _start(derived: DerivedForm, warm_start: Any, run: Run) -> Candidate:

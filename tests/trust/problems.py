@@ -1,6 +1,7 @@
 """Awkward problems for every learner, each made from one seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -97,3 +98,45 @@ def draw(seed, *, name=None, tame=False, n=None):
     if "kernel" in arguments or name.startswith("l1"):
         ways.remove("sparse" if "kernel" in arguments else "working_set")
     return Drawn(learner(X, *targets, **arguments), str(random.choice(ways)), not wild)
+
+
+def draw_any(seed):
+    """Every learner, on up to 150 rows, at offsets and scales of up to 1e8."""
+    random = np.random.default_rng([seed, 1])
+    name = str(random.choice([*LEARNERS, *WRITTEN]))
+    base = "regression" if name in WRITTEN else name
+    drawn = draw(seed, name=base, n=int(random.integers(20, 150)), tame=random.random() < 0.6)
+    problem = WRITTEN[name](drawn.problem, random) if name in WRITTEN else drawn.problem
+    if random.random() < 0.7 or sparse.issparse(problem.X):
+        return replace(drawn, problem=problem)
+    offset, scale = 10 ** random.uniform([0, -8], 8)
+    X = problem.X + offset * abs(problem.X).max() if random.random() < 0.5 else problem.X * scale
+    return Drawn(problem.replace(X=X), drawn.way, reasonable=False)
+
+
+def _with_levels(learner, like, random):
+    cuts = np.quantile(like.y, np.sort(random.uniform(0.15, 0.85, random.integers(1, 4))))
+    return learner(like.X, np.digitize(like.y, cuts), **_shared(like))
+
+
+def _ranking(like, random):
+    """Each row is compared with one earlier row, as the referee needs."""
+    rows = np.arange(1, len(like.y))
+    pairs = np.column_stack([rows, random.integers(rows)])
+    pairs = np.where((like.y[rows] > like.y[pairs[:, 1]])[:, None], pairs, pairs[:, ::-1])
+    return mg.Ranking(like.X, pairs, kernel=like.kernel, C=like.C)
+
+
+def _shared(like):
+    return {"kernel": like.kernel, "C": like.C, "sample_weight": like.sample_weight}
+
+
+WRITTEN = {
+    "quantile": lambda like, random: mg.Quantile(
+        like.X, like.y, tau=random.uniform(0.05, 0.95), **_shared(like)
+    ),
+    "ranking": _ranking,
+    "ordinal": partial(_with_levels, mg.Ordinal),
+    "crammer singer": partial(_with_levels, mg.CrammerSinger),
+}
+"""The learners that are stated through the modelling layer, each made from a regression."""

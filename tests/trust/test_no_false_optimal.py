@@ -6,6 +6,7 @@ MARGINS_HARD_PROBLEMS=10000 runs the long version.
 import os
 import warnings
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 
 import cvxpy as cp
@@ -17,7 +18,8 @@ from scipy import sparse
 
 import margins as mg
 from tests import referee
-from tests.trust.problems import LEARNERS, draw
+from tests.trust.problems import LEARNERS, draw, draw_any
+from tests.trust.shortcuts import low_thresholds
 
 COUNT = int(os.environ.get("MARGINS_HARD_PROBLEMS", "500"))
 
@@ -96,6 +98,29 @@ def test_awkward_problems_are_solved_in_several_blocks_too():
         counts[drawn.reasonable, outcome(replace(drawn, way="working_set", memory=2**20))] += 1
     solved, failed = counts[True, "optimal"], counts[True, "inaccurate"] + counts[True, "undecided"]
     assert solved >= 0.99 * (solved + failed) > 0.03 * COUNT
+
+
+def test_every_learner_is_right_on_every_shortcut():
+    counts, taken = Counter(), Counter()
+    for seed in range(COUNT if "MARGINS_HARD_PROBLEMS" in os.environ else 250):
+        drawn = draw_any(seed)
+        with low_thresholds(taken) if seed % 3 else nullcontext():
+            counts[drawn.reasonable, outcome(drawn)] += 1
+    print(dict(counts), dict(taken))
+    solved, failed = counts[True, "optimal"], counts[True, "inaccurate"] + counts[True, "undecided"]
+    assert solved >= 0.99 * (solved + failed) > 0.3 * counts.total()
+    assert min(taken[name] for name in ("merging", "float32", "sifting")) > 0
+
+
+def test_rounding_at_a_kink_counts_against_clarabels_answer():
+    """Under C = 6e8, the model's objective is 3e-6 above that of the scores that Clarabel saw."""
+    assert outcome(draw_any(2832)) in {"optimal", "inaccurate"}
+
+
+@pytest.mark.parametrize("seed", [44, 132])
+def test_an_error_in_a_linear_w_adds_no_support_vector(seed):
+    solution = draw_any(seed).solve()
+    assert len(solution.dual_coef) == solution.support_vectors.shape[0] == len(solution.support)
 
 
 def test_a_step_that_overflows_is_refused_quietly():

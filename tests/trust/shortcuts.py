@@ -1,0 +1,44 @@
+"""The shortcuts of large problems, brought down to problems that the referee can check."""
+
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+from margins._solvers.kernel.rounds import Rounds
+from margins._solvers.linear import sifting
+from margins._solvers.merging import Merged
+
+THRESHOLDS = {
+    "_kernels.fused.FEW_VALUES": 0,
+    "_kernels.gram._FEW_ROWS": 0,
+    "_kernels.storage.FEW_VALUES": 0,
+    "_solve.whole._MOST_ROWS": 0,
+    "_solvers.finish.active_set.ALL_VARIABLES": 30,
+    "_solvers.kernel.rounds.FEW_ROWS": 0,
+    "_solvers.kernel.working_set.FEW_ROWS": 0,
+    "_solvers.kernel.working_set._BLOCK": 16,
+    "_solvers.linear.sifting.sample_size": lambda variables, unknowns: max(variables // 7, 2),
+    "_solvers.merging._LEAST_VARIABLES": 0,
+}
+
+
+@contextmanager
+def low_thresholds(taken: Counter):
+    """`taken` counts each use of a shortcut."""
+
+    def watch(name, owner, attribute, applies=lambda *arguments, **named: True):
+        original = getattr(owner, attribute)
+
+        def counted(*arguments, **named):
+            taken[name] += bool(applies(*arguments, **named))
+            return original(*arguments, **named)
+
+        stack.enter_context(mock.patch.object(owner, attribute, counted))
+
+    with ExitStack() as stack:
+        for name, value in THRESHOLDS.items():
+            stack.enter_context(mock.patch(f"margins.{name}", value))
+        watch("merging", Merged, "expand", lambda merged, _: merged.form is not merged.original)
+        watch("float32", Rounds, "converge", lambda _, part, beta, scores, goal, rough: rough)
+        watch("sifting", sifting, "sifted_newton")
+        yield
