@@ -78,7 +78,9 @@ def _newton(conic: Conic, point: Point) -> Point:
         P = P + conic.A.T @ sparse.diags_array(bending) @ conic.A
     multipliers = (E @ z) / E.multiply(E).sum(axis=1)
     errors = np.concatenate([-(conic.P @ x + conic.q + G.T @ multipliers), E @ s])
-    step = _solve(sparse.block_array([[P, G.T], [G, None]], format="csr"), errors, len(x))
+    system = sparse.block_array([[P, G.T], [G, None]], format="csr")
+    # SciPy frees a factor's memory only in the thread that made it, so the factor stays there.
+    step = interruptibly(lambda _: _solve(system, errors, len(x)))
     return Point(x + step[: len(x)], E.T @ (multipliers + step[len(x) :]))
 
 
@@ -117,7 +119,7 @@ def _solve(system: Any, errors: Floats, unknowns: int) -> Floats:
     # The shifted system is quasi-definite, so any order of pivots will do: the sparsest go first.
     order = np.argsort(np.diff(system.indptr), kind="stable")
     shifted = sparse.csc_array((system + sparse.diags_array(shift))[order][:, order])
-    factor = interruptibly(lambda _: splu(shifted, permc_spec="NATURAL", diag_pivot_thresh=0.0))
+    factor = splu(shifted, permc_spec="NATURAL", diag_pivot_thresh=0.0)
     step, left = np.zeros(len(errors)), errors
     for _ in range(_REFINEMENTS):
         step[order] += factor.solve(left[order])

@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import psutil
 import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import laplacian
@@ -188,3 +189,13 @@ def test_clarabel_takes_over_at_the_first_stall_with_constraints_unmet():
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(cp.Problem(cp.Minimize(plain)).solve("CLARABEL"))
     assert sum(step.note == "stalled" for step in solution.steps) <= 1
+
+
+def test_solving_again_and_again_keeps_no_memory():
+    """Each solve factors a sparse system, for which SuperLU reserves some megabytes."""
+    process, sizes = psutil.Process(), []
+    for _ in range(40):
+        f = mg.Function(kernel=RBF)
+        assert mg.minimize(f.norm_squared + hinge(f(X))).solve().status == "optimal"
+        sizes.append(process.memory_info().vms)
+    assert np.median(np.diff(sizes)) < 2**18
