@@ -41,7 +41,9 @@ def bounds(problem, solution):
         return _ball(problem, solution, X, weight, alpha)
     balanced = getattr(problem, "fit_intercept", not isinstance(problem, mg.OneClass))
     if balanced:
-        assert abs(beta.sum()) <= 1e-9 * alpha.sum()
+        # With a free tube, β is the difference of α and α*, which together sum to νCn.
+        hidden = problem.nu * problem.C * weight.sum() if type(problem) is mg.NuRegression else 0
+        assert abs(beta.sum()) <= 1e-9 * alpha.sum() + np.finfo(float).eps * hidden
         beta -= alpha * beta.sum() / (alpha.sum() or 1)
     if problem.kernel == mg.Linear():
         # Where Σβ = 0 any origin gives the same sum, and a near one keeps its digits.

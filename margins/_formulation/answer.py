@@ -36,6 +36,8 @@ class Fit:
     w: Any = None
     b: Any = 0.0
     thresholds: Any = None
+    from_multipliers: bool = True
+    """False where the coefficients were solved for from w, and so are no dual variables."""
     spanned: bool = False
     """Whether w is Σ coefficientⱼ·φ(pointⱼ) at the optimum, so that what is left is an error."""
 

@@ -200,7 +200,8 @@ def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> Fit:
             link, pulls * np.where(parallel, ratio, 1 / (penalty + (penalty == 0))), w
         )
     spread = link.space.factor(link.slots).coefficients(w)
-    return Fit.of_kernel(link, np.where(parallel, ratio * pulls, spread))
+    fit = Fit.of_kernel(link, np.where(parallel, ratio * pulls, spread))
+    return replace(fit, from_multipliers=bool(parallel.all()))
 
 
 def _features(link: Link) -> Any:

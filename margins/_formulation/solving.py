@@ -120,7 +120,7 @@ def _small(
         judged = derived.judge(derived.form, derived.candidate(answer.point))
     except EmptyFormError:
         raise diagnosis.explain_empty(derived.derivation, run.seconds_left) from None
-    best = judged.answer
+    best, tol = judged.answer, run.settings.tol
     answer = _no_stronger(answer, judged.certificate)
     if not choice.finish:
         return answer, route
@@ -128,7 +128,11 @@ def _small(
         diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
         large = _large(derived, routes.large_route(derived.form.gram), judged.candidate, run)
         best = _better(best, large.answer)
-    return (best if proves(best.certificate, run.settings.tol) else _better(best, answer)), route
+    # An optimal answer's support vectors must come from its dual variables.
+    unexplained = not all(fit.from_multipliers for fit in answer.fits)
+    if proves(best.certificate, tol) or (unexplained and proves(answer.certificate, tol)):
+        return best, route
+    return _better(best, answer), route
 
 
 def _no_stronger(conic: Answer, derived: Certificate) -> Answer:

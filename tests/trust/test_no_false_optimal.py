@@ -117,6 +117,10 @@ def test_rounding_at_a_kink_counts_against_clarabels_answer():
     assert outcome(draw_any(2832)) in {"optimal", "inaccurate"}
 
 
+def test_an_optimal_answers_coefficients_are_its_dual_variables():
+    assert outcome(draw_any(7562)) in {"optimal", "inaccurate"}
+
+
 @pytest.mark.parametrize("seed", [44, 132])
 def test_an_error_in_a_linear_w_adds_no_support_vector(seed):
     solution = draw_any(seed).solve()
