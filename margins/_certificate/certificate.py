@@ -125,6 +125,11 @@ def relative_error(error: float, primal: float, dual: float) -> float:
     return float(error / size) if size else math.inf if error else 0.0
 
 
+def absolute_resolution(certificate: Certificate) -> float:
+    """What rounding could hide, in the objective's own units."""
+    return certificate.resolution * max(abs(certificate.primal), abs(certificate.dual))
+
+
 def certify(form: Form, candidate: Candidate) -> Certified:
     """Recompute everything from the data, β and w, whatever the solver believed."""
     beta, w = candidate.beta, candidate.w

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import ROUNDOFF, Floats, Indices, Mask
-from margins._base.threads import interruptibly
+from margins._base.linear_program import linear_program
 from margins._certificate.cones import Cones
 
 MOST_COLUMNS = 1000
@@ -64,8 +64,6 @@ def endless_descent(conic: Any, x: Floats, losses: Mask, seconds: float) -> Floa
     exponents, counted = rows[:, 0], losses[rows[:, 0]]
     if not ((conic.b - A @ x)[exponents[counted]] < _VANISHED).any():
         return None
-    from scipy.optimize import linprog
-
     # Along d, the rows change by −Ad. Inequalities and the values of exponentials may only rise.
     rising = np.concatenate([np.arange(cones.zero, cones.flat), rows[:, 2]])
     fixed = np.setdiff1d(np.arange(A.shape[0]), [*rising, *exponents])
@@ -78,9 +76,8 @@ def endless_descent(conic: Any, x: Floats, losses: Mask, seconds: float) -> Floa
         "A_eq": sparse.vstack([equal, fall]),
         "b_eq": np.append(np.zeros(equal.shape[0]), 1.0),
         "bounds": (None, None),
-        "options": {"time_limit": min(max(seconds, 0.1), 1e6)},
     }
-    ray = interruptibly(lambda _: linprog(np.zeros(len(x)), **problem)).x
+    ray = linear_program(np.zeros(len(x)), seconds, **problem).x
     if ray is None:
         return None
     noise = _ROUNDINGS**2 * ROUNDOFF * np.abs(ray).max()

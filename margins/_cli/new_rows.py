@@ -48,6 +48,13 @@ def new_rows(path: str, model: Model, options: Any) -> Rows:
     return rows
 
 
+def labelled_rows(path: str, model: Model, options: Any) -> Rows:
+    """The rows of a test file, which must have their answers."""
+    if (rows := new_rows(path, model, options)).y is None:
+        raise InputError(f"{path} has no labels to test against. Add the target column.")
+    return rows
+
+
 def matched_rows(table: Table, model: Model, summaries: Any = ()) -> Rows:
     """A table's rows, with its columns as the model knows them.
 

@@ -14,7 +14,7 @@ from margins._base.lazy import require
 from margins._base.tables import aligned
 from margins._cli import arguments
 from margins._cli.data import ABOUT_A_TABLE, Rows, column_options, note, training_rows
-from margins._cli.new_rows import new_rows
+from margins._cli.new_rows import labelled_rows
 from margins._cli.scores import score
 from margins._explanation import explanation
 from margins._explanation.fit import Fit
@@ -54,16 +54,13 @@ class _Posed:
             learner, _ = arguments.suited(learner, data.targets.unit)
         self.problem = learner.posed(X, data.targets, data.targets.used)
         self.title = f"{name}{', scaled' * bool(scale)}: {self.problem!r}"
-        self.test, self.options = options.test, options
+        self.options = options
 
     def scores(self, solution: Solution) -> dict[str, str]:
         model = self.rows.remembered(self.data.model(solution))
         found = {"training": score(model, self.rows, solution.predict(self.problem.X))}
-        if self.test:
-            if (rows := new_rows(self.test, model, self.options)).y is None:
-                raise InputError(
-                    f"{self.test} has no labels to test against. Add the target column."
-                )
+        if self.options.test:
+            rows = labelled_rows(self.options.test, model, self.options)
             found["test"] = score(model, rows, model.predict(rows.X))
         return {f"{k} accuracy": text.removeprefix("accuracy ") for k, text in found.items()}
 
@@ -132,7 +129,7 @@ def explain(options: Any) -> None:
         if figure is not None and isinstance(problem.kernel, Linear) and problem.X.shape[1] <= 2:
             _save(plot.hulls(problem, ax=figure.subplots()), options.plot)
         raise
-    if posed.test:
+    if options.test:
         note(f"test accuracy {posed.scores(solution)['test accuracy']}")
     if figure is not None:
         draw = plot.boundary if problem.X.shape[1] <= 2 else plot.margins

@@ -10,7 +10,7 @@ import numpy as np
 from margins._base.errors import InputError, MarginsWarning, warn
 from margins._cli import arguments, outputs, partitioned
 from margins._cli.data import Rows, column_options, note, training_rows
-from margins._cli.new_rows import new_rows
+from margins._cli.new_rows import labelled_rows
 from margins._cli.scores import NO_BETTER, Baseline, chosen_score, score, warn_unless_better
 from margins._model.model import Model
 from margins._problems.quantile import Quantile
@@ -96,9 +96,7 @@ def _test(model: Model, options: Any) -> None:
         if found := partitioned.predict(model, options.test, options, None):
             note(f"test {found.line(model)}")
         return
-    rows = new_rows(options.test, model, options)
-    if rows.y is None:
-        raise InputError(f"{options.test} has no labels to test against. Add the target column.")
+    rows = labelled_rows(options.test, model, options)
     note(f"test {score(model, rows, model.predict(rows.X))}")
     if options.scoring not in (None, "accuracy"):
         with warnings.catch_warnings(

@@ -15,7 +15,13 @@ from scipy import sparse
 from margins._base.arrays import ROUNDOFF, Floats, Indices, Matrix, dense
 from margins._base.errors import SolverError
 from margins._base.lazy import cp
-from margins._certificate.certificate import proves, rank, relative_error, relative_gap
+from margins._certificate.certificate import (
+    absolute_resolution,
+    proves,
+    rank,
+    relative_error,
+    relative_gap,
+)
 from margins._form.form import Form
 from margins._formulation.answer import Answer
 from margins._formulation.backends import Choice
@@ -167,7 +173,7 @@ def _for_all_rows(
     slack = np.maximum(outward, 0.0)
     primal = old.primal + float(dual.cap @ slack - costs @ small.values["slack"])
     rounding = dual.cap @ ((dual.score_error(slack, w) + ROUNDOFF * abs(b)) * (outward > -1e-9))
-    doubt = old.resolution * max(abs(old.primal), abs(old.dual)) + float(rounding)
+    doubt = absolute_resolution(old) + float(rounding)
     multipliers = dict(small.multipliers)
     for name in ("margin", "nonnegative_slack"):
         multipliers[name] = (multipliers[name] / costs)[groups] * dual.cap

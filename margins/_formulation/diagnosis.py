@@ -7,8 +7,8 @@ from scipy import sparse
 
 from margins._base.arrays import Floats, stored
 from margins._base.errors import InputError
+from margins._base.linear_program import linear_program
 from margins._base.tables import listed
-from margins._base.threads import interruptibly
 from margins._formulation.canonical import Canonical, Link
 from margins._formulation.derivation import Derivation
 from margins._formulation.mathematics import Notation
@@ -100,7 +100,7 @@ def raise_if_infeasible(
     effects = sparse.diags_array(1 / sizes[sizes > 0]) @ effects[sizes > 0]
     equalities = sparse.vstack([effects, sparse.csr_array(gains[None] / np.abs(gains).max())])
     sides = np.append(np.zeros(effects.shape[0]), 1.0)
-    found = _linear_program(np.ones(len(gains)), equalities, sides, (0, None), seconds).x
+    found = linear_program(np.ones(len(gains)), seconds, A_eq=equalities, b_eq=sides).x
     if found is None or (np.abs(effects @ found) > _RESIDUAL * (abs(effects) @ found)).any():
         return
     if gains @ found > _RESIDUAL * (np.abs(gains) @ found):
@@ -132,14 +132,8 @@ def explain_empty(derivation: Derivation, seconds: float) -> UnboundedError:
         [np.append(dual.lo, np.zeros(2 * k)), np.append(dual.hi, [np.inf] * 2 * k)]
     )
     costs = np.append(np.zeros(len(dual.p)), np.ones(2 * k))
-    prices = _linear_program(costs, equalities, dual.r, box, seconds).eqlin.marginals
+    found = linear_program(costs, seconds, A_eq=equalities, b_eq=dual.r, bounds=box)
+    prices = found.eqlin.marginals
     ray = np.zeros(len(derivation.canonical.conic.q))
     ray[dual.column] = 1.0 if prices is None else np.abs(prices) > _RESIDUAL
     return unbounded(derivation.canonical, ray)
-
-
-def _linear_program(costs: Floats, A: Any, b: Floats, box: Any, seconds: float) -> Any:
-    from scipy.optimize import linprog
-
-    options = {"time_limit": min(max(seconds, 0.1), 1e6)}
-    return interruptibly(lambda _: linprog(costs, A_eq=A, b_eq=b, bounds=box, options=options))

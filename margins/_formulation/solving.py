@@ -8,7 +8,14 @@ import numpy as np
 
 from margins._base import inputs
 from margins._base.errors import InputError, SolverError
-from margins._certificate.certificate import Certificate, proves, rank, relative_error, relative_gap
+from margins._certificate.certificate import (
+    Certificate,
+    absolute_resolution,
+    proves,
+    rank,
+    relative_error,
+    relative_gap,
+)
 from margins._form.form import Candidate, EmptyFormError, Form
 from margins._formulation import conic_route, diagnosis, hubs
 from margins._formulation.answer import Answer
@@ -144,7 +151,7 @@ def _no_stronger(conic: Answer, derived: Certificate) -> Answer:
     own = conic.certificate
     if derived.dual < own.dual:
         own = replace(own, dual=derived.dual, gap=relative_gap(own.primal, derived.dual))
-    rounding = derived.resolution * max(abs(derived.primal), abs(derived.dual))
+    rounding = absolute_resolution(derived)
     if np.isfinite(rounding):
         resolution = max(own.resolution, relative_error(rounding, own.primal, own.dual))
         own = replace(own, resolution=resolution)

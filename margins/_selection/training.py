@@ -155,8 +155,7 @@ class Data:
         if folds is not None:
             within = [Fold(*(part[np.isin(part, rows)] for part in fold)) for fold in folds]
             model = probabilities.with_sigmoid(model, targets, within, held_out, settings)
-        some = solution.model.decision_function(X[:: len(rows) // LEAST_SAMPLE + 1])
-        constant = model.classes is not None and not np.ptp(without_noise(some), axis=0).any()
+        constant = model.classes is not None and _is_constant(solution.model, X)
         return Trained(model, problem, solution, len(rows), constant)
 
     def fit_by(
@@ -178,6 +177,12 @@ class Data:
         if fit.solution.status != "optimal":
             warn(f"the refit's status is {fit.solution.status!r}. {REMEDY}")
         return fit
+
+
+def _is_constant(model: Model, X: Matrix) -> bool:
+    """Whether f is the same at each of some rows, but for the solver's error."""
+    some = model.decision_function(X[:: X.shape[0] // LEAST_SAMPLE + 1])
+    return not np.ptp(without_noise(some), axis=0).any()
 
 
 def _summaries(table: Table, y: Any, named: dict[str, Any]) -> Indices:

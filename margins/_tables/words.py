@@ -35,11 +35,11 @@ def splitter(texts: Iterable[str], rule: str) -> Callable[[str], list[str]]:
     marks = "".join(c for c in met if unicodedata.category(c) in ("Mn", "Mc") or c in _JOINERS)
     marks = "".join(c for c in marks if "VARIATION" not in unicodedata.name(c, ""))  # of an emoji
     unspaced = "".join(c for c in met if is_unspaced(c))
+    word = re.compile(rf"\w[\w{marks}]+")
     if not unspaced:
-        return re.compile(rf"\w[\w{marks}]+").findall
+        return word.findall
     character = re.compile(rf"[{unspaced}]" + f"[{marks}]*" * bool(marks))
     run = re.compile(rf"(?:{character.pattern})+")
-    word = re.compile(rf"\w[\w{marks}]+")
 
     def words(text: str) -> list[str]:
         found = word.findall(run.sub(" ", text))
