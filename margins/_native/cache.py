@@ -33,16 +33,29 @@ class CheckedCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, code)
 
 
+def holds(dispatcher: Any) -> bool:
+    """Whether the disk has current code for this loop, for some types of arguments."""
+    cache = dispatcher._cache
+    return isinstance(cache, CheckedCache) and cache._cache_file.any()
+
+
 class _Entries:
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         self._folder, self._name = folder, f"{function.__module__}.{function.__name__}"
         self._stamp = source_stamp(function)
 
     def load(self, key: Any) -> Any:
+        code = self._code(self._path(key))
+        return code and pickle.loads(code)
+
+    def any(self) -> bool:
+        return any(map(self._code, self._folder.glob(f"{self._name}.*.nbc")))
+
+    def _code(self, path: Path) -> bytes | None:
         with suppress(OSError):
-            checksum, _, code = self._path(key).read_bytes().partition(b"\n")
+            checksum, _, code = path.read_bytes().partition(b"\n")
             if checksum == self._checksum(code):
-                return pickle.loads(code)
+                return code
         return None
 
     def save(self, key: Any, data: Any) -> None:

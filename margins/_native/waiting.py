@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from importlib import import_module
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -23,6 +24,28 @@ allowance = 2.5
 
 _refusing: ContextVar[bool] = ContextVar("refusing", default=False)
 _compiled: ContextVar[set[str] | None] = ContextVar("compiled", default=None)
+
+
+def avoids_compiler(size: int, loop: str = "whole.solve_pairs") -> bool:
+    """Whether work on so many variables should run in NumPy, as its loop is not compiled yet."""
+    return size <= SMALL and allowance > 0 and not _is_compiled(loop)
+
+
+def _is_compiled(loop: str) -> bool:
+    module, name = loop.split(".")
+    dispatcher = getattr(import_module(f"margins._native.{module}"), name)
+    return bool(dispatcher.overloads) or import_module("margins._native.cache").holds(dispatcher)
+
+
+@contextmanager
+def standing_in() -> Iterator[None]:
+    """Charge the time in this block to the allowance. A block inside another counts once."""
+    global allowance
+    before, started = allowance, time.thread_time()
+    try:
+        yield
+    finally:
+        allowance = min(allowance, before - (time.thread_time() - started))
 
 
 class _NotCompiledError(Exception):
