@@ -18,7 +18,6 @@ from margins._formulation import backends
 from margins._formulation.lazy import trees
 from margins._formulation.mathematics import Notation, is_unnamed
 from margins._formulation.notation import to_text
-from margins._formulation.polyhedral import OtherKindError, Polyhedral
 from margins._formulation.program import Program
 from margins._formulation.space import Call, Space
 from margins._formulation.squares import with_plain_squares
@@ -113,7 +112,7 @@ class Canonical:
         with backends.LOCK:
             try:
                 self.sources = [self._source(name, part) for name, part in parts.items()]
-                self.compilation = _compiled(
+                self.compilation = trees.Compilation(
                     [source.lowered for source in self.sources if source.is_term],
                     [piece for source in self.sources for piece in source.constraints],
                     [space.w for space in program.spaces],
@@ -265,13 +264,6 @@ class Canonical:
                 {name: plain(variable.value) for name, variable in variables.items()},
                 {source.name: plain(source.original.dual_value) for source in constraints},
             )
-
-
-def _compiled(*parts: Any) -> Any:
-    try:
-        return Polyhedral(*parts)
-    except OtherKindError:
-        return trees.Compilation(*parts)
 
 
 def plain(value: Any) -> Any:

@@ -4,7 +4,6 @@ pyproject.toml bounds CVXPY's version for this file's sake. Importing it loads C
 modules reach it through `lazy.trees`.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -12,10 +11,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.reductions.dcp2cone.cone_matrix_stuffing import ConeDims
+from cvxpy.reductions.dcp2cone.cone_matrix_stuffing import ConeMatrixStuffing
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.solvers import defines
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+from cvxpy.reductions.solvers.solving_chain import SolvingChain, resolve_and_build_chain
 from scipy import sparse
 
 from margins._base.arrays import Floats
@@ -219,17 +219,17 @@ def lowered(part: Any) -> tuple[Any, list[Any]]:
 
 
 class Compilation:
-    """Lowered terms and constraints as the arrays of a conic program, and the way back."""
+    """Lowered terms and constraints as the arrays of a conic program, and the way back.
+
+    Each of the `anchors` is a variable that gets columns even if the problem does not speak of it.
+    """
 
     def __init__(self, terms: Sequence[Any], constraints: Sequence[Any], anchors: Any) -> None:
-        # A plain square makes CVXPY keep the others as squares, and gives each anchor its columns.
-        objective = sum([*terms, *(0 * cp.sum_squares(anchor) for anchor in anchors)])
-        self._problem = cp.Problem(cp.Minimize(objective), list(constraints))
-        # CVXPY's default is twice as fast on vectors, but takes quadratic time on some matrices.
-        matrices = any(variable.ndim > 1 for variable in self._problem.variables())
-        data, self._chain, self._inverse = self._problem.get_problem_data(
-            "CLARABEL", ignore_dpp=True, solver_opts={}, canon_backend="SCIPY" if matrices else None
-        )
+        present = {leaf.id for term in terms for leaf in term.variables()}
+        zeros = [0 * cp.sum(anchor) for anchor in anchors if anchor.id not in present]
+        self._problem = cp.Problem(cp.Minimize(sum([*terms, *zeros])), list(constraints))
+        self._chain = _stuffing_chain(self._problem)
+        data, self._inverse = self._chain.apply(self._problem)
         self.dims = dims = data["dims"]
         powers = [*((a, 1 - a) for a in dims.p3d), *map(tuple, getattr(dims, "pnd", ()))]
         cones = Cones(
@@ -254,10 +254,16 @@ class Compilation:
         return solution.primal_vars, solution.dual_vars
 
 
-def flat_dims(zero: int, nonnegative: int) -> Any:
-    """CVXPY's description of the cones, for so many equalities and inequalities."""
-    sizes = {cp.Zero: zero, cp.NonNeg: nonnegative}
-    return ConeDims(defaultdict(list, {k: [SimpleNamespace(size=n)] for k, n in sizes.items()}))
+def _stuffing_chain(problem: Any) -> Any:
+    """CVXPY's reductions from a problem that is lowered already to Clarabel's arrays."""
+    # The default backend is twice as fast on vectors. But on a matrix, even one that is stacked
+    # from vectors, it can take quadratic memory, and it ends the process where that runs out.
+    every = (node for part in (problem.objective, *problem.constraints) for node in nodes(part))
+    matrices = any(len(getattr(node, "shape", ())) > 1 and node.variables() for node in every)
+    backend = "SCIPY" if matrices else None
+    chain = resolve_and_build_chain(problem, "CLARABEL", ignore_dpp=True, canon_backend=backend)
+    chain.get(ConeMatrixStuffing).quad_obj = True  # CVXPY does not count lowered squares
+    return SolvingChain(reductions=[r for r in chain.reductions if not isinstance(r, Dcp2Cone)])
 
 
 def solver_interface(solver: str) -> Any:

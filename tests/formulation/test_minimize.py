@@ -274,3 +274,12 @@ def test_reading_the_intercept_before_the_rows_changes_nothing():
     (late, _), (early, b) = solved(False), solved(True)
     assert (early.status, early.objective) == ("optimal", pytest.approx(late.objective))
     assert b == pytest.approx(late.b)
+
+
+def test_a_stack_of_long_vectors_takes_no_square_of_the_rows():
+    """max(0, 1 − y·f) is the hinge. CVXPY's default backend would ask for gigabytes here."""
+    rows, y = blobs(30_000, 2)
+    f = mg.Function()
+    stacked = cp.vstack([1 - cp.multiply(y, f(rows)), np.zeros(len(y))])
+    solution = mg.minimize(f.norm_squared / 2 + cp.sum(cp.max(stacked, axis=0))).solve()
+    assert solution.objective == pytest.approx(mg.SoftMargin(rows, y).solve().objective, rel=2e-6)
