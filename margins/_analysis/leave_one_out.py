@@ -10,8 +10,8 @@ from margins._base.errors import InputError, warn
 from margins._base.tables import named_rows
 from margins._base.threads import limit_threads, parallel_map
 from margins._form.form import Candidate
+from margins._formulation.plan import solve_form
 from margins._problems.view import View, linear_w, training
-from margins._solve import choosing
 from margins._solve.progress import progress_bar
 from margins._solve.run import Run
 from margins._solve.settings import Settings
@@ -63,7 +63,7 @@ def leave_one_out(problem: Any) -> LeaveOneOut:
             return True
         rest, run = dual.subset(kept), Run(_SETTINGS)
         start = Candidate(rest.feasible(beta[kept]), linear_w(solution))
-        best = choosing.solve_on(view.route, rest, start, run)
+        best = solve_form(rest, start, run)
         if not abs(best.certificate.gap) + best.certificate.resolution <= _CERTAIN:
             doubtful.append(row)
         if best.candidate.w is None:

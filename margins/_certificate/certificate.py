@@ -10,8 +10,8 @@ has the right sign: that is a hard constraint of the primal.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -90,9 +90,9 @@ class Certified:
     prices: Floats = field(default_factory=lambda: np.empty(0), kw_only=True)
     """μ for each row of E."""
 
-
-Judge = Callable[[Form, Candidate], Certified]
-"""`certify`, or a function built on it that takes the primal value from elsewhere."""
+    @property
+    def support_size(self) -> int:
+        return int(np.count_nonzero(self.candidate.beta))
 
 
 def proves(certificate: Certificate, tol: float) -> bool:
@@ -105,10 +105,10 @@ def rank(certificate: Certificate) -> tuple[float, float]:
     return certificate._rank
 
 
-def best_of(earlier: Certified | None, later: Certified) -> Certified:
-    """The one with the better certificate."""
+def best_of(earlier: Any, later: Any) -> Any:
+    """The answer with the better certificate. The earlier one may be None."""
     keep = earlier is not None and rank(earlier.certificate) < rank(later.certificate)
-    return earlier if earlier is not None and keep else later
+    return earlier if keep else later
 
 
 def relative_gap(primal: float, dual: float) -> float:

@@ -6,7 +6,7 @@ once no group has rows on both sides of the margin, so each round splits the gro
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,20 +17,21 @@ from margins._base.errors import SolverError
 from margins._base.lazy import cp
 from margins._certificate.certificate import (
     absolute_resolution,
-    proves,
-    rank,
+    best_of,
     relative_error,
     relative_gap,
 )
 from margins._form.form import Form
 from margins._formulation.answer import Answer
-from margins._formulation.backends import Choice
 from margins._formulation.canonical import Canonical
-from margins._formulation.conic_route import fit_of, solve_conic
+from margins._formulation.conic_route import fit_of
 from margins._formulation.diagnosis import UnboundedError
 from margins._formulation.program import Line, Program
+from margins._formulation.solving import ConicTask
+from margins._solve.loop import Choice, Outcome, Stage, State, run_stages
 from margins._solve.run import Run
 
+_NAME = "Clarabel on centroids"
 _LEAST_ROWS = 2000
 _ROWS_PER_FEATURE = 20  # with fewer, so many rows lie on the margin that the groups save nothing
 _SAMPLE = 800  # rows in a small problem; more cost time, but aim better
@@ -43,35 +44,48 @@ _POLISH_ROUNDS = 6  # beyond `tol`, to leave only the rows on the margin with a 
 _ON_THE_MARGIN = 1e-10
 
 
-def suits(program: Program, dual: Form) -> bool:
-    """Whether the method applies, and pays."""
-    n, d = dual.gram.X.shape
-    many = n >= max(_LEAST_ROWS, _ROWS_PER_FEATURE * d)
-    return program.penalty is not None and dual.gram.linear and many
+@dataclass(frozen=True, eq=False)
+class AggregatedTask:
+    """An edited program, and the form of the hinge problem that it was."""
+
+    program: Program
+    hinge: Form
+
+    @property
+    def pays(self) -> bool:
+        """Whether the method applies, and is faster than taking every row."""
+        n, d = self.hinge.gram.X.shape
+        many = n >= max(_LEAST_ROWS, _ROWS_PER_FEATURE * d)
+        return self.program.penalty is not None and self.hinge.gram.linear and many
+
+    def answer(self, best: Answer) -> Answer:
+        return best
 
 
-def solve_by_groups(program: Program, dual: Form, run: Run) -> Answer:
-    """The answer for all rows. Each round is a stage of the run."""
+def by_centroids(state: State) -> Stage:
+    """A round for each grouping. Only the last gives an answer, unless it is unbounded."""
+    program, dual, run = state.task.program, state.task.hinge, state.run
     groups, best, polish = _first_groups(program, dual, run), None, _POLISH_ROUNDS
-    for _ in range(_MOST_ROUNDS):
+    for rounds in range(1, _MOST_ROUNDS + 1):
         costs = np.bincount(groups, dual.cap).astype(np.float64)
         shares = dual.sign * dual.cap / costs[groups]
         means = sparse.csc_array((shares, groups, np.arange(dual.size + 1)))
         margins = _margins(program, means @ dual.gram.X, np.sign(means.sum(axis=1)))
-        small, iterations = _solve_small(program, margins, costs, 0.0, _EXACT, run)
+        try:
+            small, iterations = _solve_small(program, margins, costs, 0.0, _EXACT, run)
+        except UnboundedError:  # the centroids' problem is looser, so this proves nothing
+            run.record(_NAME, 0, math.nan, math.nan, "unbounded: taking every row")
+            return
         answer, outward = _for_all_rows(small, dual, groups, costs)
-        certificate, note = answer.certificate, f"{len(costs)} groups of rows"
-        run.record("Clarabel on centroids", iterations, certificate.dual, certificate.gap, note)
-        run.show(certificate.gap, int(np.count_nonzero(answer.multipliers["margin"])))
-        if best is None or rank(certificate) <= rank(best.certificate):
-            best = answer
-        polish -= proves(best.certificate, run.settings.tol)
+        best = best_of(best, answer)
+        polish -= run.proves(best)
         sides = (outward > _ON_THE_MARGIN).astype(np.intp) + (outward >= -_ON_THE_MARGIN)
         groups = _numbered(3 * groups + sides, dual)
-        if groups.max() + 1 == len(costs) or polish < 0 or run.expired():
-            break
-    assert best is not None
-    return best
+        settled = groups.max() + 1 == len(costs) or polish < 0
+        last = settled or rounds == _MOST_ROUNDS or run.expired()
+        yield Outcome(_NAME, iterations, best, f"{len(costs)} groups of rows", eligible=last)
+        if last:
+            return
 
 
 def _first_groups(program: Program, dual: Form, run: Run) -> Indices:
@@ -154,7 +168,9 @@ def _solve_small(
     )
     # Without an answer there is nothing to return, so this much may overrun the time limit.
     inner = Run(replace(run.settings, time_limit=max(run.seconds_left, 1.0), progress=False))
-    answer = solve_conic(Canonical(small), choice, inner)
+    task = ConicTask(Canonical(small), "it is small")
+    state = State(task, inner, "clarabel")
+    answer = run_stages(state, [task.by_solver(state, "CLARABEL", choice)])
     return answer, sum(step.iterations for step in inner.steps)
 
 

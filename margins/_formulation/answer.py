@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,6 @@ class Fit:
     w: Any = None
     b: Any = 0.0
     thresholds: Any = None
-    from_multipliers: bool = True
-    """False where the coefficients were solved for from w, and so are no dual variables."""
     spanned: bool = False
     """Whether w is Σ coefficientⱼ·φ(pointⱼ) at the optimum, so that what is left is an error."""
 
@@ -130,8 +128,14 @@ class Answer:
     state: Floats | None = None
     """The derived form's variables, for a warm start."""
     capacity: float = math.inf
+    dual_values: dict[str, Any] = field(default_factory=dict, kw_only=True)
+    dual_multipliers: dict[str, Any] = field(default_factory=dict, kw_only=True)
     curvature: float = 0.0
     """The κ of ½κ‖w‖² in the objective, where the derived form has certified the answer."""
+
+    @property
+    def support_size(self) -> int:
+        return int(np.count_nonzero(self.fits[0].coefficients))
 
     @staticmethod
     def read(
@@ -203,8 +207,10 @@ class Answer:
             margin=1 / norm if norm else math.inf,
             route=route,
             steps=tuple(run.steps),
-            multipliers=Named(self.multipliers),
-            values=Named({"b": fit.b, "slack": slack, "alpha": alpha, **self.values}),
+            multipliers=Named(self.multipliers | self.dual_multipliers),
+            values=Named(
+                {"b": fit.b, "slack": slack, "alpha": alpha, **self.values} | self.dual_values
+            ),
             _w=w,
             _training=training,
             _others=Named({each.link.space.name: each.model() for each in self.fits[1:]}),

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -26,14 +26,6 @@ _TIME_OPTION = {"OSQP": "time_limit", "CLARABEL": "time_limit", "HIGHS": "time_l
                 "SCS": "time_limit_secs"}  # fmt: skip
 
 
-class Choice(NamedTuple):
-    """The caller's arguments to `Formulation.solve`."""
-
-    solver: str | None = None
-    finish: bool = True
-    options: Mapping[str, Any] | None = None
-
-
 @dataclass(frozen=True)
 class Report:
     """What the solver said. The values, if `answered`, are in the CVXPY variables."""
@@ -42,6 +34,10 @@ class Report:
     answered: bool
     iterations: int = 0
     objective: float = math.nan
+
+    @property
+    def note(self) -> str:
+        return f"its own status: {self.status}"
 
 
 def solver_name(solver: Any) -> str:

@@ -5,7 +5,6 @@ CVXPY's own auxiliary constraints are at hand too.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,16 +12,16 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import ROUNDOFF, Floats, stored
-from margins._base.errors import InputError, SolverError
+from margins._base.errors import InputError
 from margins._certificate import conic as conic_certificate
-from margins._certificate.certificate import proves, rank
 from margins._certificate.conic import Conic, Point
 from margins._certificate.recession import endless_descent
 from margins._formulation import backends, conic_finish, diagnosis
 from margins._formulation.answer import Answer, Fit
-from margins._formulation.backends import Choice
 from margins._formulation.canonical import Canonical, Link
 from margins._formulation.changes import without_noise
+from margins._formulation.features import MOST_KERNEL_ROWS
+from margins._solve.loop import Choice, Outcome, Stage, State
 from margins._solve.run import Run
 
 MOST_ENTRIES = 30_000_000
@@ -40,6 +39,19 @@ def entries(canonical: Canonical) -> int:
         gram, points = link.gram, link.split(canonical.mentioned)[0].sum()
         total += points * (stored(gram.X) / gram.n if gram.linear else gram.n)
     return int(total)
+
+
+def check_size(canonical: Canonical, why: str) -> None:
+    """Refuse a problem that is too large to be written out."""
+    rows = max((link.gram.n for link in canonical.links if not link.space.linear), default=0)
+    if rows > MOST_KERNEL_ROWS or entries(canonical) > MOST_ENTRIES:
+        size = f"{MOST_KERNEL_ROWS:,} rows with a kernel, and this has {rows:,}"
+        size = size if rows > MOST_KERNEL_ROWS else f"{MOST_ENTRIES:,} entries of X"
+        raise InputError(
+            f"this problem must be solved whole, as {why}. That takes up to {size}. Use fewer "
+            "rows. There is no limit with norm_squared, piecewise linear or squared terms in the "
+            "objective, and linear constraints."
+        )
 
 
 class Explicit:
@@ -64,40 +76,49 @@ class Explicit:
         self.conic = Conic(P, conic.q @ T, conic.offset, A, conic.b, conic.cones)
         self.dims = canonical.compilation.dims
 
-    def stages(self, choice: Choice, run: Run) -> Iterator[tuple[str, int, str, Answer]]:
-        """Better and better answers, each after its solver, its iterations and a note."""
-        for solver in self._solvers(choice.solver):
-            chosen = solver == (choice.solver or self._solvers(None)[0])
-            options = self._defaults(solver, choice.finish, run.settings.tol)
-            options |= (choice.options or {}) if chosen else {}
-            trusted = not (chosen and (choice.solver or choice.options))
-            report, point = backends.call_conic(
-                self.conic, self.dims, solver, options, run.seconds_left, trusted
-            )
-            label, note = backends.label(solver), f"its own status: {report.status}"
-            if point is not None and not report.answered:
-                self.raise_if_ray(point)
-            if point is None or not report.answered:
-                run.record(label, report.iterations, math.nan, math.nan, note)
-                continue
-            answer = self._answer(point, run)
-            self._raise_unless_attained(point, answer, run)
-            yield label, report.iterations, note, answer
-            if not choice.finish:
-                return
-            if finished := conic_finish.finish(self.conic, point, run.expired):
-                yield "active set", finished[1], "", self._answer(finished[0], run)
-            elif solver == "CLARABEL":
-                idle = conic_finish.without_idle_multipliers(self.conic, point)
-                yield "active set", 0, "only zeroed the idle multipliers", self._answer(idle, run)
-            if run.expired():
-                return
+    @property
+    def default_solver(self) -> str:
+        small = self.conic.cones.polyhedral and self.conic.A.nnz <= _OSQP_ENTRIES
+        return "OSQP" if small else "CLARABEL"
 
-    def _solvers(self, solver: str | None) -> list[str]:
+    def by_solver(self, state: State, solver: str, choice: Choice, why: str = "") -> Stage:
+        """The solver's answer, which has no exact zeros, and then that of the finish."""
+        self._require_certifiable(solver)
+        run, trusted = state.run, not (choice.solver or choice.options)
+        options = self._defaults(solver, choice.finish, run.settings.tol) | {
+            **(choice.options or {})
+        }
+        report, point = backends.call_conic(
+            self.conic, self.dims, solver, options, run.seconds_left, trusted
+        )
+        label, note = backends.label(solver), report.note + why
+        if point is not None and not report.answered:
+            self.raise_if_ray(point)
+        if point is None or not report.answered:
+            run.record(label, report.iterations, math.nan, math.nan, note)
+            return
+        self._raise_unless_attained(point, run)
+        value = self.conic.value(point.x)
+        yield Outcome(label, report.iterations, point, note, value, eligible=not choice.finish)
+        raw = state.latest
+        if (
+            not run.proves(raw)
+            and (ray := conic_certificate.descent(self.conic, point.x)) is not None
+        ):
+            raise diagnosis.unbounded(self.canonical, self._columns @ ray)
+        if not choice.finish:
+            return
+        if finished := conic_finish.finish(self.conic, point, run.expired):
+            yield Outcome("active set", finished[1], finished[0])
+        elif solver == "CLARABEL":
+            idle = conic_finish.without_idle_multipliers(self.conic, point)
+            yield Outcome("active set", 0, idle, "only zeroed the idle multipliers")
+        # While Clarabel is still to come, an answer without exact zeros must not end the solve.
+        if solver == "CLARABEL" or not run.proves(raw) or run.expired():
+            yield Outcome(label, 0, raw, "its answer before the finish", value)
+
+    def _require_certifiable(self, solver: str) -> None:
         cones = self.conic.cones
-        if solver is None:
-            small = cones.polyhedral and self.conic.A.nnz <= _OSQP_ENTRIES
-            return ["OSQP", "CLARABEL"] if small else ["CLARABEL"]
         able = ["CLARABEL", *["SCS"] * (not cones.psd and not cones.power)]
         able += ["OSQP"] * cones.polyhedral
         if solver not in able:
@@ -105,16 +126,20 @@ class Explicit:
                 f"margins cannot certify {solver}'s answer to this problem. Use "
                 f"{' or '.join(able)}, or call .cvxpy_problem.solve yourself."
             )
-        return list(dict.fromkeys([solver, "CLARABEL"]))
 
     def _defaults(self, solver: str, finish: bool, tol: float) -> dict[str, Any]:
         if solver == "OSQP":
             return backends.osqp_options(finish, tol, self.conic.A.nnz)
         return dict(_TIGHT) if solver == "CLARABEL" else {"eps_abs": 1e-9, "eps_rel": 1e-9}
 
-    def _answer(self, point: Point, run: Run) -> Answer:
+    def lifted(self, point: Point) -> Point:
+        """The same point in the canonical program."""
+        return Point(self._columns @ point.x, point.z)
+
+    def certify(self, point: Point, tol: float) -> Answer:
+        """The answer at this point, with the conic certificate."""
         canonical, conic = self.canonical, self.canonical.conic
-        whole = Point(self._columns @ point.x, point.z)
+        whole = self.lifted(point)
         sizes = (np.abs(conic.q) + np.abs(point.z) @ conic.magnitudes) @ canonical.spread
         pulls = without_noise(-(conic.q + point.z @ conic.A) @ canonical.spread, sizes)
         fits, errors, coordinates = [], [], canonical.coordinates(whole.x)
@@ -125,7 +150,7 @@ class Explicit:
                 errors.append(_expansion_error(fits[-1], pull, w))
         with backends.LOCK:
             objective, values, multipliers, fits = Answer.read(canonical, whole, fits)
-        certificate = conic_certificate.certify(self.conic, point, run.settings.tol, objective)
+        certificate = conic_certificate.certify(self.conic, point, tol, objective)
         hidden = sum(cost / (abs(objective) or 1.0) + relative for cost, relative in errors)
         certificate = replace(
             certificate,
@@ -134,11 +159,9 @@ class Explicit:
         )
         return Answer(certificate, values, multipliers, fits, whole)
 
-    def _raise_unless_attained(self, point: Point, answer: Answer, run: Run) -> None:
+    def _raise_unless_attained(self, point: Point, run: Run) -> None:
         """A solver may call a point solved that is only far along a ray."""
-        canonical, unproven = self.canonical, not proves(answer.certificate, run.settings.tol)
-        if unproven and (ray := conic_certificate.descent(self.conic, point.x)) is not None:
-            raise diagnosis.unbounded(canonical, self._columns @ ray)
+        canonical = self.canonical
         if not self.conic.cones.exp:
             return
         smooth = [k for k, source in enumerate(canonical.sources) if source.falls_for_ever]
@@ -165,24 +188,6 @@ def raise_if_conflict(canonical: Canonical, z: Floats) -> None:
         explicit.raise_if_ray(Point(np.zeros(len(explicit.conic.q)), z))
 
 
-def solve_conic(canonical: Canonical, choice: Choice, run: Run) -> Answer:
-    """Record each stage in `run`, and return the best answer. Its certificate may prove nothing."""
-    answers = []
-    for solver, iterations, note, answer in Explicit(canonical).stages(choice, run):
-        certificate = answer.certificate
-        run.record(solver, iterations, certificate.primal, certificate.gap, note)
-        if solver == "active set" and proves(certificate, run.settings.tol):
-            return answer  # even where a raw answer has a smaller gap, as that has no exact zeros
-        answers.append(answer)
-    if not answers:
-        raise SolverError(
-            f"no solver gave an answer to the problem ({run.steps[-1].solver}: "
-            f"{run.steps[-1].note}). It may be infeasible or unbounded by a hair. Scale the "
-            "features and the terms to similar sizes, or allow more time."
-        )
-    return min(answers, key=lambda answer: rank(answer.certificate))
-
-
 def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> Fit:
     """The function with this w, as a sum over few points where the multipliers show one.
 
@@ -200,8 +205,7 @@ def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> Fit:
             link, pulls * np.where(parallel, ratio, 1 / (penalty + (penalty == 0))), w
         )
     spread = link.space.factor(link.slots).coefficients(w)
-    fit = Fit.of_kernel(link, np.where(parallel, ratio * pulls, spread))
-    return replace(fit, from_multipliers=bool(parallel.all()))
+    return Fit.of_kernel(link, np.where(parallel, ratio * pulls, spread))
 
 
 def _features(link: Link) -> Any:

@@ -152,9 +152,10 @@ class DerivedForm:
         )
         return Point(x, self.derivation.lift(z, self._steps)), fits
 
-    def judge(self, form: Form, candidate: Candidate) -> Judged:
+    def judge(self, candidate: Candidate) -> Judged:
         """The form gives the dual value. The primal value is the user's expression at the model."""
-        inner, dual, canonical = certify(form, candidate), self.dual, self.canonical
+        form, dual, canonical = self.form, self.dual, self.canonical
+        inner = certify(form, candidate)
         z, (point, fits) = self._kappa * inner.candidate.beta[: len(dual.p)], self.point(inner)
         x, coordinates = point.x, np.concatenate([fit.coordinates for fit in fits])
         with backends.LOCK:

@@ -5,30 +5,28 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Never
 
-import numpy as np
-
 from margins._base import inputs
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property, cp
 from margins._base.tables import printable
-from margins._formulation import aggregation, backends, edits, osqp_route
+from margins._formulation import backends, edits
+from margins._formulation.aggregation import AggregatedTask
 from margins._formulation.answer import Answer
-from margins._formulation.backends import Choice
 from margins._formulation.canonical import Canonical
 from margins._formulation.derivation import Derivation
 from margins._formulation.derived_dual import DerivedDual
-from margins._formulation.diagnosis import UnboundedError
 from margins._formulation.learner import Classic, Origin
 from margins._formulation.mathematics import Notation
+from margins._formulation.osqp_route import TextbookTask
+from margins._formulation.plan import choose_route, solve
 from margins._formulation.program import Program
-from margins._formulation.solving import solve_primal
+from margins._formulation.solving import written_task
 from margins._formulation.statement import Statement
-from margins._solution import WRITTEN, Named, Solution
+from margins._solution import WRITTEN, Solution
 from margins._solve.announcing import announced
+from margins._solve.loop import DEFAULT_CHOICE, Choice, State
 from margins._solve.run import Run
 from margins._solve.settings import Settings
-
-_DEFAULT = Choice()
 
 
 def minimize(objective: Any, /, *unnamed: Never, **constraints: Any) -> "Formulation":
@@ -137,7 +135,7 @@ class Formulation:
             raise InputError(f"solver_options is {solver_options!r}. Give a dict of options.")
         name = None if solver is None else backends.solver_name(solver)
         choice = Choice(name, inputs.flag(finish, "finish"), solver_options or None)
-        if choice != _DEFAULT and route not in ("auto", "osqp"):
+        if choice != DEFAULT_CHOICE and route not in ("auto", "osqp"):
             raise InputError(
                 f"route {route!r} uses no CVXPY solver, so solver, finish and solver_options do "
                 "not apply. Leave them out, or the route."
@@ -152,41 +150,39 @@ class Formulation:
             client=client,
         )
         with Run(settings).active() as run:
-            route = route if choice == _DEFAULT else "osqp"
+            route = route if choice == DEFAULT_CHOICE else "osqp"
             return announced(self._solve(run, route, warm_start, self._side, choice), settings)
 
     def _solve(
-        self, run: Run, route: str, warm_start: Any, side: str, choice: Choice = _DEFAULT
+        self, run: Run, route: str, warm_start: Any, side: str, choice: Choice = DEFAULT_CHOICE
     ) -> Solution:
-        learner, program, original = self._learner, self._program, self._original
-        if learner and original is None:
-            if not osqp_route.suits(learner._standard, route, warm_start, run.settings):
-                return learner._solve(run, route, warm_start)
+        learner, task = self._learner, self._task(route, warm_start, run.settings)
+        state = State(
+            task, run, choose_route(task, route, warm_start, run.settings), warm_start, choice
+        )
+        first = (self._original or self._program).constraints.get("margin")
+        if learner and first is self._program.constraints.get("margin"):
             learner._check_solvable(run)
-            problem, form = self.cvxpy_problem, learner._standard
-            best = osqp_route.solve_program(problem, program, form, choice, run)
-            return learner._answer(best, run, (choice.solver or "OSQP").lower(), side)
-        if (
-            learner
-            and original
-            and original.constraints["margin"] is program.constraints.get("margin")
-        ):
-            learner._check_solvable(run)
-        by_groups = route == "auto" and warm_start is None
-        if learner and by_groups and aggregation.suits(program, learner._standard):
-            try:
-                answer = aggregation.solve_by_groups(program, learner._standard, run)
-                return self._solution(answer, run, "aggregation", side)
-            except UnboundedError:  # the centroids' problem is looser, so this proves nothing
-                run.record(
-                    "Clarabel on centroids", 0, np.nan, np.nan, "unbounded: taking every row"
-                )
-        answer, route = solve_primal(Canonical(program), choice, route, warm_start, run)
-        return self._solution(answer, run, route, side)
+        best = solve(state)
+        if learner and isinstance(task, TextbookTask):
+            return learner._answer(best, run, state.route, side)
+        solution = self._named(state.task.answer(best)).solution(
+            run, state.route, side, self._origin
+        )
+        return learner._adopted(solution) if learner else solution
 
-    def _solution(self, answer: Answer, run: Run, route: str, side: str) -> Solution:
-        solution = answer.solution(run, route, side, self._origin)
-        return self._learner._adopted(solution) if self._learner else solution
+    def _task(self, route: str, warm_start: Any, settings: Settings) -> Any:
+        learner, program = self._learner, self._program
+        if learner and self._original is None:
+            return TextbookTask(learner._standard, learner.X, program, lambda: self.cvxpy_problem)
+        any_route = route == "auto" and warm_start is None
+        if learner and any_route and (task := AggregatedTask(program, learner._standard)).pays:
+            return task
+        return written_task(Canonical(program), settings.tol)
+
+    def _named(self, answer: Answer) -> Answer:
+        """The answer, with the names of this side."""
+        return answer
 
     def _primal(self) -> Program:
         if self._side == "dual":
@@ -245,15 +241,13 @@ class _Dual(Formulation):
     def constraints(self) -> Mapping[str, Any]:
         return MappingProxyType(self._derived.constraints())
 
-    def _solve(
-        self, run: Run, route: str, warm_start: Any, side: str, choice: Choice = _DEFAULT
-    ) -> Solution:
+    def _task(self, route: str, warm_start: Any, settings: Settings) -> Any:
+        return written_task(self._derived.canonical, settings.tol)
+
+    def _named(self, answer: Answer) -> Answer:
         """Every route finds both sides at once. The solution has this side's names as well."""
-        answer, route = solve_primal(self._derived.canonical, choice, route, warm_start, run)
         values, prices = self._derived.at(answer.point)
-        solution = self._solution(answer, run, route, side)
-        values, prices = {**solution.values, **values}, {**solution.multipliers, **prices}
-        return replace(solution, values=Named(values), multipliers=Named(prices))
+        return replace(answer, dual_values=values, dual_multipliers=prices)
 
     def _statement(self, notation: Notation) -> Statement:
         notation.read(self._program.problem())  # so that an array has one symbol on both sides

@@ -7,8 +7,9 @@ a function of them, and the next values are the best under those planes (Kelley'
 linear program weighs the answers so far into one that meets what the hubs stand for.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,8 @@ from margins._formulation import conic_route, diagnosis
 from margins._formulation.changes import LEAST_LINKS, MOST_MEMBERS, Dual
 from margins._formulation.derivation import Derivation
 from margins._formulation.derived_form import DerivedForm
-from margins._solve import choosing, routes, starts
+from margins._solve import starts
+from margins._solve.loop import Outcome, Stage, State
 from margins._solve.run import Run
 
 _MOST_HUBS = 4
@@ -76,10 +78,14 @@ class _Trial(NamedTuple):
     point: Point
 
 
-def searched(derivation: Derivation, route: str, warm_start: Any, run: Run) -> Point | None:
-    """The primal's variables and multipliers, or None where no search applies or can start."""
-    if (hubs := Hubs.of(derivation.dual)) is None:
-        return None
+SolveForm = Callable[[Form, Candidate, Run, str], Certified]
+
+
+def search(state: State, solve_form: SolveForm) -> Stage:
+    """The answers at several values of the hubs, weighed into one."""
+    derived, warm_start, run = state.task.derived, state.warm_start, state.run
+    if (hubs := Hubs.of((derivation := derived.derivation).dual)) is None:
+        return
     if warm_start is not None:
         starts.checked(warm_start)
         run.record("warm start", 0, np.nan, np.nan, "of no use to a search for a shared price")
@@ -90,7 +96,8 @@ def searched(derivation: Derivation, route: str, warm_start: Any, run: Run) -> P
         fixed = DerivedForm(derivation.fixed(hubs.variables, hubs.equalities, values), tol)
         if fixed.form.hard and hubs.equalities.size:  # a fixed level may leave nothing feasible
             break
-        if not (found := _solved(fixed, route, last, np.clip(gap, tol, _FIRST_GAP) / 10, run)):
+        target = np.clip(gap, tol, _FIRST_GAP) / 10
+        if not (found := _solved(fixed, last, target, state, solve_form)):
             break
         if len(trials) > _KEPT * len(values):
             del trials[min(range(len(trials)), key=lambda k: (weights[k] > 0, trials[k].low))]
@@ -112,22 +119,27 @@ def searched(derivation: Derivation, route: str, warm_start: Any, run: Run) -> P
             break
         if (weighed <= tol / 2 and not edge.any()) or run.expired():
             break
-    if not trials:
-        return None
-    x, z = (np.array(side) for side in zip(*(trial.point for trial in trials), strict=True))
-    return Point(weights @ x, weights @ z)
+    if trials:
+        x, z = (np.array(side) for side in zip(*(trial.point for trial in trials), strict=True))
+        weighed = derived.candidate(Point(weights @ x, weights @ z))
+        yield Outcome("cutting planes", 0, weighed, "those answers, weighed")
 
 
 def _solved(
-    fixed: DerivedForm, route: str, last: tuple[Form, Candidate] | None, tol: float, run: Run
+    fixed: DerivedForm,
+    last: tuple[Form, Candidate] | None,
+    tol: float,
+    state: State,
+    solve_form: SolveForm,
 ) -> Certified | None:
     """A variable that was at a bound starts at that bound. None unless the form has an optimum."""
-    if (form := fixed.form).E is not None and form.E.shape[0] >= LEAST_LINKS:
+    form, run = fixed.form, state.run
+    if form.E is not None and form.E.shape[0] >= LEAST_LINKS:
         return None
     if last is None:
         diagnosis.raise_if_infeasible(fixed.derivation, run.seconds_left, diagnosis.EARLY_ENTRIES)
     try:
-        start = routes.cold_start(form)
+        start = starts.cold_start(form)
     except EmptyFormError:
         return None
     if last and last[0].size == form.size:
@@ -137,10 +149,12 @@ def _solved(
             start = Candidate(beta, last[1].w)
     settings = replace(run.settings, tol=tol, time_limit=run.seconds_left, progress=False)
     inner = Run(replace(settings, polish=False))
-    found = choosing.solve_on(route, form, start, inner)
+    found = solve_form(form, start, inner, state.route)
     steps = sum(step.iterations for step in inner.steps)
-    run.close(found, inner.steps[0].solver, steps, "with a shared price or level held fixed")
-    return found if np.isfinite(found.certificate.gap) else None
+    bounds, note = found.certificate, "with a shared price or level held fixed"
+    run.record(inner.steps[0].solver, steps, bounds.dual, bounds.gap, note)
+    run.show(bounds.gap, found.support_size)
+    return found if np.isfinite(bounds.gap) else None
 
 
 def _trial(

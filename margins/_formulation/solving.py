@@ -1,86 +1,121 @@
-"""Solving a user's primal: derive its form where it has one, and choose the route."""
+"""A user's primal as a task: with the form that is derived from it, or as a conic program alone."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from margins._base import inputs
-from margins._base.errors import InputError, SolverError
-from margins._certificate.certificate import (
-    Certificate,
-    absolute_resolution,
-    proves,
-    rank,
-    relative_error,
-    relative_gap,
-)
-from margins._form.form import Candidate, EmptyFormError, Form
-from margins._formulation import conic_route, diagnosis, hubs
+from margins._base.errors import InputError
+from margins._base.lazy import cached_property
+from margins._certificate.conic import Point
+from margins._form.form import Candidate, EmptyFormError
+from margins._formulation import conic_route, diagnosis
 from margins._formulation.answer import Answer
-from margins._formulation.backends import Choice
 from margins._formulation.canonical import Canonical
+from margins._formulation.conic_route import Explicit
 from margins._formulation.derivation import Derivation, roles
 from margins._formulation.derived_form import DerivedForm, Judged
-from margins._formulation.features import MOST_KERNEL_ROWS
-from margins._solve import choosing, routes, starts
+from margins._solve.loop import DEFAULT_CHOICE, Choice, Stage, State
 from margins._solve.run import Run
+from margins._solve.task import FormTask
 
-_LAST_RESORT_ENTRIES = 1_000_000  # beyond this Clarabel takes too long to be worth trying
 
-
-def solve_primal(
-    canonical: Canonical, choice: Choice, route: Any, warm_start: Any, run: Run
-) -> tuple[Answer, str]:
-    """The best answer, and the name of the route."""
-    route = inputs.choice(route, "route", choosing.ROUTES)
+def written_task(canonical: Canonical, tol: float) -> "ConicTask | DerivedTask":
+    """The task with a form, wherever the problem has one."""
     for link in canonical.links:
         _require_own_origin(link.gram)
     if obstacle := canonical.obstacle():
-        if route not in ("auto", "osqp") or warm_start is not None:
-            refused = f"route {route!r}" if warm_start is None else "a warm_start"
-            raise InputError(f"{refused} cannot serve here, as {obstacle}. Leave it out.")
-        answer, route = _conic(canonical, choice, run, obstacle)
-        run.steps[0] = replace(first := run.steps[0], note=f"{first.note}; chosen as {obstacle}")
-        return _with_roles(answer, canonical), route
-    derived = DerivedForm(Derivation(canonical), run.settings.tol)
-    entries = conic_route.entries(canonical) + canonical.conic.A.nnz
-    size = max(link.gram.n for link in canonical.links), entries
-    route = choosing.choose_route(derived.form, route, warm_start, run.settings, size)
-    if route == "osqp":
-        return _small(derived, choice, run)
-    if point := hubs.searched(derived.derivation, route, warm_start, run):
-        judged = derived.judge(derived.form, derived.candidate(point))
-        run.close(judged, "cutting planes", 0, "those answers, weighed")
-        if run.proves(judged) or run.expired():
-            return judged.answer, route
-    start = judged.candidate if point else _start(derived, warm_start, run)
-    small = entries <= _LAST_RESORT_ENTRIES and derived.form.gram.definiteness.psd
-    best = _large(derived, route, start, run, patient=not small)
-    answer = best.answer
-
-    def settled() -> bool:
-        return proves(answer.certificate, run.settings.tol) or run.expired()
-
-    if not settled():
-        diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
-    if small and not settled():
-        with suppress(SolverError):  # its stage is in the steps, and the earlier answer stands
-            answer = _better(answer, _small(derived, Choice("CLARABEL"), run, further=False)[0])
-    if small and not settled() and np.isinf(best.certificate.primal):
-        answer = _better(answer, _large(derived, route, best.candidate, run).answer)
-    return answer, route
+        return ConicTask(canonical, obstacle)
+    return DerivedTask(DerivedForm(Derivation(canonical), tol))
 
 
-def _with_roles(answer: Answer, canonical: Canonical) -> Answer:
-    """With each row's slack and whether it is at its bound, where no variable's name tells."""
-    if "slack" in answer.values:
-        return answer
-    derivation, x = Derivation(canonical), answer.point.x
-    z = derivation.lower(answer.point)
-    bounded, slack = roles(derivation.dual, canonical.links[0], z, canonical.coordinates(x), x)
-    return replace(answer, bounded=bounded, slack=slack)
+class ConicTask:
+    """A problem that has no form, for the reason `obstacle`. The conic certificate judges it."""
+
+    def __init__(self, canonical: Canonical, obstacle: str) -> None:
+        self.canonical, self.obstacle = canonical, obstacle
+
+    @cached_property
+    def _explicit(self) -> Explicit:
+        conic_route.check_size(self.canonical, self.obstacle)
+        return Explicit(self.canonical)
+
+    @property
+    def default_solver(self) -> str:
+        return self._explicit.default_solver
+
+    def by_solver(self, state: State, solver: str, choice: Choice = DEFAULT_CHOICE) -> Stage:
+        return self._explicit.by_solver(state, solver, choice, f"; chosen as {self.obstacle}")
+
+    def certify(self, point: Point, run: Run) -> Answer:
+        return self._explicit.certify(point, run.settings.tol)
+
+    def answer(self, best: Answer) -> Answer:
+        """With each row's slack and whether it is at its bound, where no variable's name tells."""
+        if "slack" in best.values:
+            return best
+        canonical, derivation, x = self.canonical, Derivation(self.canonical), best.point.x
+        z = derivation.lower(best.point)
+        bounded, slack = roles(derivation.dual, canonical.links[0], z, canonical.coordinates(x), x)
+        return replace(best, bounded=bounded, slack=slack)
+
+
+class DerivedTask(FormTask):
+    """A problem with a form, whose certificate judges the answers of CVXPY's solvers too."""
+
+    def __init__(self, derived: DerivedForm) -> None:
+        space = derived.canonical.links[0].space
+        super().__init__(derived.form, space.points if derived.form.gram is space.gram else None)
+        self.derived, self.derivation = derived, derived.derivation
+        self.canonical = derived.canonical
+
+    @property
+    def size(self) -> tuple[int, int]:
+        entries = conic_route.entries(self.canonical) + self.canonical.conic.A.nnz
+        return max(link.gram.n for link in self.canonical.links), entries
+
+    @cached_property
+    def _explicit(self) -> Explicit:
+        conic_route.check_size(self.canonical, "a CVXPY solver was asked for")
+        return Explicit(self.canonical)
+
+    @property
+    def default_solver(self) -> str:
+        return self._explicit.default_solver
+
+    def by_solver(self, state: State, solver: str, choice: Choice = DEFAULT_CHOICE) -> Stage:
+        try:
+            yield from self._explicit.by_solver(state, solver, choice)
+        except diagnosis.InfeasibleError:  # the dual's own proof names fewer constraints
+            yield from self.infeasibility(state)
+            raise
+
+    def infeasibility(self, state: State) -> Stage:
+        """A stage with no answer, which raises if it finds that the hard constraints conflict."""
+        diagnosis.raise_if_infeasible(self.derivation, state.run.seconds_left, np.inf)
+        yield from ()
+
+    def start(self, warm_start: Any, run: Run) -> Candidate:
+        try:
+            start = super().start(warm_start, run)
+        except EmptyFormError:
+            raise diagnosis.explain_empty(self.derivation, run.seconds_left) from None
+        diagnosis.raise_if_infeasible(self.derivation, run.seconds_left, diagnosis.EARLY_ENTRIES)
+        return start
+
+    def certify(self, candidate: Candidate | Point, run: Run) -> Judged:
+        """A `Point` is a CVXPY solver's, in the unknowns of `Explicit`."""
+        if isinstance(candidate, Point):
+            return self.derived.judge(self.derived.candidate(self._explicit.lifted(candidate)))
+        judged = self.derived.judge(candidate)
+        if self.form.hard and np.isinf(judged.certificate.primal):
+            # Multipliers of constraints that conflict grow without end, which gives them away.
+            z, entries = self.derived.multipliers(candidate), diagnosis.EARLY_ENTRIES
+            diagnosis.raise_if_infeasible(self.derivation, run.seconds_left, entries, z)
+        return judged
+
+    def answer(self, best: Judged) -> Answer:
+        return best.answer
 
 
 def _require_own_origin(gram: Any) -> None:
@@ -91,104 +126,3 @@ def _require_own_origin(gram: Any) -> None:
                 f"{gram.kernel!r} is positive semidefinite only once it is centred, so w and b "
                 "have no meaning of their own to edit. Add a constant to the kernel."
             )
-
-
-def _conic(canonical: Canonical, choice: Choice, run: Run, why: str) -> tuple[Answer, str]:
-    rows = max((link.gram.n for link in canonical.links if not link.space.linear), default=0)
-    if rows > MOST_KERNEL_ROWS or conic_route.entries(canonical) > conic_route.MOST_ENTRIES:
-        size = f"{MOST_KERNEL_ROWS:,} rows with a kernel, and this has {rows:,}"
-        if rows <= MOST_KERNEL_ROWS:
-            size = f"{conic_route.MOST_ENTRIES:,} entries of X"
-        raise InputError(
-            f"this problem must be solved whole, as {why}. That takes up to {size}. Use fewer "
-            "rows. There is no limit with norm_squared, piecewise linear or squared terms in the "
-            "objective, and linear constraints."
-        )
-    earlier = len(run.steps)
-    return conic_route.solve_conic(canonical, choice, run), run.steps[earlier].solver.lower()
-
-
-def _small(
-    derived: DerivedForm, choice: Choice, run: Run, *, further: bool = True
-) -> tuple[Answer, str]:
-    """A CVXPY solver, then the derived form's certificate, which is the stronger one."""
-    why = f"{choice.solver or 'OSQP'} was asked for"
-    try:
-        answer, route = _conic(derived.canonical, choice, run, why)
-    except diagnosis.InfeasibleError:  # the dual's own proof names fewer constraints
-        diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
-        raise
-    except SolverError:
-        if not (further and choice == Choice()):
-            raise
-        start = _start(derived, None, run)
-        return _large(derived, routes.large_route(derived.form.gram), start, run).answer, "osqp"
-    try:
-        judged = derived.judge(derived.form, derived.candidate(answer.point))
-    except EmptyFormError:
-        raise diagnosis.explain_empty(derived.derivation, run.seconds_left) from None
-    best, tol = judged.answer, run.settings.tol
-    answer = _no_stronger(answer, judged.certificate)
-    if not choice.finish:
-        return answer, route
-    if further and not (run.proves(judged) or run.expired()):
-        diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, np.inf)
-        large = _large(derived, routes.large_route(derived.form.gram), judged.candidate, run)
-        best = _better(best, large.answer)
-    # An optimal answer's support vectors must come from its dual variables.
-    unexplained = not all(fit.from_multipliers for fit in answer.fits)
-    if proves(best.certificate, tol) or (unexplained and proves(answer.certificate, tol)):
-        return best, route
-    return _better(best, answer), route
-
-
-def _no_stronger(conic: Answer, derived: Certificate) -> Answer:
-    """The conic answer, with no higher a bound and no less rounding than the derived form found.
-
-    The conic certificate prices rounding in a score by its multiplier, but beyond a kink the
-    loss may be far steeper.
-    """
-    own = conic.certificate
-    if derived.dual < own.dual:
-        own = replace(own, dual=derived.dual, gap=relative_gap(own.primal, derived.dual))
-    rounding = absolute_resolution(derived)
-    if np.isfinite(rounding):
-        resolution = max(own.resolution, relative_error(rounding, own.primal, own.dual))
-        own = replace(own, resolution=resolution)
-    return replace(conic, certificate=own)
-
-
-def _start(derived: DerivedForm, warm_start: Any, run: Run) -> Candidate:
-    form, space = derived.form, derived.canonical.links[0].space
-    try:
-        if warm_start is None:
-            start = routes.cold_start(form)
-        else:
-            points = space.points if form.gram is space.gram else None
-            start = starts.warm_start(form, points, warm_start, run)
-    except EmptyFormError:
-        raise diagnosis.explain_empty(derived.derivation, run.seconds_left) from None
-    diagnosis.raise_if_infeasible(derived.derivation, run.seconds_left, diagnosis.EARLY_ENTRIES)
-    return start
-
-
-def _large(
-    derived: DerivedForm, route: str, start: Candidate, run: Run, patient: bool = True
-) -> Judged:
-    def judge(form: Form, candidate: Candidate) -> Judged:
-        """Multipliers of constraints that conflict grow without end, which gives them away."""
-        judged = derived.judge(form, candidate)
-        if form.hard and np.isinf(judged.certificate.primal):
-            z = derived.multipliers(candidate)
-            diagnosis.raise_if_infeasible(
-                derived.derivation, run.seconds_left, diagnosis.EARLY_ENTRIES, z
-            )
-        return judged
-
-    best = choosing.solve_on(route, derived.form, start, run, judge, patient)
-    assert isinstance(best, Judged)
-    return best
-
-
-def _better(one: Answer, other: Answer) -> Answer:
-    return min(one, other, key=lambda answer: rank(answer.certificate))

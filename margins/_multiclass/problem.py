@@ -1,7 +1,7 @@
 """The problem with many classes, and how it is cut into problems with two."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -17,7 +17,7 @@ from margins._model.record import training_record
 from margins._model.rules import Largest, Vote
 from margins._multiclass.apart import solve_apart
 from margins._multiclass.batch import Batching, small_pairs
-from margins._multiclass.parts import Batch, Entries, Parts, without_vectors
+from margins._multiclass.parts import Parts, without_vectors
 from margins._multiclass.solution import (
     MulticlassSolution,
     Solutions,
@@ -28,7 +28,7 @@ from margins._multiclass.solution import (
 from margins._multiclass.spread import SpreadMulticlass
 from margins._multiclass.starts import Earlier
 from margins._multiclass.subproblems import Subproblems
-from margins._native.waiting import SMALL, either
+from margins._native.waiting import avoids_compiler
 from margins._problems.classification import Classification
 from margins._problems.fitting import form_of, is_rowwise, keep_kernel_matrix, solved_within
 from margins._problems.learner import Learner
@@ -36,9 +36,8 @@ from margins._problems.posed import LINEAR, Posed
 from margins._problems.soft_margin import SoftMargin
 from margins._solution import Solution
 from margins._solve.progress import progress_bar
-from margins._solve.routes import POLISHED_ROWS
 from margins._solve.run import Run
-from margins._solve.settings import Settings
+from margins._solve.settings import POLISHED_ROWS, Settings
 from margins._solve.whole import is_plain
 
 MOST_CLASSES = 1000
@@ -173,23 +172,15 @@ class Multiclass(Posed[MulticlassSolution]):
             with bar.get_lock():
                 bar.update(count)
 
-        def one_by_one(batch: Batch | None = None, entries: Sequence[Entries] = ()) -> Parts:
-            rest = np.arange(len(parts)) if batch is None else np.flatnonzero(~batch.solved)
+        with bar, limit_threads(run.settings.threads):
+            batch, entries, rest = None, [], np.arange(len(parts))
+            if len(chosen := self._batched(route, run)):
+                start = earlier and earlier.coefficients()
+                batch, entries = Batching(parts, self._gram, chosen, run).solve(start, advance)
+                rest = np.flatnonzero(~batch.solved)
             solve = partial(self._solve_part, self._poser(run), route, earlier)
             apart = solve_apart(solve, rest.tolist(), run, advance)
-            return Parts.of(parts, self.X, self._gram, batch, list(entries), apart)
-
-        with bar, limit_threads(run.settings.threads):
-            if len(chosen := self._batched(route, run)):
-                work, start = (
-                    Batching(parts, self._gram, chosen, run),
-                    earlier and earlier.coefficients(),
-                )
-                together = partial(work.solve, start, advance)
-                done: Any = either(together, one_by_one, when=self._n <= SMALL)
-                found = done if isinstance(done, Parts) else one_by_one(*done)
-            else:
-                found = one_by_one()
+            found = Parts.of(parts, self.X, self._gram, batch, entries, apart)
         settings = {name: getattr(self, name) for name in (*_SHARED, *parts.arguments, "strategy")}
         status, gap = worst_status(found.figures), found.figures["gap"].max()
         record = training_record(self.learner.__name__, settings, self._n, status, gap)
@@ -204,7 +195,7 @@ class Multiclass(Posed[MulticlassSolution]):
     def _batched(self, route: str, run: Run) -> Indices:
         """The subproblems to solve as one batch. A kernel is checked once for all of them."""
         suited = self._parts.paired and str(route) in ("auto", "working_set")
-        if suited and is_plain(form_of(self._sample)):
+        if suited and is_plain(form_of(self._sample)) and not avoids_compiler(self._n):
             chosen = small_pairs(self._parts, self._gram, run.memory)
             # A kernel that is not PSD on all the rows may still be so on each pair.
             if len(chosen) and (run.settings.allow_indefinite or self._gram.definiteness.psd):
@@ -273,8 +264,7 @@ def held_out_pairs(
     with limit_threads(settings.threads):
         if len(chosen := problem._batched("auto", run)) < len(parts):
             return None
-        together = partial(Batching(parts, problem._gram, chosen, run).held_out, folds)
-        return either(together, lambda: None, when=problem._n <= SMALL)
+        return Batching(parts, problem._gram, chosen, run).held_out(folds)
 
 
 def _own_arguments(learner: Any) -> list[str]:

@@ -18,7 +18,6 @@ from margins._model.record import plain_settings
 from margins._problems.posed import Posed
 from margins._solution import Solution
 from margins._solve.announcing import announced
-from margins._solve.routes import large_route
 from margins._solve.run import Run
 
 _DATA = ("X", "y", "pairs", "sample_weight")
@@ -99,7 +98,7 @@ class Learner(Posed[Solution]):
 
     @property
     def _large_route(self) -> str:
-        return large_route(self._gram)
+        return "sparse" if self._gram.linear else "working_set"
 
     def _announced(self, solution: Solution, run: Run) -> Solution:
         return announced(solution, run.settings)

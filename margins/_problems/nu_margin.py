@@ -14,10 +14,10 @@ from margins._base.lazy import cp
 from margins._certificate.certificate import Certified
 from margins._form.form import Form, one_sided
 from margins._formulation.features import DualSpace
+from margins._formulation.plan import solve_form
 from margins._formulation.program import Line, PrimalSpace, Program, program
 from margins._problems.answers import Reading, object_to_zero, vanishes
 from margins._problems.classification import Classification
-from margins._solve import routes
 from margins._solve.run import Run
 from margins._solve.settings import Settings
 
@@ -125,8 +125,7 @@ class NuMargin(Classification):
             gram, form.rows, -form.sign, C * form.lo, C * form.hi, 0 * form.group, sums=(0.0,)
         )
         rough = Settings(1e-2, run.seconds_left, memory=run.memory, progress=False, polish=False)
-        start, own = routes.cold_start(soft), Run(rough)
-        found = routes.solve_large(soft, routes.large_route(soft.gram), start, own)
+        found = solve_form(soft, None, own := Run(rough))
         # At the optimum, Σα = ‖w‖² + C Σ Cᵢξᵢ. No ν above Σ Cᵢξᵢ has w = 0.
         nu = math.ceil(100 * (found.certificate.primal + found.norm**2 / 2) / C) / 100
         feasible = 2 * min(form.cap[form.sign == side].sum() for side in (-1, 1))

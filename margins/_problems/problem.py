@@ -11,14 +11,16 @@ from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified, certify
 from margins._form.form import Candidate, Form
 from margins._formulation.formulation import Formulation, solved_quietly
+from margins._formulation.plan import choose_route, solve
 from margins._kernels.kept import free_columns
 from margins._model.model import Model
 from margins._model.record import plain_settings
 from margins._problems.answers import Reading
 from margins._problems.learner import Learner
 from margins._solution import Solution
-from margins._solve import choosing, routes, starts
+from margins._solve.loop import State
 from margins._solve.run import Run
+from margins._solve.task import FormTask
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,16 +65,12 @@ class Problem(Learner):
 
     def _solve(self, run: Run, route: str = "auto", warm_start: Any = None) -> Solution:
         with run.active():
-            form = self._standard
-            route = choosing.choose_route(form, route, warm_start, run.settings)
+            task = FormTask(self._standard, self.X)
+            route = choose_route(task, route, warm_start, run.settings)
             if route == "osqp":
                 return self._reread(solved_quietly(self._for_osqp(), run, route, None), run)
-            if warm_start is None:
-                start = routes.cold_start(form)
-            else:
-                start = starts.warm_start(form, self.X, warm_start, run)
             self._check_solvable(run)
-            return self._answer(choosing.solve_on(route, form, start, run), run, route, "")
+            return self._answer(solve(State(task, run, route, warm_start)), run, route, "")
 
     def _reread(self, solution: Solution, run: Run) -> Solution:
         """A derived form's answer as this form's, which knows b's range, if it is optimal here."""
@@ -94,7 +92,7 @@ class Problem(Learner):
 
     @property
     def _large_route(self) -> str:
-        return choosing.direct_route(self._standard)
+        return FormTask(self._standard).large_route
 
     def _answer(self, certified: Certified, run: Run, route: str, side: str) -> Solution:
         self._check_answer(certified, run)

@@ -5,6 +5,7 @@ its arguments.
 """
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ import numpy as np
 from margins._base.arrays import Floats, Indices, Labels, Matrix
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
-from margins._certificate.certificate import best_of, certify
 from margins._form.form import Form, one_sided
+from margins._formulation.plan import plan
 from margins._formulation.program import Program
 from margins._kernels.kernels import Kernel
 from margins._problems.classic import Classic
@@ -21,9 +22,10 @@ from margins._problems.dataset import Dataset
 from margins._problems.learner import Learner
 from margins._problems.spread.problem import Spread
 from margins._solution import Solution, Training
-from margins._solve import choosing
+from margins._solve.loop import Outcome, State, run_stages
 from margins._solve.run import Run
 from margins._solve.settings import Settings
+from margins._solve.task import FormTask
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -204,17 +206,11 @@ class View:
         form = problem._standard
         with run.active():
             start = problem._candidate(beta.reshape(-1, form.size).sum(axis=0))
-            best, route = run.close(certify(form, start), source, 0), source
-            if not run.proves(best):
-                route = self.route
-                best = best_of(best, choosing.solve_on(route, form, start, run))
+            state = State(FormTask(form), run, problem._large_route)
+            best = run_stages(state, chain([iter([Outcome(source, 0, start)])], plan(state)))
+            route = source if len(run.steps) == 1 else state.route
             solution: Solution = problem._announced(problem._answer(best, run, route, ""), run)
             return solution
-
-    @property
-    def route(self) -> str:
-        """The route that skips CVXPY."""
-        return str(self.problem._large_route)
 
 
 def training(solution: Solution) -> Training:

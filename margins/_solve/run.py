@@ -7,13 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from margins._base.threads import limit_threads, stop_if_abandoned
-from margins._certificate.certificate import Certificate, Certified, proves
+from margins._certificate.certificate import Certificate, proves
 from margins._cluster.products import sharing_products
 from margins._kernels.kept import keeping_columns
-from margins._native.waiting import one_solve
 from margins._solution import Status, Step, status_of
 from margins._solve.progress import QUIET_SECONDS, progress_bar
 from margins._solve.settings import Settings
@@ -40,7 +37,7 @@ class Run:
         client, memory = self.settings.client, self.memory
         products = keeping_columns(memory) if client is None else sharing_products(client, memory)
         try:
-            with limit_threads(self.settings.threads), products, one_solve():
+            with limit_threads(self.settings.threads), products:
                 yield self
         finally:
             if self._bar is not None:
@@ -59,7 +56,7 @@ class Run:
         stop_if_abandoned()
         return self.seconds_left <= 0
 
-    def proves(self, certified: Certified) -> bool:
+    def proves(self, certified: Any) -> bool:
         """Whether this answer may be called optimal."""
         return proves(certified.certificate, self.settings.tol)
 
@@ -82,15 +79,6 @@ class Run:
         now = self.clock() if ended is None else ended
         seconds, self._stage_started = now - self._stage_started, now
         self.steps.append(Step(solver, int(iterations), seconds, objective, gap, note))
-
-    def close(
-        self, certified: Certified, solver: str, iterations: int, note: str = ""
-    ) -> Certified:
-        """Close a stage with its certified answer, and return that."""
-        certificate = certified.certificate
-        self.record(solver, iterations, certificate.dual, certificate.gap, note)
-        self.show(certificate.gap, int(np.count_nonzero(certified.candidate.beta)))
-        return certified
 
     def amend(self, **changes: Any) -> None:
         """Correct what the last stage reports."""

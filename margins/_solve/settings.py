@@ -10,6 +10,9 @@ from margins._cluster.passes import checked_client
 DEFAULT_MEMORY = 2**30
 LEAST_MEMORY = 2**20
 
+POLISHED_ROWS = 10_000
+"""With more rows, an answer that is good enough gets no finish, as that is no longer cheap."""
+
 
 @dataclass(frozen=True)
 class Settings:

@@ -1,4 +1,4 @@
-"""A warm start: from an earlier solution or a model to a feasible point of a new form."""
+"""A feasible point of a form to start from: cold, or from an earlier solution or a model."""
 
 import math
 from typing import Any
@@ -7,13 +7,12 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Mask, Matrix, dense, stack
 from margins._base.errors import InputError
-from margins._form.form import Candidate, Form
+from margins._form.form import Candidate, EmptyFormError, Form
 from margins._form.groups import running_sums
 from margins._kernels.copies import first_equal_row
 from margins._kernels.kernels import Linear, Precomputed
 from margins._model.model import Model
 from margins._solution import Solution, in_memory
-from margins._solve.routes import cold_start
 from margins._solve.run import Run
 
 _AT_BOUND = 1e-9  # relative; a variable that was scaled to its bound misses it by rounding
@@ -22,6 +21,19 @@ _AT_BOUND = 1e-9  # relative; a variable that was scaled to its bound misses it 
 def capacity(form: Form) -> float:
     """The total width of the finite boxes, which follows C."""
     return float(form.cap[np.isfinite(form.cap)].sum())
+
+
+def cold_start(form: Form) -> Candidate:
+    """The feasible point with the fewest support vectors. Raises `EmptyFormError` if none is."""
+    beta = np.zeros(form.size)
+    if not (any(form.sums) or form.e.any()) and form.lo.max() <= 0 <= form.hi.min():
+        return Candidate(beta)
+    beta = form.feasible(beta)
+    if (form.lo > form.hi).any() or not form.admits(beta):
+        raise EmptyFormError(
+            "the problem is unbounded or infeasible: its dual has no feasible point."
+        )
+    return Candidate(beta)
 
 
 def checked(earlier: Any) -> Solution | Model:

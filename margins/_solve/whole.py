@@ -1,8 +1,6 @@
 """Small plain forms, solved and certified in compiled code: what goes in, and what comes out."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +11,9 @@ from margins._form.form import Candidate, Form
 from margins._form.l1 import L1Form
 from margins._kernels.gram import Gram
 from margins._kernels.matrices import Definiteness
-from margins._native.waiting import either
-from margins._solve.run import Run
+from margins._solve.loop import Outcome, Stage, State
 from margins._solve.settings import Settings
+from margins._solve.task import FormTask
 
 _FIGURES = ("primal", "dual", "error", "norm_squared", "balance", "slackness", "steps")
 BOUNDS = np.dtype([(name, np.float64) for name in _FIGURES])
@@ -38,59 +36,44 @@ _WORK = 1e9  # entries of its matrix that a form may read, about 0.3 s, before a
 
 
 def is_plain(form: Form) -> bool:
-    """Whether the compiled certificate covers this form."""
-    if form.hard or isinstance(form, L1Form) or form.constant or form.E is not None:
+    """Whether the compiled solve and its certificate cover this form."""
+    if form.hard or isinstance(form, L1Form) or form.E is not None:
         return False
-    return form.scale == 1 and len(form.sums) <= 2 and (form.group.min() >= 0 or not form.sums)
+    return len(form.sums) <= 2 and (form.group.min() >= 0 or not form.sums)
 
 
-def whole_or(
-    route: Callable[[], Certified],
-    form: Form,
-    start: Candidate,
-    run: Run,
-    adopted: Callable[[Certified], Certified],
-) -> Certified:
-    """A small kernel form's answer in one compiled call, once `adopted`, or else the route's.
-
-    That call's certificate leaves out the form's constant and its scale.
-    """
+def supports(form: Form, settings: Settings) -> bool:
+    """Whether this is a small kernel form, with one variable for each row or two."""
     n, size = form.gram.n, form.size
-    small = n <= _MOST_ROWS and size <= MOST_VARIABLES and BYTES * size**2 <= run.memory
-    if form.gram.linear or not (small and size in (n, 2 * n)) or run.expired():
-        return route()
-    bare = replace(form, scale=1.0, constant=0.0) if form.constant or form.scale != 1 else form
-    if not (is_plain(bare) and np.array_equal(form.rows, np.arange(size) % n)):
-        return route()
-    found: list[Certified] = []
-    whole = either(lambda: _alone(bare, start, run), lambda: found.append(route()), when=True)
-    return adopted(whole) if whole else found[0] if found else route()
+    small = n <= _MOST_ROWS and size <= MOST_VARIABLES and BYTES * size**2 <= settings.memory
+    if form.gram.linear or not (small and size in (n, 2 * n) and is_plain(form)):
+        return False
+    return bool(np.array_equal(form.rows, np.arange(size) % n))
 
 
-def _alone(form: Form, start: Candidate, run: Run) -> Certified | None:
+def in_one_call(state: State) -> Stage:
     """A second variable for each row makes a second class, with the same tiles as the first."""
     from margins._native.pairs import Tiles
     from margins._native.whole import solve_pairs
 
+    form, start, run = state.task.form, state.start, state.run
+    if run.expired():
+        return
     gram, rows = form.gram, form.rows[: form.gram.n]
     answers = answers_from(start.beta.copy(), gram.radii[form.rows], np.array([form.sums]))
     _, beta, scores, _, intervals, bounds = answers
     aim = aim_for(gram, run.settings)._replace(scored=start.scores is not None)
     scores[:] = 0.0 if start.scores is None else start.scores
     rest = form.terms, aim, answers, scratch(form.size), 0
-    spans, K = np.array([[[0, gram.n], [0, form.size - gram.n]]]), frozen(np.empty((0, 0)))
-    solve_pairs(
-        Tiles(K, K, K, spans[:0], True), *rest
-    )  # if this must compile, before K is paid for
-    K = frozen(
-        gram.block(rows, rows) if gram.matrix is None else np.ascontiguousarray(gram.matrix).view()
-    )
-    solve_pairs(Tiles(K, K, K, spans, True), *rest)
-    if not proven(bounds, intervals, run.settings.tol)[0]:
-        return None
-    candidate = Candidate(beta, scores=scores)
-    certified = certified_from(form, candidate, intervals[0], bounds[0], gram.definiteness)
-    return run.close(certified, SOLVER, bounds["steps"][0])
+    spans = np.array([[[0, gram.n], [0, form.size - gram.n]]])
+    K = gram.block(rows, rows) if gram.matrix is None else np.ascontiguousarray(gram.matrix).view()
+    solve_pairs(Tiles(frozen(K), K, K, spans, True), *rest)
+    if proven(bounds, intervals, run.settings.tol)[0]:
+        found: Any = Candidate(beta, scores=scores)
+        # The compiled certificate knows no user's objective, no constant and no scale.
+        if type(state.task).certify is FormTask.certify and form.scale == 1 and not form.constant:
+            found = certified_from(form, found, intervals[0], bounds[0], gram.definiteness)
+        yield Outcome(SOLVER, bounds["steps"][0], found)
 
 
 def aim_for(gram: Gram, settings: Settings) -> Any:

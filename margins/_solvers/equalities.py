@@ -24,7 +24,7 @@ _ROUNDS = 40
 
 
 class Penalised:
-    """A form's equalities as a penalty, whose curvature is `strength` times a typical atom's."""
+    """A reduction: the equalities as a penalty, `strength` times as curved as a typical atom."""
 
     def __init__(self, form: Form, strength: float) -> None:
         self.original, self.strength, E = form, strength, form.E
@@ -42,7 +42,7 @@ class Penalised:
         gram, rows = combine([Part(form.gram, own), Part(extra, sparse.diags_array(used))])
         self._form = replace(form, gram=gram, rows=rows, E=None, e=np.empty(0))
 
-    def at(self, start: Candidate) -> tuple[Form, Candidate]:
+    def reduce(self, start: Candidate) -> tuple[Form, Candidate]:
         """The form without equalities, at the start's prices, and the start for that form."""
         form, extra = self.original, start.beta @ self.features
         prices = self._prices(start)
@@ -53,7 +53,7 @@ class Penalised:
         inner = replace(start, w=w, scores=scores, prices=None)
         return replace(self._form, p=p, constant=constant), inner
 
-    def repriced(self, start: Candidate, found: Candidate) -> Candidate:
+    def restore(self, start: Candidate, found: Candidate) -> Candidate:
         """What was found from that start, in the original's terms and with the next prices."""
         form, beta = self.original, found.beta
         w = None if found.w is None else found.w[: -len(self.rho)]
@@ -79,8 +79,8 @@ def with_equalities(method: Method) -> Method:
         penalised, iterations, last = Penalised(form, _FIRST_STRENGTH), 0, np.inf
         goal = max(target / 2, _FIRST_GAP if start.prices is None else 0.0)
         for count in range(1, _ROUNDS + 1):
-            attempt = method(*penalised.at(start), goal, budget)
-            end = penalised.repriced(start, attempt.candidate)
+            attempt = method(*penalised.reduce(start), goal, budget)
+            end = penalised.restore(start, attempt.candidate)
             drift, iterations = penalised.drift(start, end), iterations + attempt.iterations
             stopped = attempt.gap > max(goal, target) or budget.expired() or count == _ROUNDS
             if stopped or goal <= target / 2:
@@ -91,7 +91,7 @@ def with_equalities(method: Method) -> Method:
                 penalised = Penalised(form, 10 * penalised.strength)
             goal = min(max(min(goal, drift) / 10, target / 2), goal / 2 if drift < goal else goal)
             start, last = end, drift
-        return replace(answer, stand_in=attempt.stand_in)
+        return answer
 
     return solve
 

@@ -15,8 +15,8 @@ _LEAST_SAVING = 0.05
 _LEAST_LINEAR_SAVING = 0.15  # a linear fit takes few passes, and merging takes some too
 
 
-class Merged:
-    """`form` is the smaller problem; it is the original itself where merging would not pay."""
+class Merging:
+    """A reduction. `form` is the smaller problem, or the original where merging would not pay."""
 
     def __init__(self, original: Form) -> None:
         self.form = self.original = original
@@ -42,7 +42,7 @@ class Merged:
     def _totals(self, values: Floats) -> Floats:
         return np.bincount(self.owner, values).astype(np.float64, copy=False)
 
-    def contract(self, candidate: Candidate) -> Candidate:
+    def reduce(self, candidate: Candidate) -> Candidate:
         """A candidate of the original, for the smaller problem."""
         if self.form is self.original:
             return candidate
@@ -51,7 +51,7 @@ class Merged:
         beta = np.clip(totals, self.form.lo, self.form.hi)
         return replace(candidate, beta=beta, scores=scores)
 
-    def expand(self, candidate: Candidate) -> Candidate:
+    def restore(self, candidate: Candidate) -> Candidate:
         """Fill the copies one after another, which leaves few of them free."""
         if self.form is self.original:
             return candidate

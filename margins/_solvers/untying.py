@@ -14,18 +14,17 @@ from margins._form.form import Candidate, Form
 
 
 @dataclass(frozen=True, eq=False)
-class Untied:
-    """`form` has the `rest` of the original's variables."""
+class WithoutEqualities:
+    """A reduction. `form` has the `rest` of the original's variables."""
 
     original: Form
     rest: Indices
     form: Form
-    start: Candidate
 
     @staticmethod
-    def of(original: Form, start: Candidate) -> "Untied | None":
+    def of(original: Form, start: Candidate) -> "WithoutEqualities | None":
         """None unless the start has the tied variables at 0."""
-        if original.E is None or original.e.any():
+        if original.e.any():
             return None
         tied = np.isin(np.arange(original.size), original.E.indices)
         idle = original.by_variable(original.gram.radii) == 0
@@ -34,13 +33,16 @@ class Untied:
         rest = np.flatnonzero(~tied)
         form = replace(original.subset(rest), E=None, e=np.empty(0))
         gram, rows = original.gram.simplest(form.rows)
-        form = replace(form, gram=gram, rows=rows)
-        return Untied(original, rest, form, Candidate(start.beta[rest], start.w))
+        return WithoutEqualities(original, rest, replace(form, gram=gram, rows=rows))
 
-    def expand(self, found: Candidate, levels: Floats) -> Candidate:
-        """For the original, with the prices that leave the least pull on the tied variables."""
+    def reduce(self, candidate: Candidate) -> Candidate:
+        """A candidate of the original, for the smaller problem."""
+        return Candidate(candidate.beta[self.rest], candidate.w)
+
+    def restore(self, found: Candidate, multipliers: Floats) -> Candidate:
+        """For the original, with the μ that leave the least gradient on the tied variables."""
         form, beta = self.original, np.zeros(self.original.size)
         beta[self.rest] = found.beta
-        pulls = -form.p - form.per_variable(levels)
-        pulls[self.rest] = 0
-        return Candidate(beta, found.w, prices=least_squares(form.E.T, pulls, axis=0))
+        residuals = -form.p - form.per_variable(multipliers)
+        residuals[self.rest] = 0
+        return Candidate(beta, found.w, prices=least_squares(form.E.T, residuals, axis=0))

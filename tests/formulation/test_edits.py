@@ -189,9 +189,18 @@ def test_a_mistake_is_named(message, n):
         MISTAKES[message](primal, primal.variables["w"])
 
 
-def test_a_rough_answer_claims_no_gap():
+def test_a_rough_answer_has_bounds_that_hold():
     primal = soft(60)
     edited = primal.subject_to(signs=primal.variables["w"] <= 0.1)
+    with pytest.warns(mg.MarginsWarning, match="inaccurate"):
+        solution = edited.solve(finish=False, solver_options={"max_iter": 5})
+    assert solution.w.max() <= 0.1
+    assert solution.certificate.dual < edited.cvxpy_problem.solve("CLARABEL") < solution.objective
+
+
+def test_a_rough_answer_to_a_conic_problem_claims_no_gap():
+    primal = soft(60)
+    edited = primal.subject_to(ball=cp.norm(primal.variables["w"]) <= 0.1)
     with pytest.warns(mg.MarginsWarning, match="no certified gap"):
         solution = edited.solve(finish=False, solver_options={"max_iter": 5})
     assert solution.status == "inaccurate"

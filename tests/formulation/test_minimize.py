@@ -207,7 +207,6 @@ def test_a_fault_in_the_derivation_shows_as_a_gap(monkeypatch):
         return recipe
 
     monkeypatch.setattr(Derivation, "_recipe", halved)
-    monkeypatch.setattr("margins._formulation.solving._LAST_RESORT_ENTRIES", 0)
     with pytest.warns(mg.MarginsWarning, match="inaccurate"):
         mg.minimize(hinge(mg.Function(RBF))).solve(route="working_set")
 

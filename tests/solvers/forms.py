@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 
 import margins as mg
 from margins._form.form import Part, general_form
+from margins._formulation.plan import solve_form
 from margins._kernels.gram import Gram
-from margins._solve import routes
 from margins._solve.run import Run
 from margins._solve.settings import Settings
 
@@ -16,8 +16,7 @@ from margins._solve.settings import Settings
 def solved(form, route=None, **settings):
     """(status, certified answer, steps)"""
     with Run(Settings(progress=False, **settings)).active() as run:
-        start = routes.cold_start(form)
-        certified = routes.solve_large(form, route or routes.large_route(form.gram), start, run)
+        certified = solve_form(form, None, run, route)
     return run.status(certified.certificate), certified, run.steps
 
 

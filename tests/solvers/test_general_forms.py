@@ -14,7 +14,7 @@ from margins._form.equalities import missing
 from margins._form.form import Candidate, EmptyFormError, Part, general_form
 from margins._native import survey
 from margins._native.records import Terms
-from margins._solve.routes import cold_start
+from margins._solve.starts import cold_start
 from tests.solvers import forms
 from tests.support import blobs
 

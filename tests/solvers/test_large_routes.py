@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info
 import margins as mg
 from margins._certificate.certificate import certify
 from margins._kernels.gram import Gram
-from margins._solve import choosing, routes
+from margins._solve import iteration, starts, whole
 from margins._solve.run import Run
 from margins._solve.settings import Settings
 from margins._solvers.kernel import working_set
@@ -31,7 +31,7 @@ RBF = mg.RBF(gamma=0.5)
 @pytest.fixture(autouse=True)
 def _no_shortcut(monkeypatch):
     """A few thousand rows would otherwise be solved whole, without the routes under test."""
-    monkeypatch.setattr(choosing, "whole_or", lambda large, *_: large())
+    monkeypatch.setattr(whole, "supports", lambda *_: False)
 
 
 def family(X, y, t, **shared):
@@ -121,7 +121,7 @@ def test_the_working_set_in_float32_and_then_float64(name, monkeypatch):
     X, y = blobs(2600, 2)
     form = family(X, y, np.sin(X[:, 0]) + X[:, 1], kernel=RBF)[name]()._standard
     types = watched(monkeypatch, Gram, "block", lambda block, *_, **__: block.dtype)
-    attempt = working_set.working_set(form, routes.cold_start(form), 1e-9, Run(Settings()))
+    attempt = working_set.working_set(form, starts.cold_start(form), 1e-9, Run(Settings()))
     assert (types[0], types[-1]) == (np.float32, np.float64)
     assert certify(form, attempt.candidate).certificate.gap <= 2e-9  # beyond float32
 
@@ -199,7 +199,7 @@ def test_copies_of_a_row_equal_its_weight(kernel, convert, monkeypatch):
     X, counts = X * (X > -0.5), 1 + np.arange(150) % 30
     rows = np.random.default_rng(0).permutation(np.repeat(np.arange(150), counts))
     expected = mg.SoftMargin(X, y, kernel=kernel, sample_weight=counts).dual().solve()
-    sizes = watched(monkeypatch, routes, "Merged", lambda merged, _: merged.form.size)
+    sizes = watched(monkeypatch, iteration, "Merging", lambda merged, _: merged.form.size)
     solution = mg.SoftMargin(convert(X[rows]), y[rows], kernel=kernel).solve()
     assert sizes == [len(np.unique(np.column_stack([X, y]), axis=0))]
     assert_allclose(solution.decision_function(X), expected.decision_function(X), atol=1e-7)
@@ -301,13 +301,12 @@ def test_the_rows_are_freed_with_their_problem_without_waiting_for_the_collector
 
 def test_a_method_that_runs_off_to_nan_is_a_stall(monkeypatch):
     from margins._form.form import Candidate
-    from margins._solve import routes
     from margins._solvers.method import Attempt
 
     def lost(form, start, target, budget):
         return Attempt(Candidate(np.full(form.size, np.nan)), 1, np.nan, np.nan)
 
-    monkeypatch.setattr(routes, "_methods", lambda form, route: [("lost", lost)])
+    monkeypatch.setattr(iteration, "_methods", lambda *_: [("lost", lost)])
     problem = mg.NuMargin(*blobs(30, 2), kernel=RBF)
     solution = problem.primal().plus(0).solve(route="working_set")
     assert solution.steps[0].note == "stalled"

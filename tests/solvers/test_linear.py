@@ -14,9 +14,9 @@ import margins as mg
 from margins._base.arrays import dense
 from margins._certificate.certificate import certify
 from margins._kernels.atoms import AtomGram, Atoms
-from margins._solve.routes import cold_start
 from margins._solve.run import Run
 from margins._solve.settings import Settings
+from margins._solve.starts import cold_start
 from margins._solvers.equalities import with_equalities
 from margins._solvers.linear.coordinate_descent import coordinate_descent
 from margins._solvers.linear.proximal_newton import proximal_newton

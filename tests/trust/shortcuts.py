@@ -6,7 +6,7 @@ from unittest import mock
 
 from margins._solvers.kernel.rounds import Rounds
 from margins._solvers.linear import sifting
-from margins._solvers.merging import Merged
+from margins._solvers.merging import Merging
 
 THRESHOLDS = {
     "_kernels.fused.FEW_VALUES": 0,
@@ -38,7 +38,7 @@ def low_thresholds(taken: Counter):
     with ExitStack() as stack:
         for name, value in THRESHOLDS.items():
             stack.enter_context(mock.patch(f"margins.{name}", value))
-        watch("merging", Merged, "expand", lambda merged, _: merged.form is not merged.original)
+        watch("merging", Merging, "restore", lambda merged, _: merged.form is not merged.original)
         watch("float32", Rounds, "converge", lambda _, part, beta, scores, goal, rough: rough)
         watch("sifting", sifting, "sifted_newton")
         yield

@@ -9,7 +9,7 @@ import margins as mg
 from margins._certificate.certificate import Certificate, certify, rank
 from margins._form.form import Candidate
 from margins._form.l1 import L1Form
-from margins._solve import routes
+from margins._solve import iteration
 from tests import referee
 from tests.support import LEARNERS, blobs
 
@@ -39,16 +39,16 @@ def test_the_gap_of_a_hand_made_answer():
 
 def test_a_solver_that_lies_gains_nothing(monkeypatch):
     problem = mg.SoftMargin(*blobs(300, 3), kernel=mg.RBF(gamma=1))
-    [(name, honest)] = routes._methods(problem._standard, "working_set")
+    [(name, honest)] = iteration._methods(problem._standard, "working_set", True)
 
     def lying(dual, start, target, run):
         attempt = honest(dual, start, 0.3, run)
         perfect = np.where(attempt.candidate.beta == 0, 2 * dual.sign, dual.sign)
         return replace(attempt, gap=0.0, candidate=replace(attempt.candidate, scores=perfect))
 
-    monkeypatch.setattr(routes, "_methods", lambda *_: [(name, lying)])
-    monkeypatch.setattr(routes, "finish", lambda *_: None)
-    monkeypatch.setattr("margins._solve.whole._alone", lambda *_: None)
+    monkeypatch.setattr(iteration, "_methods", lambda *_: [(name, lying)])
+    monkeypatch.setattr(iteration, "finish", lambda *_: None)
+    monkeypatch.setattr("margins._solve.whole.supports", lambda *_: False)
     with pytest.warns(mg.MarginsWarning, match="inaccurate"):
         solution = problem.solve()
     assert solution.status == "inaccurate"

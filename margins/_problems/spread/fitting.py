@@ -18,8 +18,8 @@ from margins._cluster.passes import Passes
 from margins._form.form import Form
 from margins._problems.spread.rows import Survey
 from margins._problems.spread.task import Reader, Task
-from margins._solve.routes import POLISHED_ROWS
 from margins._solve.run import Run
+from margins._solve.settings import POLISHED_ROWS
 from margins._solvers.linear import sifting
 from margins._solvers.linear.shares import Answer, Plane, Sieve
 from margins._solvers.linear.sifting import Check

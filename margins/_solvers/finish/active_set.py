@@ -72,10 +72,10 @@ def _with_equalities(
     """Finish under a stiff penalty, again and again, until the prices stand still."""
     penalised, iterations, last = Penalised(dual, _STIFFNESS), 0, np.inf
     for count in range(_REPRICINGS):
-        found = finish(*penalised.at(start), work / 2 / (count + 1), memory, expired)
+        found = finish(*penalised.reduce(start), work / 2 / (count + 1), memory, expired)
         if found is None:
             break
-        end, iterations = penalised.repriced(start, found[0]), iterations + found[1]
+        end, iterations = penalised.restore(start, found[0]), iterations + found[1]
         drift, start = penalised.drift(start, end), end
         if drift == 0 or expired() or (drift < 1e-9 and drift > last / 2):
             break
