@@ -4,8 +4,7 @@ Each learner is an optimization problem that you can read, edit and solve, and e
 a certificate of how close to optimal it is.
 """
 
-import sys as _sys
-
+from margins import pickles
 from margins._analysis.comparison import compare
 from margins._analysis.exact import exact
 from margins._analysis.leave_one_out import leave_one_out
@@ -47,8 +46,9 @@ from margins._selection.evaluation import error_rate, evaluate
 from margins._selection.tuning import tune
 from margins._solution import Solution
 
-# Where a pickle from the first release looks for its kernel.
-_sys.modules["margins._base.kernels"] = _sys.modules["margins._kernels.kernels"]
+# A Multiclass solution holds the class of its learner, and so may an estimator.
+pickles.register(HardMargin, SoftMargin, NuMargin, Multiclass, CrammerSinger, Ordinal)
+pickles.register(Regression, NuRegression, Quantile, Ranking)
 
 __all__ = [
     "RBF",

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from margins._base.arrays import Floats, Indices, Labels, Matrix, Packed, frozen
+from margins._base.arrays import Floats, Indices, Labels, Matrix, frozen
 from margins._base.errors import AbsentError, InputError
 from margins._base.tables import html_table
 from margins._certificate.certificate import Certificate
@@ -144,28 +144,8 @@ class Solution:
     def __copy__(self) -> "Solution":
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        """With the numbers for each row packed, and each array still there once."""
-        packs: dict[int, Packed] = {}
-
-        def packed(named: Mapping[str, Any]) -> dict[str, Any]:
-            shared = self._w, self.dual_coef, self.support_vectors, self._training.scores
-            return {
-                name: packs.setdefault(id(value), Packed(value))
-                if isinstance(value, np.ndarray) and all(value is not each for each in shared)
-                else value
-                for name, value in named.items()
-            }
-
-        return packed(vars(self)) | {
-            "multipliers": Named(packed(self.multipliers)),
-            "values": Named(packed(self.values)),
-            "_training": replace(self._training, **packed(vars(self._training))),
-        }
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"_others": {}} | state)  # the first release's pickles lack these
-        vars(self._training).setdefault("settings", {})
+        vars(self).update(state)
         self.__post_init__()
 
     @property

@@ -22,7 +22,7 @@ LAYERS = [
     {"_formulation"},
     {"_problems"},
     {"_analysis", "_explanation", "_path", "_multiclass", "_clustering", "_baselines"},
-    {"estimators", "_selection", "plot", "_io", "textbook"},
+    {"estimators", "_selection", "plot", "_io", "textbook", "pickles"},
     {"_cli"},
     {"__main__"},
 ]

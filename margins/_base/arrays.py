@@ -1,7 +1,6 @@
 """Array types, and the operations that must treat dense and sparse rows alike."""
 
 import sys
-import zlib
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -36,21 +35,6 @@ def frozen(array: T) -> T:
         for part in (given.data, given.indices, given.indptr):
             part.setflags(write=False)
     return array
-
-
-class Packed:
-    """Pickles as its array, compressed. A solution's numbers for each row are mostly 0 or C."""
-
-    def __init__(self, array: Labels) -> None:
-        self.array = array
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        array = self.array
-        return _unpacked, (zlib.compress(array.tobytes(), 1), array.dtype, array.shape)
-
-
-def _unpacked(data: bytes, dtype: Any, shape: tuple[int, ...]) -> Labels:
-    return np.frombuffer(zlib.decompress(data), dtype).reshape(shape)
 
 
 def hidden(values: Floats, mask: Mask, penalty: float) -> Floats:

@@ -64,9 +64,6 @@ class Expansion:
     def _sum(self) -> KernelSum:
         return KernelSum(self.kernel, self.vectors, self.coefficients)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_sum"}
-
 
 @dataclass(frozen=True, eq=False)
 class Lookup:

@@ -40,6 +40,3 @@ class Vocabulary:
         features = counts.matrix @ sparse.csr_array(weights, (len(places), len(self.words)))
         features.data /= np.repeat(np.sqrt(squared_norms(features)), np.diff(features.indptr))
         return features
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_places"}

@@ -51,7 +51,7 @@ class Batch:
     scores: Floats
     radii: Floats
     definiteness: Definiteness
-    late: Any = False
+    late: Mask
     """Which of the `solved` have only the answer that they had when time was up."""
 
     def figures(self) -> Any:
@@ -154,9 +154,6 @@ class Parts:
             batch,
             apart,
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: self.__dict__[name] for name in self.__dataclass_fields__}
 
     @cached_property
     def _by_column(self) -> Any:

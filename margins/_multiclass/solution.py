@@ -12,13 +12,8 @@ from margins._base.errors import warn
 from margins._model.functions import Lookup
 from margins._model.model import Heading, Model
 from margins._multiclass.parts import Parts, figures_of
-from margins._multiclass.released import gathered
 from margins._solution import Named, Solution, Status
 from margins._solve.settings import Settings
-
-
-class Part:
-    """One subproblem in a pickle from the first release: its `rows` and its `solution`."""
 
 
 class Solutions(Mapping[Any, Solution]):
@@ -29,10 +24,6 @@ class Solutions(Mapping[Any, Solution]):
 
     def __init__(self, parts: Parts, heading: Heading) -> None:
         self._parts, self._heading = parts, heading
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        parts, self._heading = state["_parts"], state.get("_heading") or Heading(state["_columns"])
-        self._parts = gathered(parts, state["_n"]) if isinstance(parts, dict) else parts
 
     def __getitem__(self, key: Any) -> Solution:
         subproblems = self._parts.subproblems

@@ -33,9 +33,6 @@ class Subproblems:
         k = len(self.classes)
         return k * (k - 1) // 2 if self.paired else k
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: self.__dict__[name] for name in self.__dataclass_fields__}
-
     @cached_property
     def keys(self) -> list[Any]:
         """A pair of labels for each subproblem, or one label."""

@@ -59,8 +59,6 @@ class Dataset:
         return int(self.X.shape[0])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "columns" in state:  # in a problem that was pickled with format 2
-            state["heading"] = Heading(state.pop("columns"))
         self.__dict__.update({name: frozen(value) for name, value in state.items()})
 
     def with_labels(self, y: Any) -> "Dataset":

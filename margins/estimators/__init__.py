@@ -4,10 +4,16 @@ Each also has `solution_`, with the certificate, and `model_`, which can be save
 docs/migrating.md lists the differences.
 """
 
+from margins.estimators._callables import OnFrames
 from margins.estimators._kernel_classifiers import SVC, NuSVC
 from margins.estimators._kernel_functions import SVR, NuSVR, OneClassSVM
 from margins.estimators._linear import LinearSVC, LinearSVR
-from margins.estimators._wrappers import classifier, from_model, regressor
+from margins.estimators._summary import SolutionSummary
+from margins.estimators._wrappers import WRAPPERS, classifier, from_model, regressor
+from margins.pickles import register
+
+register(SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, *WRAPPERS)
+register(OnFrames, SolutionSummary)
 
 __all__ = [
     "SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM",

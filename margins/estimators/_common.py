@@ -216,17 +216,6 @@ class Estimator(Checked):
     _default_tol = 1e-3
     solution_: Any
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from the first release lacks `warm_start`, and holds what is now computed."""
-        if "warm_start" not in state:
-            kind = type(self)
-            own = {k: v for k, v in state.items() if type(getattr(kind, k, None)) is not property}
-            state = own | {"warm_start": False} | self._from_first_release(state)
-        super().__setstate__(state)
-
-    def _from_first_release(self, state: dict[str, Any]) -> dict[str, Any]:
-        return {}
-
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments as they are, as scikit-learn's protocol asks."""
         self.__dict__.update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})

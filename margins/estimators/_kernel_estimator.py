@@ -44,17 +44,6 @@ class KernelEstimator(Estimator):
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in super().__getstate__().items() if k != "_layout"}
 
-    def _from_first_release(self, state: dict[str, Any]) -> dict[str, Any]:
-        if "model_" not in state:
-            return {}
-        model, table = state["model_"], tabulated(state["solution_"])
-        factors = 1 / np.where(table.figures["band"] == 0, 1.0, table.figures["band"])
-        if model.classes is None and (size := abs(table.coefficients).sum()):
-            factors = np.array([abs(state["dual_coef_"]).sum() / size])
-        held = {"_model": model, "_kernel": model.kernel, "_factors": factors}
-        held["_sparse"] = sparse.issparse(state["support_vectors_"])
-        return held | ({"_classes": state["classes_"]} if "classes_" in state else {})
-
     # The data and the kernel.
 
     def _prepared(self, X: Any, *y: Any, **options: Any) -> tuple[Any, ...]:

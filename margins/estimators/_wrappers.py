@@ -192,6 +192,9 @@ class Regressor(RegressorMixin, _Built, Predicting):  # type: ignore[misc]
         return self
 
 
+WRAPPERS = Classifier, Regressor, ModelClassifier, ModelRegressor, ModelOutlierDetector
+
+
 def classifier(build: Callable[..., Any], **parameters: Any) -> Any:
     """A scikit-learn classifier that fits by solving `build(X, y, **parameters)`.
 

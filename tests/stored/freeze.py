@@ -1,7 +1,8 @@
 """Writes what users store with a release, and what they saw of it, into fixtures/releases.
 
 With that release installed, run `python tests/stored/freeze.py FORMAT`. It uses public names only.
-The files are a promise to users, so a folder that exists is never written again.
+The files are a promise to users, so it adds what a folder lacks and changes nothing that is there.
+Only the folder of a format that is not yet released may be deleted and written again.
 """
 
 import contextlib
@@ -11,12 +12,15 @@ import lzma
 import pickle
 import subprocess
 import sys
+import tempfile
 import warnings
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.metrics.pairwise import laplacian_kernel
 
 import margins as mg
 from margins import estimators
@@ -36,14 +40,16 @@ TABLE = pd.DataFrame(
         "member": [True, False] * 15,
     }
 )
+DAY_FIRST = "%d/%m/%Y"
 RICH = TABLE.assign(
     note=[f"यह खाना मीठा है, 今天的米饭 and row {k} of {Y[k]}" for k in range(30)],
     when=pd.date_range("2024-01-01", periods=30, freq="30h"),
     stay=[dt.timedelta(hours=7 * k % 50) for k in range(30)],
-    day=pd.date_range("2024-01-10", periods=3).strftime("%d/%m/%Y").tolist() * 10,
+    day=pd.date_range("2024-01-10", periods=3).strftime(DAY_FIRST).tolist() * 10,
     mail=[f"p{k}@example.org" for k in range(30)],
 )
 ROWS = {"numbers": X, "sparse": sparse.csr_array(X), "gram": GRAM, "table": TABLE, "rich": RICH}
+ROWS["frame"] = pd.DataFrame(X, columns=["a", "b", "c"])
 FILES = {
     "table.csv": TABLE.assign(y=Y).to_csv(index=False),
     "rich.csv": RICH.drop(columns="stay").assign(y=THREE).to_csv(index=False),
@@ -57,7 +63,7 @@ _MEMBERS = (
     "status", "objective", "w", "b", "alpha", "dual_coef", "support", "free_support",
     "bounded_support", "support_vectors", "slack", "margin", "route", "classes", "columns",
     "feature_names", "coef_", "intercept_", "dual_coef_", "support_", "classes_", "n_features_in_",
-    "probA_",
+    "probA_", "best", "baseline", "table", "labels",
 )  # fmt: skip
 _METHODS = "predict", "decision_function", "predict_proba"
 
@@ -90,7 +96,13 @@ def _hinge(y):
     return mg.minimize(f.norm_squared / 2 + cp.sum(cp.pos(1 - cp.multiply(y, f(X)))))
 
 
-def _objects(version):
+def _imported(model):
+    with tempfile.TemporaryDirectory() as folder:
+        mg.write_libsvm_model(model, path := Path(folder) / "model")
+        return mg.read_libsvm_model(path)
+
+
+def objects(version):
     """For each name, the object and the name of its rows."""
     rbf, rows = mg.RBF(gamma=0.5), ROWS["sparse"]
     problems = {
@@ -104,6 +116,11 @@ def _objects(version):
         "ball": mg.EnclosingBall(X, nu=0.2),
         "one_against_one": mg.Multiclass(X, THREE, kernel=rbf),
         "one_against_rest": mg.Multiclass(X, THREE, strategy="ovr"),
+        "fraction": mg.SoftMargin(X, Y, kernel=mg.Polynomial(2, Fraction(1, 3), 1) * rbf),
+        "custom": mg.SoftMargin(X, Y, kernel=mg.Custom(laplacian_kernel)),
+        "sigmoid": mg.SoftMargin(X, Y, kernel=mg.Sigmoid(1e-6) + rbf),
+        # So many rows that the pairs are solved as one batch, even with nothing compiled yet.
+        "batch": mg.Multiclass(np.tile(X, (35, 1)), np.tile(THREE, 35), kernel=rbf, C=0.1),
     }
     fitted = {
         "SVC": estimators.SVC(probability=True, class_weight="balanced").fit(X, THREE),
@@ -116,10 +133,16 @@ def _objects(version):
         "LinearSVR": estimators.LinearSVR().fit(X, np.sin(X[:, 0])),
     }
     few = {"C": [1], "gamma": [0.5], "folds": 3, "refine": False}
+    rich = {"class_weight": "balanced", "probability": True, **few}
+    rich |= {"date_format": DAY_FIRST} if version > 2 else {}  # before, such dates were categories
     others = {
         "precomputed": (mg.SoftMargin(GRAM, Y, kernel=mg.Precomputed()).solve(), "gram"),
         "table": (mg.tune(TABLE, THREE, probability=True, **few).model, "table"),
-        "rich": (mg.tune(RICH, Y, class_weight="balanced", probability=True, **few).model, "rich"),
+        "rich": (mg.tune(RICH, Y, **rich).model, "rich"),
+        "tuned": (mg.tune(X, Y, **few), "numbers"),
+        "clusters": (mg.cluster(X, kernel=rbf), "numbers"),
+        "line": (mg.LinearClassifier([1, 2, -1], 0.5), "numbers"),
+        "imported": (_imported(fitted["SVC"].solution_.model), "numbers"),
     }
     if version > 1:
         levels = pd.Categorical.from_codes(THREE, ["low", "medium", "high"], ordered=True)
@@ -129,13 +152,22 @@ def _objects(version):
             "crammer_singer": mg.CrammerSinger(X, THREE, kernel=rbf),
             "ranking": mg.Ranking(X, [[1, 0], [5, 2], [9, 3]]),
             "written": _hinge(np.where(Y == "nej", 1, -1)),
+            "columns": mg.SoftMargin(X, Y, kernel=(rbf.on([0, 2]) + 1) ** 2 + rbf.on(slice(1, 3))),
+            "mapped": mg.SoftMargin(X, Y, kernel=mg.Mapped(np.tanh)),
         }
         fitted |= {
             "classifier": estimators.classifier(mg.Ordinal).fit(X, THREE),
             "regressor": estimators.regressor(mg.Quantile, tau=0.8).fit(X, X[:, 0] ** 2),
             "joint": estimators.LinearSVC(multi_class="crammer_singer").fit(X, THREE),
+            "capped": estimators.NuSVC(nu=0.9).fit(X, THREE),
+            "learner": estimators.classifier(mg.Multiclass, learner=mg.NuMargin).fit(X, THREE),
+            "from_regression": estimators.from_model(fitted["SVR"].model_),
+            "from_region": estimators.from_model(fitted["OneClassSVM"].model_),
         }
         others["from_model"] = estimators.from_model(others["table"][0]), "table"
+        others["frames"] = estimators.SVC(kernel=laplacian_kernel).fit(ROWS["frame"], Y), "frame"
+        learners = mg.HardMargin, mg.Regression, mg.NuRegression, mg.Ranking, mg.CrammerSinger
+        others["unfitted"] = list(map(estimators.regressor, learners)), "numbers"
     solutions = {name: problem.solve() for name, problem in problems.items()}
     return {name: (each, "numbers") for name, each in (solutions | fitted).items()} | others
 
@@ -145,18 +177,34 @@ def _command(folder, *words):
     return subprocess.run(line, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def pickles_of(version):
+    """The bytes of each pickle, by name."""
+    return pickle.loads(lzma.decompress((RELEASES / str(version) / "pickles.xz").read_bytes()))
+
+
+def record_of(version):
+    """What users saw of the pickles, of the saved models and of the commands."""
+    return json.loads(lzma.decompress((RELEASES / str(version) / "seen.json.xz").read_bytes()))
+
+
 def freeze(version):
-    (folder := RELEASES / str(version)).mkdir(parents=True)
     record, pickles = {"pickles": {}, "models": {}, "commands": {}}, {}
-    for name, (stored, rows) in _objects(version).items():
+    if (folder := RELEASES / str(version)).exists():
+        record, pickles = record_of(version), pickles_of(version)
+    folder.mkdir(exist_ok=True)
+    for name, (stored, rows) in objects(version).items():
+        if name in pickles:
+            continue
         pickles[name] = pickle.dumps(stored)
         record["pickles"][name] = rows, seen(pickle.loads(pickles[name]), ROWS[rows])
-        if isinstance(model := getattr(stored, "model", stored), mg.Model):
+        model = getattr(stored, "model", stored)
+        if isinstance(model, mg.Model) and name not in ("custom", "mapped"):  # those hold code
             model.save(path := folder / f"{name}.margins")
             record["models"][name] = rows, seen(mg.load(path), ROWS[rows])
-    for name, content in FILES.items():
-        (folder / name).write_text(content, "utf-8")
-        _command(folder, "train", name, "-o", f"{name}.margins")
+    for name in sorted(FILES.keys() - record["commands"].keys()):
+        (folder / name).write_text(FILES[name], "utf-8")
+        dates = ["--date-format", DAY_FIRST] if version > 2 and name == "rich.csv" else []
+        _command(folder, "train", name, *dates, "-o", f"{name}.margins")
         record["commands"][name] = _command(folder, "predict", f"{name}.margins", name).split()
         (folder / name).unlink()
     (folder / "pickles.xz").write_bytes(lzma.compress(pickle.dumps(pickles)))

@@ -1,23 +1,22 @@
 """What each release saved or pickled opens whole, and answers as it did. freeze.py wrote it."""
 
-import json
-import lzma
 import pickle
 
 import pytest
 
 import margins as mg
 from margins._cli.main import main
-from tests.stored.freeze import FILES, RELEASES, ROWS, seen
+from tests.stored.freeze import FILES, RELEASES, ROWS, pickles_of, record_of, seen
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::margins.MarginsWarning", "ignore::sklearn.exceptions.InconsistentVersionWarning"
 )
 
-RECORDS = {
-    folder.name: json.loads(lzma.decompress((folder / "seen.json.xz").read_bytes()))
-    for folder in sorted(RELEASES.iterdir())
-}
+RECORDS = {folder.name: record_of(folder.name) for folder in sorted(RELEASES.iterdir())}
+PICKLES = {version: pickles_of(version) for version in RECORDS}
+BY_ROW = (
+    "alpha", "dual_coef", "slack", "support", "free_support", "bounded_support", "support_vectors",
+)  # fmt: skip
 
 
 def each(part):
@@ -34,9 +33,14 @@ def assert_as_recorded(stored, rows, expected):
 
 
 @each("pickles")
-def test_a_pickle_opens_whole(version, name):
-    pickles = pickle.loads(lzma.decompress((RELEASES / version / "pickles.xz").read_bytes()))
-    assert_as_recorded(pickle.loads(pickles[name]), *RECORDS[version]["pickles"][name])
+def test_a_pickle_opens_whole_and_can_be_pickled_again(version, name):
+    rows, expected = RECORDS[version]["pickles"][name]
+    assert_as_recorded(opened := pickle.loads(PICKLES[version][name]), rows, expected)
+    again = pickle.dumps(opened)
+    assert b"margins._" not in again
+    if hasattr(opened, "solution_") and opened.model_.kernel == mg.Linear():  # it drops its rows
+        expected = {k: v for k, v in expected.items() if k.rpartition(".")[2] not in BY_ROW}
+    assert_as_recorded(pickle.loads(again), rows, expected)
 
 
 @each("models")

@@ -150,6 +150,9 @@ _TRAINING: _Kinds = {
     )
 }
 
+_ALL = _KERNELS | _FUNCTIONS | _RULES | _VOCABULARY | _PREPROCESSING | _CALIBRATION | _TRAINING
+MODEL_CLASSES = [cls for cls, _ in _ALL.values()]
+
 # For each field of `Model`, its name in the format and how to write it. None is left out.
 _PARTS = {
     "_function": ("function", _one_of(_FUNCTIONS)),

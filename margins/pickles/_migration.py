@@ -1,0 +1,125 @@
+"""Opens the pickles of the first two releases, which name private classes and have no version.
+
+`old_names.json` lists those classes by the module that each was in. It is stored data, like the
+pickles, and does not change when a module moves. A class's name there is its tag.
+"""
+
+import importlib
+import json
+import sys
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from margins._base.arrays import stack
+from margins._kernels.kernels import Linear, Precomputed
+from margins._model.model import Heading
+from margins._multiclass.parts import Parts, without_vectors
+from margins._multiclass.solution import tabulated
+from margins._multiclass.subproblems import Subproblems
+from margins._problems.soft_margin import SoftMargin
+
+State: TypeAlias = dict[str, Any]
+
+_OLD_NAMES = json.loads(Path(__file__).with_name("old_names.json").read_bytes())
+
+
+def open_old_pickles(tagged: dict[str, Any]) -> None:
+    """Let pickle find these classes under their old names, and upgrade their fields as it loads."""
+    for module, names in _OLD_NAMES.items():
+        for name in tagged.keys() & names:
+            vars(_module(module)).setdefault(name, tagged[name])
+    for tag in tagged.keys() & _UPGRADES:
+        _upgrade_on_load(tagged[tag], _UPGRADES[tag])
+
+
+def _module(name: str) -> ModuleType:
+    """The module of this name, or an empty one in its place if it has gone."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        _module(name.rpartition(".")[0])  # pickle imports the package first
+        return sys.modules.setdefault(name, ModuleType(name))
+
+
+def _upgrade_on_load(kind: Any, upgrade: Callable[[State], State]) -> None:
+    """An old pickle hands its fields straight to the class, so the upgrade is attached to that."""
+    fill = getattr(kind, "__setstate__", lambda self, state: self.__dict__.update(state))
+    kind.__setstate__ = lambda self, state: fill(self, upgrade(state))
+
+
+# Each upgrade takes the fields of any format, and gives those of the present one. It need not add
+# a field of a dataclass that has a plain default.
+
+
+def _solutions(state: State) -> State:
+    """Both releases held the columns' names alone, and the first a whole solution for each part."""
+    if "_heading" in state:
+        return state
+    parts = state["_parts"]
+    parts = _gathered(parts, state["_n"]) if isinstance(parts, dict) else parts
+    return {"_parts": parts, "_heading": Heading(state["_columns"])}
+
+
+class OldPart:
+    """One subproblem of the first release: its `rows` and its `solution`."""
+
+
+def _gathered(parts: dict[Any, Any], n: int) -> Parts:
+    """The first release's subproblems of n rows, each of which has its own support vectors."""
+    paired = isinstance(next(iter(parts)), tuple)
+    labels = list(dict.fromkeys(k for key in parts for k in key) if paired else parts)
+    codes = np.full(n, len(labels))
+    for code, label in enumerate(labels if paired else ()):
+        codes[reduce(np.intersect1d, [p.rows for key, p in parts.items() if label in key])] = code
+    solutions = [part.solution for part in parts.values()]
+    rows = np.concatenate([part.rows[part.solution.support] for part in parts.values()])
+    places = np.zeros(n, np.intp)  # only the support vectors among the rows of X are read
+    places[rows] = np.arange(len(rows))
+    kernel, vectors = solutions[0].model.kernel, [s.support_vectors for s in solutions]
+    X = np.empty((n, 0)) if kernel == Precomputed() else stack(vectors)[places]
+    gram: Any = SimpleNamespace(n=n, kernel=kernel, linear=kernel == Linear())
+    # Only a batch's answers need the learner, and there is no batch.
+    subproblems = Subproblems(np.array(labels, object), codes, None, paired, SoftMargin, {})
+    return Parts.of(
+        subproblems, X, gram, None, [], dict(enumerate(map(without_vectors, solutions)))
+    )
+
+
+def _linear_estimator(state: State) -> State:
+    """The first release had no `warm_start`, and held attributes that are now computed."""
+    if "warm_start" in state:
+        return state
+    kept = {name: value for name, value in state.items() if name not in ("model_", "n_iter_")}
+    return kept | {"warm_start": False}
+
+
+def _kernel_estimator(state: State) -> State:
+    """The same, where all of LIBSVM's attributes now follow from the model and the solution."""
+    if "warm_start" in state or "model_" not in state:
+        return _linear_estimator(state)
+    model, table, state = state["model_"], tabulated(state["solution_"]), _linear_estimator(state)
+    factors = 1 / np.where(table.figures["band"] == 0, 1.0, table.figures["band"])
+    if model.classes is None and (size := abs(table.coefficients).sum()):
+        factors = np.array([abs(state["dual_coef_"]).sum() / size])
+    state |= {"_model": model, "_kernel": model.kernel, "_factors": factors}
+    state["_sparse"] = sparse.issparse(state.pop("support_vectors_"))
+    if "classes_" in state:
+        state["_classes"] = state.pop("classes_")
+    computed = "coef_", "dual_coef_", "intercept_", "n_support_", "offset_", "support_"
+    return {name: value for name, value in state.items() if name not in computed}
+
+
+_UPGRADES: dict[str, Callable[[State], State]] = {
+    "Solution": lambda state: {"_others": {}} | state,
+    "Training": lambda state: {"settings": {}} | state,
+    "Batch": lambda state: {"late": np.zeros_like(state["solved"])} | state,
+    "Solutions": _solutions,
+    **dict.fromkeys(("LinearSVC", "LinearSVR"), _linear_estimator),
+    **dict.fromkeys(("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"), _kernel_estimator),
+}
