@@ -209,7 +209,8 @@ def _sparse_rows(X: Any, name: str, copy: bool) -> Matrix:
 
 def column_labels(X: Any) -> list[Any]:
     """What a data frame calls its columns, of whatever type. Empty for anything else."""
-    return list(getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ()))
+    labels: Any = getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ())
+    return list(labels.tolist() if hasattr(labels, "tolist") else labels)  # pandas iterates slowly
 
 
 def distinct_names(labels: Sequence[Any]) -> tuple[str, ...]:

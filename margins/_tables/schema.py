@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from margins._base.arrays import Indices
 from margins._base.errors import InputError
+from margins._base.lazy import cached_property
 from margins._tables import guessing, times, words
 from margins._tables.categories import MISSING, Categories
 from margins._tables.cells import COMMA, is_gap
@@ -42,8 +44,9 @@ class Schema:
     decimal_comma: bool = False
     """Whether the training file had them, which settles a number such as 1,125 in a new one."""
 
-    @property
-    def numeric(self) -> Any:
+    @cached_property
+    def numeric(self) -> Indices:
+        """The positions of the columns of numbers and of times."""
         return np.delete(np.arange(self.width), [*self.categorical, *self.texts])
 
 

@@ -15,6 +15,8 @@ from margins._tables.cells import number_of
 from margins._tables.table import Column, Kind, Table
 
 _WHOLE_FLOATS = 2**53  # from here on, float64 would merge neighbouring whole numbers
+_FEW_ROWS = 100  # up to here, boxing a frame's cells costs less than making a series of each column
+_PANDAS_KINDS = {"category": Kind.CATEGORY, "str": Kind.TEXT, "string": Kind.TEXT}
 
 
 def table_of(X: Any, *, flat_text: bool = False) -> Table:
@@ -126,18 +128,33 @@ def _is_flat_text(X: Any) -> bool:
 def _columns_of_frame(X: Any) -> tuple[Column, ...]:
     """None where X is no frame, or is a pandas frame of plain numbers, which stay one matrix."""
     if hasattr(X, "iloc") and X.ndim == 2:
-        plain = all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(X.dtypes))
-        if _is_sparse_frame(X) or (plain and _exact_in_floats(X.to_numpy(np.float64))):
-            return ()
-        return tuple(_of_pandas(series) for _, series in X.items())
+        return _columns_of_pandas(X)
     if hasattr(X, "get_columns"):
         return tuple(map(_of_polars, X.get_columns()))
     return tuple(map(_of_arrow, X.itercolumns())) if hasattr(X, "itercolumns") else ()
 
 
-def _is_sparse_frame(X: Any) -> bool:
-    is_frame = hasattr(X, "iloc") and X.ndim == 2
-    return is_frame and {getattr(kind, "fill_value", 1) for kind in X.dtypes} == {0}
+def _columns_of_pandas(X: Any) -> tuple[Column, ...]:
+    dtypes = X.dtypes.tolist()
+    plain = [isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes]
+    if _are_sparse(dtypes) or (all(plain) and _exact_in_floats(X.to_numpy(np.float64))):
+        return ()
+    if len(X) > _FEW_ROWS:
+        return tuple(_of_pandas(series) for _, series in X.items())
+    cells = X.to_numpy(object).T
+
+    def column(j: int) -> Column:
+        if plain[j]:
+            return Column(Kind.NUMBER, cells[j].astype(dtypes[j]))
+        if _PANDAS_KINDS.get(dtypes[j].name) == Kind.TEXT:
+            return Column.of_cells(cells[j].tolist(), Kind.TEXT)
+        return _of_pandas(X.iloc[:, j])
+
+    return tuple(map(column, range(len(dtypes))))
+
+
+def _are_sparse(dtypes: Any) -> bool:
+    return {getattr(dtype, "fill_value", 1) for dtype in dtypes} == {0}
 
 
 def _exact_in_floats(numbers: Any) -> bool:
@@ -148,7 +165,7 @@ def _exact_in_floats(numbers: Any) -> bool:
 
 def _of_matrix(X: Any) -> Table:
     """An array or a list of rows has no type for each column, so its text may stand for numbers."""
-    X = X.sparse.to_coo() if _is_sparse_frame(X) else X
+    X = X.sparse.to_coo() if hasattr(X, "iloc") and X.ndim == 2 and _are_sparse(X.dtypes) else X
     given = X if sparse.issparse(X) else inputs.as_array(X, "X")
     if given.ndim != 2 or 0 in given.shape or given.dtype.kind in "cV":
         inputs.matrix(given if given.dtype.kind in "biufcV" else np.zeros(given.shape))  # refuses
@@ -188,8 +205,7 @@ def _of_pandas(series: Any) -> Column:
         plain, gap = (np.float64, np.nan) if dtype.kind == "f" else ("M8[us]", np.datetime64("NaT"))
         return _of_array(series.to_numpy(plain, na_value=gap))
     codes, cells = series.factorize()
-    kinds = {"category": Kind.CATEGORY, "str": Kind.TEXT, "string": Kind.TEXT}
-    return Column.of_codes(cells.tolist(), codes, kinds.get(dtype.name))
+    return Column.of_codes(cells.tolist(), codes, _PANDAS_KINDS.get(dtype.name))
 
 
 def _of_polars(series: Any) -> Column:

@@ -110,6 +110,14 @@ def in_files(table, seed):
     return {"t.parquet": "", "rows": "", "t.xlsx": "", "t.arff": "", "t.csv": codes}
 
 
+def test_a_long_pandas_frame_is_read_as_a_short_one_is():
+    table = drawn(0)
+    y, frame = table.pop("y"), pd.DataFrame(table).assign(flag=np.arange(N) % 2 == 0)
+    model = mg.tune(frame, y, kernel="linear", C=[1], refine=False, folds=2).model
+    long = model.contributions(pd.concat([frame] * 3))
+    assert_allclose(long, np.tile(model.contributions(frame), (3, 1)))
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MARGINS_TABLES", "6"))))
 def test_a_model_of_any_source_predicts_alike_on_every_other(seed, command):
     table = drawn(seed)
