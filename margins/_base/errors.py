@@ -4,9 +4,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -64,24 +62,12 @@ class MarginsWarning(UserWarning):
     """An answer is not certified optimal, or the input was not used as it stood."""
 
 
-_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
-
-
-@contextmanager
-def collecting_warnings() -> Iterator[list[str]]:
-    """Keep this thread's warnings from being issued, to pass them on to another process."""
-    token = _collected.set(messages := list[str]())
-    try:
-        yield messages
-    finally:
-        _collected.reset(token)
+Report = Callable[[str], object]
+"""Takes the text of a warning: `warn`, or something that keeps it for later."""
 
 
 def warn(message: str) -> None:
     """Issue a `MarginsWarning` that points at the first caller outside the package."""
-    if (messages := _collected.get()) is not None:
-        messages.append(message)
-        return
     package = os.path.dirname(os.path.dirname(__file__)) + os.sep
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):

@@ -6,6 +6,7 @@ import time
 from typing import Any, NoReturn
 
 from margins._base import inputs
+from margins._base.arrays import Labels
 from margins._base.errors import InputError
 from margins._base.version import VERSION
 from margins._kernels import kernels
@@ -13,7 +14,6 @@ from margins._problems.hard_margin import HardMargin
 from margins._problems.quantile import Quantile
 from margins._selection.learners import Learner
 from margins._selection.scoring import NAMES
-from margins._selection.training import Data
 from margins._tables.times import checked_format
 
 _KERNEL_OPTIONS = {
@@ -184,20 +184,23 @@ def kernel(options: Any, width: int) -> kernels.Kernel:
     return kernels.RBF(gamma=gamma) if name == "rbf" else kernels.Sigmoid(gamma, coef0)
 
 
-def learner(options: Any, data: Data) -> Learner:
-    """The learner for this data, with its arguments."""
-    chosen = Learner(HardMargin) if options.hard else Learner.usual(data.targets)
+def learner(
+    options: Any, classes: Labels | None, deviation: float, width: int
+) -> tuple[Learner, list[str]]:
+    """The learner for rows of this many features, and a note on any arguments that it was given.
+
+    A regression's C and ε, unless the options set them, suit the standard deviation of its target.
+    """
+    given = Learner(HardMargin) if options.hard else Learner.usual(classes)
     if (tau := getattr(options, "quantile", None)) is not None:
-        chosen = Learner(Quantile, {"tau": tau})
-    chosen = chosen.having(kernel=kernel(options, data.whole.features), C=options.C)
-    return chosen.having(epsilon=getattr(options, "epsilon", None))
-
-
-def suited(chosen: Learner, deviation: float) -> tuple[Learner, list[str]]:
-    """A regression whose C and ε, unless given, suit a target of this deviation; and any note."""
+        given = Learner(Quantile, {"tau": tau})
+    epsilon = getattr(options, "epsilon", None)
+    given = given.having(kernel=kernel(options, width), C=options.C, epsilon=epsilon)
+    if classes is not None:
+        return given, []
     unit = float(f"{deviation:.2g}")
-    found = chosen.having(C=chosen.arguments.get("C", unit)).with_tube(unit)
-    values = [f"{k} = {v:g}" for k, v in found.arguments.items() if k not in chosen.arguments]
+    found = given.having(C=given.arguments.get("C", unit)).with_tube(unit)
+    values = [f"{k} = {v:g}" for k, v in found.arguments.items() if k not in given.arguments]
     return found, [f"Chose {' and '.join(values)} to suit the target's scale."] * bool(values)
 
 

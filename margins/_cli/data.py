@@ -2,19 +2,21 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from margins._base.arrays import Mask
-from margins._base.errors import InputError, visible, warn
+from margins._base import inputs
+from margins._base.arrays import Indices, Labels, Mask
+from margins._base.errors import InputError, Report, visible, warn
 from margins._base.tables import listed
 from margins._io.libsvm_data import has_pairs, has_queries, read_lines
 from margins._io.sparse_lines import spelled
 from margins._model.model import Model
 from margins._model.raw_rows import for_files
-from margins._selection.partitioned import labels_in
 from margins._selection.targets import CLASSIFICATION
 from margins._tables import files, guessing
 from margins._tables.files.options import Options, column_at
@@ -24,6 +26,9 @@ from margins._tables.table import Column, Kind, Table
 _ABOUT_THE_FILE = ("header", "separator", "decimal", "encoding", "sheet")
 ABOUT_A_TABLE = (*_ABOUT_THE_FILE, "date_format", "target", "drop", "text", "categorical")
 """The options that only a table can have."""
+
+Job = Callable[["Rows", Report], Any]
+"""(one partition's rows, what takes its warnings) → a result"""
 
 
 def note(message: object) -> None:
@@ -47,6 +52,15 @@ class Rows:
     first_index: int | None = None
     has_classes: bool = False
     """Whether the file declares y as categories."""
+    column_options: dict[str, Any] = field(default_factory=dict)
+    """What the options say of a table's features, as `tune` takes it."""
+
+    def each(self, job: Job, *, large_results: bool = False) -> Iterator[Any]:
+        """The job's result for each partition, in order. Rows in memory are one partition.
+
+        `large_results` are computed a few at a time.
+        """
+        yield job(self, warn)
 
     def remembered(self, model: Model) -> Model:
         return for_files(model, self.target, self.first_index)
@@ -86,7 +100,7 @@ def training_rows(options: Any) -> Rows:
         return _libsvm_rows(options)
     table = files.read_table(options.file, training_options(options))
     target = target_of(table, options)
-    kept = {j for given in named_columns(table, options).values() for j in given}
+    kept = set(chain(*_named_columns(table, options).values()))
     if len(summaries := rows_to_leave_out(table, kept)):
         note(f"Left out {table.places(summaries)}, summing up the others.")
         table = table[np.delete(np.arange(len(table)), summaries)]
@@ -100,8 +114,7 @@ def training_rows(options: Any) -> Rows:
     if (footnotes := footnotes & ~y.missing).any():
         note(f"Left out {table.places(np.flatnonzero(footnotes))}, with nothing but a remark.")
     labels, codes = labels_in(y[~unusable])
-    X = table[~unusable].without_columns([target])
-    return Rows(X, labels[codes], name, has_classes=y.kind == Kind.CATEGORY or target in kept)
+    return features_of(table[~unusable], target, labels[codes], options)
 
 
 def target_of(table: Table, options: Any) -> int:
@@ -122,7 +135,25 @@ def target_of(table: Table, options: Any) -> int:
     return target
 
 
-def named_columns(table: Table, options: Any) -> dict[str, list[int]]:
+def features_of(table: Table, target: int, y: Any, options: Any) -> Rows:
+    """The table's other columns, beside the answers y that its target gives."""
+    names, named = table.column_names, _named_columns(table, options)
+    declared = table.column(target).kind == Kind.CATEGORY or target in chain(*named.values())
+    about = {option: [names[j] for j in given if j != target] for option, given in named.items()}
+    about |= {"date_format": options.date_format}
+    X = table.without_columns([target])
+    return Rows(X, y, names[target], has_classes=declared, column_options=about)
+
+
+def labels_in(y: Column) -> tuple[Labels, Indices]:
+    """`inputs.labels` of a column with no gap. Numbers that are all whole are integers."""
+    labels, codes = inputs.labels(y.values, len(y.values))
+    if labels.dtype.kind == "f" and np.abs(labels).max() < 2**53 and not (labels % 1).any():
+        labels = labels.astype(np.int64)  # a gap had made them floats
+    return labels, codes if y.codes is None else codes[y.codes]
+
+
+def _named_columns(table: Table, options: Any) -> dict[str, list[int]]:
     """Where the columns stand that --categorical and --text name."""
     return {
         option: [
@@ -131,18 +162,6 @@ def named_columns(table: Table, options: Any) -> dict[str, list[int]]:
         ]
         for option in ("categorical", "text")
     }
-
-
-def column_options(rows: Rows, options: Any) -> dict[str, Any]:
-    """What the options say of the features, as `tune` takes it."""
-    if not isinstance(X := rows.X, Table) or rows.target is None:
-        return {}
-    whole = Table((), (*X.column_names, rows.target), X.file)
-    named = {
-        option: [X.column_names[j] for j in given if j < X.shape[1]]
-        for option, given in named_columns(whole, options).items()
-    }
-    return {**named, "date_format": options.date_format}
 
 
 def _with_typed_target(table: Table, j: int, spelled: bool, task: str | None) -> Table:

@@ -48,9 +48,9 @@ def new_rows(path: str, model: Model, options: Any) -> Rows:
     return rows
 
 
-def labelled_rows(path: str, model: Model, options: Any) -> Rows:
+def labelled(rows: Rows, path: str) -> Rows:
     """The rows of a test file, which must have their answers."""
-    if (rows := new_rows(path, model, options)).y is None:
+    if rows.y is None:
         raise InputError(f"{path} has no labels to test against. Add the target column.")
     return rows
 

@@ -1,197 +1,103 @@
-"""`train` and `predict` on Parquet files that stay in pieces, which Dask works through."""
+"""Parquet files whose rows stay in partitions, which Dask works through.
+
+The commands treat them as they treat rows in memory, which are one partition: a job runs on each,
+and its results add up.
+"""
 
 import math
-import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from margins._base import inputs
-from margins._base.errors import InputError, collecting_warnings, warn
+from margins._base.arrays import Floats
+from margins._base.errors import InputError, Report, warn
 from margins._base.lazy import require
-from margins._base.tables import listed
 from margins._base.threads import spans
 from margins._cli import arguments
-from margins._cli.data import Rows, column_options, note, target_of, training_options
+from margins._cli.data import Job, Rows, features_of, labels_in, note, target_of, training_options
 from margins._cli.new_rows import matched_rows, model_options
-from margins._cli.scores import Baseline, Score, warn_unless_better
 from margins._cluster.blocks import Blocks, mapped
 from margins._cluster.passes import Passes
 from margins._model.model import Heading, Model
 from margins._model.preprocessing import Preprocessing
 from margins._model.raw_rows import for_raw_rows
-from margins._multiclass import Multiclass
-from margins._problems.quantile import Quantile
-from margins._problems.regression import Regression
-from margins._problems.soft_margin import SoftMargin
-from margins._selection.learners import Learner
-from margins._selection.partitioned import Profile, labels_in
-from margins._selection.preparation import read_columns
-from margins._selection.targets import CLASSIFICATION, REGRESSION, guessed_task
+from margins._selection.metrics import Moments, total
+from margins._selection.preparation import Statistics, fitted, read_columns
+from margins._selection.targets import CLASSIFICATION, MOST_CLASSES, chosen_task
+from margins._selection.training import Trained
 from margins._solve.progress import progress_bar
+from margins._tables import summaries
 from margins._tables.columns import Columns
 from margins._tables.files import parquet
 from margins._tables.schema import require_few_categories
-from margins._tables.summaries import summary_rows
-from margins._tables.table import Column, Kind, Table
+from margins._tables.table import Kind, Table
 
-# The schema comes from the first rows of some of the pieces. That is all of a small table.
-_GLIMPSED_ROWS, _GLIMPSED_PIECES = 50_000, 10
+# The schema comes from the first rows of some of the partitions. That is all of a small table.
+_SAMPLED_ROWS, _SAMPLED_PARTITIONS = 50_000, 10
 _SHOWN_WARNINGS = 3
 
-Lines = Callable[[Any, Any], str]
-"""(rows, their predictions) → what to print"""
 
-
-def in_pieces(path: str, options: Any) -> bool:
+def is_partitioned(path: str, options: Any) -> bool:
     """Whether these rows go through Dask."""
     return parquet.is_many(path) or (options.client is not None and parquet.is_file(path))
 
 
-def _each(job: Callable[[Any], Any], pieces: list[parquet.Piece], at_once: bool) -> Iterator[Any]:
-    """The job's result for each piece's table, in order. Large results come a few at a time."""
-    passes, warned = Passes(), []
-    with progress_bar(None, total=len(pieces), unit=" partitions") as bar:
-        for span in spans(len(pieces), len(pieces) if at_once else 4 * passes.threads):
-            jobs = [partial(_on_piece, job, piece.name) for piece in pieces[span]]
-            watch = partial(_advance, bar, span.start)
-            for result, messages in passes(
-                jobs, [Blocks.made(pieces[span])], watch, numbered=False
-            ):
-                warned += messages
-                yield result
-    for message in warned[:_SHOWN_WARNINGS]:
-        warn(message)
-    if more := len(warned[_SHOWN_WARNINGS:]):
-        warn(f"there were {more:,} more warnings, about other rows.")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Partitions(Rows):
+    """Rows that are never in memory together. X and y hold a sample of them."""
+
+    pieces: list[parquet.Piece]
+    read: Callable[[Table], Rows | None]
+    """Gives a partition's rows, or None if it has none to use."""
+
+    def each(self, job: Job, *, large_results: bool = False) -> Iterator[Any]:
+        passes, n, warned = Passes(), len(self.pieces), []
+        with progress_bar(None, total=n, unit=" partitions") as bar:
+            for span in spans(n, 4 * passes.threads if large_results else n):
+                pieces = self.pieces[span]
+                jobs = [partial(_run, job, self.read, piece.name) for piece in pieces]
+                watch = partial(_advance, bar, span.start)
+                found = passes(jobs, [Blocks.made(pieces)], watch, numbered=False)
+                for result, messages in filter(None, found):
+                    warned += messages
+                    yield result
+        for message in warned[:_SHOWN_WARNINGS]:
+            warn(message)
+        if more := len(warned[_SHOWN_WARNINGS:]):
+            warn(f"there were {more:,} more warnings, about other rows.")
 
 
 def _advance(bar: Any, before: int, done: int) -> None:
     bar.update(before + done - bar.n)
 
 
-def _on_piece(job: Callable[[Any], Any], name: str, table: Table) -> tuple[Any, list[str]]:
+def _run(job: Job, read: Callable[[Table], Rows | None], file: str, table: Table) -> Any:
+    """The job's result and its warnings. They name the file, as any error does."""
+    messages: list[str] = []
     try:
-        with collecting_warnings() as messages:
-            return job(table), [f"in {name}, {text}" for text in dict.fromkeys(messages)]
+        rows = read(table)
+        return rows and (job(rows, lambda text: messages.append(f"in {file}, {text}")), messages)
     except InputError as error:
-        raise InputError(str(error) if name in str(error) else f"in {name}, {error}") from None
+        raise InputError(str(error) if file in str(error) else f"in {file}, {error}") from None
 
 
-def predict(model: Model, path: str, options: Any, lines: Lines | None) -> Score | None:
-    """Print any lines for each piece's rows, and add up their scores if they have answers."""
-    pieces, total = parquet.pieces(path, model_options(model, options)), None
-    matched_rows(pieces[0](1), model)  # a missing column is reported once, and at once
-    for text, score in _each(partial(_answered, model, lines), pieces, lines is None):
-        sys.stdout.write(text)
-        total = score and (total or Score()) + score
-    return total
+def new_rows(path: str, model: Model, options: Any) -> Partitions:
+    """Every row of the files. A missing column is reported once, and at once."""
+    pieces = parquet.pieces(path, model_options(model, options))
+    read = partial(matched_rows, model=model)
+    return Partitions(**vars(read(pieces[0](1))), pieces=pieces, read=read)
 
 
-def _answered(model: Model, lines: Lines | None, table: Table) -> Any:
-    return answered(model, lines, matched_rows(table, model))
-
-
-def answered(model: Model, lines: Lines | None, rows: Rows) -> tuple[str, Score | None]:
-    """The text for these rows, and their score if they have answers."""
-    predicted = model.predict(rows.X)
-    scored = rows.y is not None and predicted.ndim == 1
-    text = lines(rows.X, predicted) if lines else ""
-    return text, Score.of(model, rows.y, predicted) if scored else None
-
-
-@dataclass(frozen=True, eq=False)
-class _Reading:
-    """From a piece's table to its columns and targets."""
-
-    like: Columns
-    target: str
-    limited: tuple[str, ...]
-    """The columns that were only guessed to be categories, and so must have few."""
-
-    def __call__(self, table: Table) -> tuple[Columns, Column] | None:
-        if (unlabelled := table.select([self.target]).column(0).missing).any():
-            table = table[~unlabelled]
-        if not len(table):
-            return None
-        columns = Columns.read(table.select(self.like.names or ()), self.like.schema)
-        return columns, table.select([self.target]).column(0)
-
-    def profile(self, table: Table) -> Profile | None:
-        profile = (found := self(table)) and Profile.of(*found)
-        return profile and self.checked(profile, str(table.file))
-
-    def checked(self, profile: Profile, path: str) -> Profile:
-        named = Table((), self.like.names, path)
-        for j, known in zip(self.like.schema.categorical, profile.categories, strict=True):
-            if named.column_names[j] in self.limited:
-                require_few_categories(named, j, len(known))
-        return profile
-
-    def features(self, preprocessing: Preprocessing, table: Table) -> tuple[Any, Any]:
-        if (found := self(table)) is None:
-            return np.empty((0, preprocessing.features)), np.empty(0)
-        X, y = preprocessing.apply(found[0]), found[1]
-        if y.codes is None and y.values.dtype.kind == "f" and (y.values % 1).any():
-            return X, y.values
-        labels, codes = labels_in(y)
-        if labels.dtype.kind != "U":
-            return X, labels[codes]
-        return X, require("pandas", "tables").Categorical.from_codes(codes, labels)  # needs no sort
-
-
-def _scored(features: Callable[[Any], Any], model: Model, baseline: Baseline, table: Table) -> Any:
-    X, y = features(table)
-    if not len(y):
-        return Score(), 0
-    y, predicted = np.asarray(y), model.predict(X)
-    return Score.of(model, y, predicted), baseline.losses(model, y, predicted)
-
-
-def trained(options: Any) -> Model | None:
-    """The model of the rows in pieces. None, after a note, where they must be in one table."""
+def training_rows(options: Any) -> "TrainingPartitions | None":
+    """The rows that have an answer. None, after a note, where they must be in one table."""
     pieces = parquet.pieces(options.file, training_options(options))
-    rows, needs = sum(piece.rows for piece in pieces), _needs_all_rows(options)
-    if not needs:
-        glimpse = _glimpse(pieces, options.file)
-        reading, notes, y = _reading(glimpse, options)
-        needs = "free text" if reading.like.texts else None
-        needs = "a row of totals" if len(glimpse) == rows and _has_totals(glimpse) else needs
-    if needs:
-        note(f"Reading all {rows:,} rows at once, as {needs} needs that.")
-        return None
-    if not (profiles := list(filter(None, _each(reading.profile, pieces, at_once=True)))):
-        raise InputError(f"no row of {options.file} has a {reading.target!r}. Check --target.")
-    profile = reading.checked(Profile.joined(profiles), options.file)
-    if len(glimpse) < rows and profile.has_totals:
-        raise InputError(
-            f"a row of {options.file} holds the totals of the others. Remove it, or give the rows "
-            "as one file, in which it is left out."
-        )
-    preprocessing = profile.preprocessing(reading.like, None if options.scale is False else (-1, 1))
-    _report(profile, reading, rows)
-    classes, learner = _learner(profile, y, options, preprocessing.features)
-    features = partial(reading.features, preprocessing)
-    both = mapped([features] * len(pieces), [Blocks.made(pieces)])
-    X, labels = (mapped([itemgetter(k)] * len(pieces), [both]) for k in (0, 1))
-    X, labels = X.array(float, (preprocessing.features,)), labels.array(object)
-    problem = learner.build(X, labels, **learner.arguments)
-    solution = problem.solve(time_limit=arguments.time_left(options))
-    for line in (*notes, repr(problem), repr(solution).strip("<>")):
-        note(line)
-    job = partial(_scored, features, solution.model, _baseline(profile, classes, learner, y))
-    scores, losses = zip(*_each(job, pieces, at_once=True), strict=True)
-    note(f"training {sum(scores, Score()).line(solution.model)}")
-    warn_unless_better(sum(losses))
-    model = for_raw_rows(solution.model, Heading(reading.like.names), preprocessing)
-    return Rows(None, None, reading.target).remembered(model)
-
-
-def _needs_all_rows(options: Any) -> str | None:
+    n = sum(piece.rows for piece in pieces)
     needs = {
         "--tune": options.tune,
         "--probability": options.probability,
@@ -199,17 +105,23 @@ def _needs_all_rows(options: Any) -> str | None:
         "--text": options.text,
         f"--kernel {options.kernel}": options.kernel not in (None, "linear"),
     }
-    return next((name for name, given in needs.items() if given), None)
+    if not any(needs.values()):
+        sample = _sample(pieces, options.file)
+        rows = TrainingPartitions.of(pieces, sample, options)
+        totals, doubtful = summaries.summary_rows(sample) if len(sample) == n else ((), None)
+        needs = {"a row of totals": len(totals) or doubtful, "free text": rows.columns.texts}
+        if not any(needs.values()):
+            return rows
+    note(f"Reading all {n:,} rows at once, as {next(filter(needs.get, needs))} needs that.")
+    return None
 
 
-def _glimpse(pieces: list[parquet.Piece], path: str) -> Table:
-    if sum(piece.rows for piece in pieces) <= _GLIMPSED_ROWS:
+def _sample(pieces: list[parquet.Piece], path: str) -> Table:
+    if sum(piece.rows for piece in pieces) <= _SAMPLED_ROWS:
         return parquet.joined([piece() for piece in pieces], path)
-    some = pieces[:: len(pieces) // _GLIMPSED_PIECES + 1]
-    most = _GLIMPSED_ROWS // _GLIMPSED_PIECES
-    tables = [piece(most) for piece in some]
-    kinds = [column.kind for column in tables[0].content]
-    unseen = [j for j, kind in enumerate(kinds) if kind == Kind.TEXT]
+    most = _SAMPLED_ROWS // _SAMPLED_PARTITIONS
+    tables = [piece(most) for piece in pieces[:: len(pieces) // _SAMPLED_PARTITIONS + 1]]
+    unseen = [j for j, column in enumerate(tables[0].content) if column.kind == Kind.TEXT]
     for piece in pieces:  # text that is missing so far may be dates or sentences further on
         unseen = [j for j in unseen if all(table.column(j).missing.all() for table in tables)]
         if not unseen:
@@ -219,75 +131,115 @@ def _glimpse(pieces: list[parquet.Piece], path: str) -> Table:
     return parquet.joined([table for table in tables if len(table)], path)
 
 
-def _has_totals(table: Table) -> bool:
-    rows, doubtful = summary_rows(table)
-    return bool(len(rows) or doubtful)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrainingPartitions(Partitions):
+    """The rows that have an answer, with the schema that their sample shows."""
 
+    columns: Columns
+    """None of the rows, as that schema reads them."""
+    notes: list[str]
 
-def _reading(glimpse: Table, options: Any) -> tuple[_Reading, list[str], Column]:
-    """How to read every piece, notes on that, and some of the targets."""
-    target = target_of(glimpse, options)
-    if not (unlabelled := glimpse.column(target).missing).all():
-        glimpse = glimpse[~unlabelled]
-    rows = Rows(glimpse.without_columns([target]), None, glimpse.column_names[target])
-    like, notes = read_columns(rows.X, **(named := column_options(rows, options)))
-    kinds = zip(rows.X.column_names, rows.X.content, strict=True)
-    limited = (n for n, c in kinds if c.kind == Kind.TEXT and n not in named["categorical"])
-    y = glimpse.column(target)
-    if len(named["categorical"]) < len(options.categorical):  # it names the target
-        y = y.recoded(*y.distinct, Kind.CATEGORY)
-    return _Reading(like[np.arange(0)], str(rows.target), tuple(limited)), notes, y
-
-
-def _report(profile: Profile, reading: _Reading, rows: int) -> None:
-    if left := rows - profile.rows:
-        warn(f"rows with no {reading.target!r} were left out: {left:,} of {rows:,}.")
-    like = reading.like
-    counts = zip(like.schema.numeric, profile.rows - profile.known, strict=True)
-    if gaps := [f"{count} in {like.title(j)}" for j, count in counts if count]:
-        warn(f"missing numbers were filled with their column's training mean: {listed(gaps)}.")
-
-
-def _baseline(profile: Profile, classes: Any, learner: Learner, y: Column) -> Baseline:
-    """A quantile is that of the glimpse, as one of all the rows would take passes of its own."""
-    if classes is not None:
-        given, codes = learner.arguments.get("class_weight"), np.arange(len(classes))
-        weights = inputs.class_factors(given, classes, codes, profile.counts)
-        return Baseline.of_classes(classes, profile.counts, weights)
-    assert profile.moments is not None
-    if (tau := learner.arguments.get("tau")) is None or y.missing.all():
-        return Baseline(profile.moments[0])
-    return Baseline(np.quantile(y.numbers[0], tau, method="inverted_cdf"))
-
-
-def _learner(profile: Profile, y: Column, options: Any, width: int) -> tuple[Any, Learner]:
-    """The classes, if that is the task, and the learner with its arguments."""
-    labels, task = profile.labels, options.task
-    if task == "auto":
-        task, reason = REGRESSION, "y has more than 1,000 distinct values"
-        if options.class_weight is not None or y.kind == Kind.CATEGORY:
-            task, reason = CLASSIFICATION, "y is given as classes"
-        elif options.epsilon is not None:
-            reason = "--epsilon asks for it"
-        elif labels is not None:
-            task, reason = guessed_task(labels, profile.counts)
-        note(f"The task is {task}, because {reason}.")
-    for name, need in (("class_weight", CLASSIFICATION), ("epsilon", REGRESSION)):
-        if getattr(options, name) is not None and task != need:
-            raise InputError(f"{name} is for {need}, but the task is {task}. Change one of them.")
-    given = {"kernel": arguments.kernel(options, width), "C": options.C}
-    if task == CLASSIFICATION:
-        if labels is None:
-            raise InputError("y has more than 1,000 distinct values, too many for classes.")
-        given["class_weight"] = arguments.class_weight(options.class_weight, labels.tolist())
-        return labels, Learner(SoftMargin if len(labels) <= 2 else Multiclass).having(**given)
-    if profile.moments is None:
-        raise InputError(
-            f"{options.target!r} is not a number, nor has it few values. Check --target."
+    @staticmethod
+    def of(pieces: list[parquet.Piece], sample: Table, options: Any) -> "TrainingPartitions":
+        target = target_of(sample, options)
+        read = partial(_labelled_rows, sample.column_names[target])
+        first = read(sample) or next(filter(None, (read(piece()) for piece in pieces)), None)
+        if first is None:
+            raise InputError(f"no row of {options.file} has a {options.target!r}. Check --target.")
+        rows = features_of(first.X, target, first.y, options)
+        columns, notes = read_columns(rows.X, **rows.column_options)
+        empty = columns[np.arange(0)]
+        return TrainingPartitions(
+            **vars(rows), pieces=pieces, read=read, columns=empty, notes=notes
         )
-    tau, given["epsilon"] = options.quantile, options.epsilon
-    learner = Learner(Regression if tau is None else Quantile).having(tau=tau, **given)
-    learner, remarks = arguments.suited(learner, math.sqrt(profile.moments[1]) or 1.0)
-    for line in remarks:
-        note(line)
-    return None, learner
+
+    def fit(self, options: Any, given: dict[str, Any]) -> tuple[Trained, list[str]]:
+        """The fit, and notes on what was chosen. `given` holds the arguments of `Data.read`."""
+        statistics, counted, moments = self._survey()
+        labels, codes = inputs.labels(list(counted), len(counted))
+        counts = np.bincount(codes, list(counted.values()))
+        task, reason = chosen_task(labels, counts, given["task"], given["implied"])
+        classes = labels if task == CLASSIFICATION else None
+        if classes is not None and len(classes) > MOST_CLASSES:
+            raise InputError(f"y has more than {MOST_CLASSES:,} values, too many for classes.")
+        if classes is None and math.isnan(moments.mean):
+            raise InputError(f"{self.target!r} is not a number. Check --target and --task.")
+        steps = fitted(self.columns, statistics, given["scale"])
+        learner, chosen = arguments.learner(options, classes, moments.unit, steps.features)
+        jobs = [partial(_features, self.columns, steps, self.read)] * len(self.pieces)
+        both = mapped(jobs, [Blocks.made(self.pieces)])
+        X, y = (mapped([itemgetter(k)] * len(jobs), [both]) for k in (0, 1))
+        learner = learner.having(class_weight=given["class_weight"])
+        problem = learner.problem(X.array(float, (steps.features,)), y.array(object), classes)
+        solution = problem.solve(time_limit=arguments.time_left(options))
+        model = for_raw_rows(solution.model, Heading(self.columns.names), steps)
+        trained = Trained(model, problem, solution, int(moments.weight))
+        return trained, [*reason, *self.notes, *chosen]
+
+    def _survey(self) -> tuple[Statistics, Counter[Any], Moments]:
+        """Summarise and check all the rows, in one pass."""
+        parts: list[_Summary] = list(self.each(partial(_summary, self.columns)))
+        statistics, moments = total(p.statistics for p in parts), total(p.moments for p in parts)
+        declared = self.column_options["categorical"]
+        X = self.X.select(self.columns.names)
+        for j, met in zip(self.columns.schema.categorical, statistics.categories, strict=True):
+            if X.column(j).kind == Kind.TEXT and X.names[j] not in declared:
+                require_few_categories(X, j, len(met))
+        n = sum(piece.rows for piece in self.pieces)
+        if n > _SAMPLED_ROWS and summaries.has_grand_total([part.condensed for part in parts]):
+            raise InputError(
+                f"a row of {self.X.file} holds the totals of the others. Remove it, or give the "
+                "rows as one file, in which it is left out."
+            )
+        if unlabelled := n - int(moments.weight):
+            warn(f"rows with no {self.target!r} were left out: {unlabelled:,} of {n:,}.")
+        self.columns.report_gaps((moments.weight - statistics.known).astype(np.intp))
+        return statistics, sum((part.labels for part in parts), Counter()), moments
+
+
+class _Summary(NamedTuple):
+    """What the choice of the task and of the preprocessing needs to know of one partition."""
+
+    statistics: Statistics
+    labels: Counter[Any]
+    """How many rows have each value of y. It ends once they are too many for classes."""
+    moments: Moments
+    """Of y, or NaN if that is no number."""
+    condensed: Floats
+
+
+def _summary(like: Columns, rows: Rows, _: Report) -> _Summary:
+    columns, weights = _columns(like, rows), np.ones(len(rows.y))
+    counts = require("pandas", "tables").Series(rows.y).value_counts(sort=False)
+    y = rows.y.astype(float) if rows.y.dtype.kind in "biuf" else np.full(len(weights), np.nan)
+    return _Summary(
+        Statistics.of(columns, weights),
+        Counter(counts.head(MOST_CLASSES + 1).to_dict()),
+        Moments.of(y, weights),
+        summaries.condensed(np.column_stack([columns.numbers, y])),
+    )
+
+
+def _labelled_rows(target: str, table: Table) -> Rows | None:
+    """X is the whole table, and y is of a type that every pass reads quickly."""
+    if (unlabelled := table.select([target]).column(0).missing).any():
+        table = table[~unlabelled]
+    if not len(table):
+        return None
+    y = table.select([target]).column(0)
+    if y.values.dtype.kind == "f" and (y.values % 1).any():
+        return Rows(table, y.values)
+    labels, codes = labels_in(y)
+    if labels.dtype.kind == "U":
+        return Rows(table, require("pandas", "tables").Categorical.from_codes(codes, labels))
+    return Rows(table, labels[codes])
+
+
+def _columns(like: Columns, rows: Rows) -> Columns:
+    return Columns.read(rows.X.select(like.names or ()), like.schema)
+
+
+def _features(like: Columns, steps: Preprocessing, read: Any, table: Table) -> tuple[Any, Any]:
+    if (rows := read(table)) is None:
+        return np.empty((0, steps.features)), np.empty(0)
+    return steps.apply(_columns(like, rows)), rows.y

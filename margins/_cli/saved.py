@@ -13,6 +13,7 @@ from margins._base.files import reading, replacing
 from margins._cli import arguments, outputs, partitioned
 from margins._cli.data import note, require_rereadable, written
 from margins._cli.new_rows import new_rows
+from margins._cli.scores import predict_and_score
 from margins._io.libsvm_model import read_libsvm_model, write_libsvm_model
 from margins._model.description import description
 from margins._model.model import Model, load
@@ -31,23 +32,19 @@ def predict(options: Any) -> None:
             raise InputError(f"{options.model} has no probabilities. Train it with --probability.")
         note("\t".join(["label", *map(written, np.asarray(model.classes).tolist())]))
     lines = partial(_lines, model, options.probability, sys.stdout.isatty())
-    if partitioned.in_pieces(options.file, options):
-        found = partitioned.predict(model, options.file, options, lines)
-    else:
-        if options.client:
-            note("The cluster has no part in predicting, unless the rows are in Parquet files.")
-        rows = new_rows(options.file, model, options)
-        text, found = partitioned.answered(model, lines, rows)
-        sys.stdout.write(text)
-    if found:
-        note(found.line(model))
+    in_parts = partitioned.is_partitioned(options.file, options)
+    if options.client and not in_parts:
+        note("The cluster has no part in predicting, unless the rows are in Parquet files.")
+    rows = (partitioned.new_rows if in_parts else new_rows)(options.file, model, options)
+    if score := predict_and_score(model, rows, lines):
+        note(score)
 
 
-def _lines(model: Model, probability: bool, on_screen: bool, X: Any, predicted: Any) -> str:
+def _lines(model: Model, probability: bool, on_screen: bool, X: Any, predicted: Any, f: Any) -> str:
     """A line of the file that is no row gets an empty one, so that both stay side by side."""
     columns = [list(map(written, part.tolist())) for part in np.atleast_2d(predicted.T)]
     if probability:
-        columns += np.char.mod("%.6g", model.predict_proba(X).T).tolist()
+        columns += np.char.mod("%.6g", model._probabilities(f).T).tolist()
     rows: list[Any] = list(zip(*columns, strict=True))
     if skipped := getattr(X, "skipped", ()):
         rows += [()] * len(skipped)

@@ -1,14 +1,22 @@
-"""How predictions compare with a file's own answers. The scores of its pieces add up."""
+"""Predicting a file's rows and scoring them against its answers. Scores of partitions add up."""
 
-from dataclasses import dataclass
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from margins._base.errors import InputError, warn
+from margins._base import inputs
+from margins._base.arrays import Floats
+from margins._base.errors import InputError, MarginsWarning, Report, warn
 from margins._base.tables import listed
 from margins._cli.data import Rows, note, written
 from margins._model.model import Model
+from margins._selection.metrics import Moments, r_squared, total
 from margins._selection.predictors import task_of_model
 from margins._selection.scoring import Pinball, Scorer, task_of
 from margins._selection.targets import REGRESSION, Targets
@@ -17,77 +25,111 @@ NO_BETTER = "the model does no better than the baseline, a constant answer."
 
 _CLEAR_GAIN = 1.01  # of the baseline's loss over the model's
 
+Lines = Callable[[Any, Any, Floats], str]
+"""(rows, their predictions, their decision values) → what to print"""
+
 
 @dataclass(frozen=True)
 class Score:
     """Sums over the rows that have an answer."""
 
-    rows: int = 0
-    hits: int = 0
-    """The labels that are right, or the answers that are at or below their quantile."""
+    rows: int
+    labels: Counter[Any] = field(default_factory=Counter)
+    hits: Counter[Any] = field(default_factory=Counter)
+    """For each label among the answers, the rows that have it, and those of them that got it."""
+    values: Moments = field(default_factory=Moments)
     loss: float = 0.0
-    """The pinball loss or the squared error; NaN if an answer is no number."""
-    mean: float = 0.0
-    scatter: float = 0.0
-    """Of the answers about their mean."""
-    labels: frozenset[str] = frozenset()
+    """The squared error, or a quantile's pinball loss; NaN if an answer is no number."""
+    constant_loss: float = 0.0
+    """The pinball loss of always answering `constant`."""
+    covered: int = 0
+    """The answers that are at or below the predicted quantile."""
 
     @staticmethod
-    def of(model: Model, actual: Any, predicted: Any) -> "Score":
+    def of(model: Model, actual: Any, predicted: Any, constant: float = 0.0) -> "Score":
         labelled = np.asarray(actual == actual, dtype=bool)
-        actual, predicted = actual[labelled], predicted[labelled]
-        if not (n := len(actual)):
-            return Score()
-        if task_of_model(model) != REGRESSION:
-            actual, predicted = _spelled(actual), _spelled(predicted)
-            return Score(n, int(np.sum(actual == predicted)), labels=frozenset(actual.tolist()))
-        if actual.dtype.kind not in "fiu":
+        actual, predicted, n = actual[labelled], predicted[labelled], int(labelled.sum())
+        if not n or task_of_model(model) != REGRESSION:
+            pairs = Counter(zip(actual.tolist(), predicted.tolist(), strict=True))
+            hits = {a: count for (a, b), count in pairs.items() if written(a) == written(b)}
+            return Score(n, Counter(actual.tolist()), Counter(hits))
+        if actual.dtype.kind not in "biuf":
             return Score(n, loss=np.nan)
+        actual = actual.astype(float)
         if metric := Pinball.of(model):
-            return Score(n, int(np.sum(actual <= predicted)), -n * metric(actual, predicted))
-        moved = actual.astype(float) - actual[0]
-        loss = float(np.square(actual - predicted).sum())
-        return Score(n, 0, loss, float(actual[0] + moved.mean()), n * float(moved.var()))
+            loss, baseline = -n * metric(actual, predicted), -n * metric(actual, constant)
+            return Score(n, loss=loss, constant_loss=baseline, covered=np.sum(actual <= predicted))
+        loss = np.square(actual - predicted).sum()
+        return Score(n, values=Moments.of(actual, np.ones(n)), loss=loss)
 
     def __add__(self, other: "Score") -> "Score":
-        rows, apart = self.rows + other.rows, other.mean - self.mean
-        share = other.rows / max(rows, 1)
-        scatter = self.scatter + other.scatter + apart**2 * self.rows * share
-        sums = self.hits + other.hits, self.loss + other.loss
-        return Score(rows, *sums, self.mean + share * apart, scatter, self.labels | other.labels)
+        return Score(**{name: own + getattr(other, name) for name, own in vars(self).items()})
 
     def line(self, model: Model) -> str:
         """The score in words."""
         if not (n := self.rows):
             return "no row has an answer to score against"
-        if np.isnan(self.loss):
+        if np.isnan(loss := self.loss / n):
             return "the answers are not all numbers, so there is no score"
+        if Pinball.of(model):
+            below = f"{self.covered / n:.1%} of the answers are at or below it"
+            return f"pinball loss {loss:.6g} of the quantile; {below}"
         if task_of_model(model) == REGRESSION:
-            if Pinball.of(model):
-                below = f"{self.hits / n:.1%} of the answers are at or below it"
-                return f"pinball loss {self.loss / n:.6g} of the quantile; {below}"
-            r2 = 1 - self.loss / self.scatter if self.scatter else np.nan
-            return f"root mean squared error {np.sqrt(self.loss / n):.6g}, R² {r2:.4f}"
+            r2 = r_squared(loss, self.values.variance)
+            return f"root mean squared error {np.sqrt(loss):.6g}, R² {r2:.4f}"
         if model.classes is not None:
             known = list(map(written, model.classes.tolist()))
-            if unknown := sorted(self.labels - set(known)):
+            if unknown := sorted(set(map(written, self.labels)) - set(known)):
                 warn(
                     f"the labels {listed(list(map(repr, unknown)))} are not among the model's, "
                     f"{listed(list(map(repr, known)))}, so their rows count as errors."
                 )
-        return f"accuracy {self.hits / n:.2%} ({self.hits} of {n})"
+        return f"accuracy {self.hits.total() / n:.2%} ({self.hits.total()} of {n})"
 
 
-def _spelled(labels: Any) -> Any:
-    if labels.dtype == object:
-        return np.array(list(map(written, labels.tolist())))
-    distinct, places = np.unique(labels, return_inverse=True)
-    return np.array(list(map(written, distinct.tolist())))[places]
+def predict_and_score(model: Model, rows: Rows, lines: Lines | None = None) -> str | None:
+    """Print any lines for the rows, and give their score in words if they have answers."""
+    scores = []
+    for text, score in rows.each(partial(_answered, model, lines), large_results=bool(lines)):
+        sys.stdout.write(text)
+        scores += [score] if score else []
+    return total(scores).line(model) if scores else None
 
 
-def score(model: Model, rows: Rows, predicted: Any) -> str:
-    """One line on how the predictions compare with the rows' own answers."""
-    return Score.of(model, rows.y, predicted).line(model)
+def _answered(model: Model, lines: Lines | None, rows: Rows, report: Report) -> tuple[str, Any]:
+    predicted = model._predictions(decision := model._decision(rows.X, report))
+    text = lines(rows.X, predicted, decision) if lines else ""
+    scored = rows.y is not None and predicted.ndim == 1
+    return text, Score.of(model, rows.y, predicted) if scored else None
+
+
+def report_training(model: Model, rows: Rows, class_weight: Any) -> None:
+    """Give the training score, and warn unless it clearly beats the best constant answer.
+
+    They are compared by the loss that the model was asked to make small.
+    """
+    metric = Pinball.of(model)
+    # Partitions give their sample's quantile, as that of all the rows would take further passes.
+    constant = np.quantile(rows.y, metric.tau, method="inverted_cdf") if metric else 0.0
+    score = total(rows.each(partial(_training_score, model, constant)))
+    note(f"training {score.line(model)}")
+    if score.labels:
+        labels = np.array(sorted(score.labels), object)
+        counts, hits = (np.array([each[k] for k in labels]) for each in (score.labels, score.hits))
+        share = counts.max() / score.rows
+        note(f"baseline: always answering {written(labels[counts.argmax()])} scores {share:.2%}")
+        weights = inputs.class_factors(class_weight, labels, np.arange(len(labels)), counts)
+        loss, baseline = weights @ (counts - hits), weights @ counts - (weights * counts).max()
+    else:
+        loss = score.loss
+        baseline = score.constant_loss if metric else score.rows * score.values.variance
+    if 0 < baseline <= _CLEAR_GAIN * loss:
+        warn(f"even on its training rows, {NO_BETTER} Try --tune, or another -C or --kernel.")
+
+
+def _training_score(model: Model, constant: float, rows: Rows, _: Report) -> Score:
+    decision = model._decision(rows.X, report=lambda _: None)  # training has warned of any gaps
+    return Score.of(model, rows.y, model._predictions(decision), constant)
 
 
 def chosen_score(model: Model, rows: Rows, scoring: str) -> str:
@@ -96,37 +138,9 @@ def chosen_score(model: Model, rows: Rows, scoring: str) -> str:
     try:
         y = np.array(rows.y[known].tolist())
         targets = Targets.read(y, len(y), task=task_of(scoring))
-        scorer = Scorer.checked(scoring, targets, model)
-        found = scorer.of_predictor(model, rows.X[np.flatnonzero(known)], targets.used)
+        with warnings.catch_warnings(action="ignore", category=MarginsWarning):  # given already
+            scorer = Scorer.checked(scoring, targets, model)
+            found = scorer.of_predictor(model, rows.X[np.flatnonzero(known)], targets.used)
     except InputError:
         return f"{scoring} is not defined on these answers"
     return f"{scoring} {found:.4f}"
-
-
-@dataclass(frozen=True, eq=False)
-class Baseline:
-    """The best answer that ignores X, by the loss that the model was asked to make small."""
-
-    answer: Any
-    classes: Any = None
-    class_weights: Any = None
-
-    @staticmethod
-    def of_classes(classes: Any, counts: Any, class_weights: Any) -> "Baseline":
-        label, share = classes.tolist()[counts.argmax()], counts.max() / counts.sum()
-        note(f"baseline: always answering {written(label)} scores {share:.2%}")
-        return Baseline(classes[(counts * class_weights).argmax()], classes, class_weights)
-
-    def losses(self, model: Model, y: Any, predicted: Any) -> Any:
-        """The model's and the baseline's, summed over these rows."""
-        both = predicted, np.full(len(y), self.answer)
-        if self.classes is not None:
-            weights = self.class_weights[self.classes.searchsorted(y)]
-            return np.array([weights @ (answers != y) for answers in both])
-        return np.array([Score.of(model, y, answers).loss for answers in both])
-
-
-def warn_unless_better(losses: Any) -> None:
-    """Of a model whose loss on its training rows is not clearly below the baseline's."""
-    if 0 < losses[1] <= _CLEAR_GAIN * losses[0]:
-        warn(f"even on its training rows, {NO_BETTER} Try --tune, or another -C or --kernel.")

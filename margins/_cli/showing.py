@@ -13,9 +13,9 @@ from margins._base.files import replacing
 from margins._base.lazy import require
 from margins._base.tables import aligned
 from margins._cli import arguments
-from margins._cli.data import ABOUT_A_TABLE, Rows, column_options, note, training_rows
-from margins._cli.new_rows import labelled_rows
-from margins._cli.scores import score
+from margins._cli.data import ABOUT_A_TABLE, Rows, note, training_rows
+from margins._cli.new_rows import labelled, new_rows
+from margins._cli.scores import Score, predict_and_score
 from margins._explanation import explanation
 from margins._explanation.fit import Fit
 from margins._kernels.kernels import Linear
@@ -36,8 +36,7 @@ class _Posed:
 
     def __init__(self, name: str, rows: Rows, options: Any, task: str = CLASSIFICATION) -> None:
         scale = (-1, 1) if options.scale else None
-        about_X = column_options(rows, options)
-        data = Data.read(rows.X, rows.y, scale=scale, task=rows.task(task), **about_X)
+        data = Data.read(rows.X, rows.y, scale=scale, task=rows.task(task), **rows.column_options)
         for line in data.remarks:
             note(line)
         data = data.suiting([None])  # w and b are shown, and they depend on the shift
@@ -49,19 +48,19 @@ class _Posed:
         X: Any = data.whole.apply(data.columns)
         if data.whole.affine and names and not "".join(names).isdigit():
             X = replace(Dataset.of(X, square=False), heading=Heading(names))
-        learner = arguments.learner(options, data)
-        if data.targets.classes is None:
-            learner, _ = arguments.suited(learner, data.targets.unit)
-        self.problem = learner.posed(X, data.targets, data.targets.used)
+        targets = data.targets
+        learner, _ = arguments.learner(options, targets.classes, targets.unit, data.whole.features)
+        self.problem = learner.posed(X, targets, targets.used)
         self.title = f"{name}{', scaled' * bool(scale)}: {self.problem!r}"
         self.options = options
 
     def scores(self, solution: Solution) -> dict[str, str]:
         model = self.rows.remembered(self.data.model(solution))
-        found = {"training": score(model, self.rows, solution.predict(self.problem.X))}
-        if self.options.test:
-            rows = labelled_rows(self.options.test, model, self.options)
-            found["test"] = score(model, rows, model.predict(rows.X))
+        training = Score.of(model, self.rows.y, solution.predict(self.problem.X))
+        found = {"training": training.line(model)}
+        if path := self.options.test:
+            rows = labelled(new_rows(path, model, self.options), path)
+            found["test"] = str(predict_and_score(model, rows))
         return {f"{k} accuracy": text.removeprefix("accuracy ") for k, text in found.items()}
 
 

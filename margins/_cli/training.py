@@ -1,22 +1,19 @@
 """`margins train`."""
 
 import time
-import warnings
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from margins._base.errors import InputError, MarginsWarning, warn
+from margins._base.errors import InputError, warn
 from margins._cli import arguments, outputs, partitioned
-from margins._cli.data import Rows, column_options, note, training_rows
-from margins._cli.new_rows import labelled_rows
-from margins._cli.scores import NO_BETTER, Baseline, chosen_score, score, warn_unless_better
+from margins._cli.data import Rows, note, training_rows
+from margins._cli.new_rows import labelled, new_rows
+from margins._cli.scores import NO_BETTER, chosen_score, predict_and_score, report_training
 from margins._model.model import Model
 from margins._problems.quantile import Quantile
 from margins._selection.probabilities import usual_folds
-from margins._selection.targets import CLASSIFICATION, REGRESSION, Targets
-from margins._selection.training import Data
+from margins._selection.targets import CLASSIFICATION, REGRESSION
+from margins._selection.training import Data, Trained
 from margins._selection.tuning import USUAL_SCALE, tune
 from margins._solve.settings import Settings
 
@@ -35,77 +32,64 @@ def train(options: Any) -> None:
         if options.epsilon is not None:
             raise InputError("--quantile has no tube, and so no --epsilon. Drop one of them.")
         options.task = REGRESSION
-    model = partitioned.trained(options) if partitioned.in_pieces(options.file, options) else None
-    model, scaled = (model, options.scale is not False) if model else _in_memory(options)
+    rows = _training_rows(options)
+    scaled = options.tune or rows.target is not None if options.scale is None else options.scale
+    given = {
+        "scale": (USUAL_SCALE if options.scale is None else (-1, 1)) if scaled else None,
+        **rows.column_options,
+        "task": rows.task(options.task),
+        "class_weight": arguments.class_weight(options.class_weight, rows.y[:1].tolist()),
+    }
+    model = rows.remembered((_tuned if options.tune else _fitted)(rows, options, given))
     model.save(options.output)
     note(f"Saved {options.output}{', with its scaling' * scaled}.")
     if options.test:
         _test(model, options)
 
 
-def _in_memory(options: Any) -> tuple[Model, bool]:
-    """The model of rows that are read all at once, and whether it scales them."""
-    rows = training_rows(options)
-    options.time_limit = arguments.time_left(options)
+def _training_rows(options: Any) -> Rows:
+    in_parts = partitioned.is_partitioned(options.file, options)
+    if in_parts and (rows := partitioned.training_rows(options)):
+        return rows
     if options.client and not (options.tune or options.kernel not in (None, "linear")):
         note("The cluster has no part in a linear fit, unless the rows are in Parquet files.")
-    scaled = options.tune or rows.target is not None if options.scale is None else options.scale
-    shared = {
-        "scale": (USUAL_SCALE if options.scale is None else (-1, 1)) if scaled else None,
-        **column_options(rows, options),
-        "task": rows.task(options.task),
-        "class_weight": arguments.class_weight(options.class_weight, rows.y[:1].tolist()),
-    }
-    return rows.remembered((_tuned if options.tune else _fitted)(rows, options, shared)), scaled
+    return training_rows(options)
 
 
-def _fitted(rows: Rows, options: Any, shared: dict[str, Any]) -> Model:
+def _fitted(rows: Rows, options: Any, given: dict[str, Any]) -> Model:
     implied = {
         "--probability": CLASSIFICATION if options.probability else None,
         "a hard margin": CLASSIFICATION if options.hard else None,
         "--epsilon": None if options.epsilon is None else REGRESSION,
+        "class_weight": None if options.class_weight is None else CLASSIFICATION,
     }
-    data = Data.read(rows.X, rows.y, implied=implied, **shared)
-    targets, notes = data.targets, list(data.notes)
-    learner = arguments.learner(options, data)
-    if targets.classes is None:
-        learner, remarks = arguments.suited(learner, targets.unit)
-        notes += remarks
-    folds = usual_folds(targets) if options.probability else None
-    settings = Settings.checked(time_limit=options.time_limit, client=options.client)
-    trained = data.suiting([learner.arguments["kernel"]]).fit(learner, settings, folds)
+    fit = rows.fit if isinstance(rows, partitioned.TrainingPartitions) else partial(_fit, rows)
+    trained, notes = fit(options, given | {"implied": implied})
     for line in (*notes, repr(trained.problem), repr(trained.solution).strip("<>")):
         note(line)
-    model = trained.model
-    with warnings.catch_warnings(action="ignore", category=MarginsWarning):  # given once already
-        predicted = model.predict(rows.X)
-    note(f"training {score(model, rows, predicted)}")
-    warn_unless_better(_baseline(targets, options.quantile).losses(model, targets.y, predicted))
-    return model
+    report_training(trained.model, rows, given["class_weight"])
+    return trained.model
 
 
-def _baseline(targets: Targets, level: float | None) -> Baseline:
-    if targets.classes is None:
-        return Baseline(targets.constant(targets.used, level))
-    weights = targets.class_factors(targets.used)
-    return Baseline.of_classes(targets.classes, np.bincount(targets.values), weights)
+def _fit(rows: Rows, options: Any, given: dict[str, Any]) -> tuple[Trained, list[str]]:
+    """The fit to rows in memory, and notes on what was chosen."""
+    targets = (data := Data.read(rows.X, rows.y, **given)).targets
+    learner, chosen = arguments.learner(options, targets.classes, targets.unit, data.whole.features)
+    folds = usual_folds(targets) if options.probability else None
+    settings = Settings.checked(time_limit=arguments.time_left(options), client=options.client)
+    trained = data.suiting([learner.arguments["kernel"]]).fit(learner, settings, folds)
+    return trained, [*data.notes, *chosen]
 
 
 def _test(model: Model, options: Any) -> None:
-    if partitioned.in_pieces(options.test, options) and not options.scoring:
-        if found := partitioned.predict(model, options.test, options, None):
-            note(f"test {found.line(model)}")
-        return
-    rows = labelled_rows(options.test, model, options)
-    note(f"test {score(model, rows, model.predict(rows.X))}")
+    in_parts = partitioned.is_partitioned(options.test, options) and not options.scoring
+    rows = (partitioned.new_rows if in_parts else new_rows)(options.test, model, options)
+    note(f"test {predict_and_score(model, labelled(rows, options.test))}")
     if options.scoring not in (None, "accuracy"):
-        with warnings.catch_warnings(
-            action="ignore", category=MarginsWarning
-        ):  # given once already
-            note(f"test {chosen_score(model, rows, options.scoring)}")
+        note(f"test {chosen_score(model, rows, options.scoring)}")
 
 
-def _tuned(rows: Rows, options: Any, shared: dict[str, Any]) -> Model:
+def _tuned(rows: Rows, options: Any, given: dict[str, Any]) -> Model:
     if options.hard:
         raise InputError("--tune chooses C, which --hard does not have. Drop one of them.")
     kernel = options.kernel or ("auto" if options.gamma is None else "rbf")
@@ -113,11 +97,11 @@ def _tuned(rows: Rows, options: Any, shared: dict[str, Any]) -> Model:
     fixed = arguments.kernel(options, rows.X.shape[1])  # which also checks the kernel's options
     if kernel in ("polynomial", "sigmoid"):
         kernel, options.gamma = fixed, None
-    names = "C", "gamma", "epsilon", "scoring", "probability", "time_limit", "client"
-    given = {name: getattr(options, name) for name in names}
+    names = "C", "gamma", "epsilon", "scoring", "probability", "client"
+    given = given | {name: getattr(options, name) for name in names}
     if options.quantile is not None:
         given["learner"] = partial(Quantile, tau=options.quantile)
-    tuned = tune(rows.X, rows.y, kernel=kernel, **given, **shared)
+    tuned = tune(rows.X, rows.y, kernel=kernel, time_limit=arguments.time_left(options), **given)
     note(tuned)
     if tuned.score <= tuned.baseline:
         warn(f"on held-out rows, {NO_BETTER} Check --target, or find more telling columns.")

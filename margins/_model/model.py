@@ -7,7 +7,7 @@ import numpy as np
 
 from margins._base import inputs
 from margins._base.arrays import Floats, Labels, Matrix, dense, frozen
-from margins._base.errors import AbsentError, InputError
+from margins._base.errors import AbsentError, InputError, Report, warn
 from margins._base.files import FilePath
 from margins._cluster.blocks import is_collection, row_by_row
 from margins._kernels.kernels import Kernel, finite
@@ -118,11 +118,15 @@ class Model:
         """f(x) for each row; with several classes, a column for each subproblem."""
         if is_collection(X):
             return self._lazily(self.decision_function, X)
-        function, rows = self._prepared(X)
+        return self._decision(X)
+
+    def _decision(self, X: Any, report: Report = warn) -> Floats:
+        """f(x) for rows in memory. `report` hears of values that are missing or unknown."""
+        function, rows = self._prepared(X, report)
         with np.errstate(over="ignore", invalid="ignore"):
             return finite(function(rows), "f(x)")
 
-    def _prepared(self, X: Any) -> tuple[Function, Matrix]:
+    def _prepared(self, X: Any, report: Report = warn) -> tuple[Function, Matrix]:
         function, preprocessing = self._function, self._preprocessing
         any_width = first_index_of(X) is not None or not self._fixed_width
         if self._first_index is not None and any_width:
@@ -132,7 +136,7 @@ class Model:
             X = resized(X, preprocessing.width)  # scaling maps a column that was constant to 0
         if preprocessing is None:
             return function, checked_rows(X, function.width, self.columns)
-        return function, preprocessing(by_name(X, self.columns), self.columns)
+        return function, preprocessing(by_name(X, self.columns), self.columns, report)
 
     def predict(self, X: Any) -> Labels:
         """The label, the regression value, or +1 (inside) and −1 (outside), for each row.

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Matrix, dense, shifted
-from margins._base.errors import InputError, warn
+from margins._base.errors import InputError, Report, warn
+from margins._base.lazy import cached_property
 from margins._base.tables import listed
 from margins._model.words import Vocabulary
 from margins._tables import times
@@ -70,9 +71,12 @@ class Preprocessing:
     @property
     def numeric(self) -> Indices:
         """Where the numeric columns stand in X."""
-        return np.delete(np.arange(self.width), [*self.categorical, *self.text])
+        return self.schema.numeric
 
-    @property
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "schema"}
+
+    @cached_property
     def schema(self) -> Schema:
         """How to read the columns of new rows."""
         texts = {vocabulary.column: vocabulary.rule for vocabulary in self.vocabularies}
@@ -113,14 +117,16 @@ class Preprocessing:
             *(f"{names[v.column]}:{word}" for v in self.vocabularies for word in v.words),
         )
 
-    def __call__(self, X: Any, names: tuple[str, ...] | None = None) -> Matrix:
+    def __call__(
+        self, X: Any, names: tuple[str, ...] | None = None, report: Report = warn
+    ) -> Matrix:
         """The features of each row of X, with a warning of what was missing or unknown."""
         table = table_of(X, flat_text=self.width == 1 and bool(self.vocabularies))
         if self.left_out and table.shape[1] == self.width + len(self.left_out):
             table = table.without_columns(self.left_out)
         require_width(table, self.width)
         columns = Columns.read(table.renamed(names), self.schema)
-        self.report(columns)
+        self._report(columns, report)
         return self.apply(columns)
 
     def apply(self, columns: Columns) -> Matrix:
@@ -146,9 +152,10 @@ class Preprocessing:
             numbers = sparse.hstack([sparse.csr_array(numbers), *others], format="csr")
         return inputs.matrix(numbers, "X, once scaled,", copy=False)
 
-    def report(self, columns: Columns) -> None:
+    def _report(self, columns: Columns, report: Report) -> None:
         """Warn of every value that is not used as it stands."""
-        report_gaps(columns, self.factor != 0)  # a column that was constant has no effect
+        used = self.factor != 0  # a column that was constant has no effect
+        columns.report_gaps(columns.gaps * used, report)
         unseen = []
         for k, places in enumerate(self._places(columns)):
             if codes := columns.categories[k].codes[places < 0].tolist():
@@ -156,7 +163,7 @@ class Preprocessing:
                 shown = listed(["missing" if text == MISSING else repr(text) for text in texts])
                 unseen.append(f"{len(codes)} in {columns.title(self.categorical[k])} ({shown})")
         if unseen:
-            warn(
+            report(
                 f"categories unseen in training count as none of the known ones: {listed(unseen)}."
             )
 
@@ -174,12 +181,6 @@ def _indicators(places: Indices, count: int, as_array: bool) -> Matrix:
         return places[:, None] == np.arange(count)
     rows = np.flatnonzero(places >= 0)
     return sparse.csr_array((np.ones(len(rows)), (rows, places[rows])), (len(places), count))
-
-
-def report_gaps(columns: Columns, used: Any = True) -> None:
-    """Warn of the numbers that are missing, in the numeric columns that are used."""
-    if gaps := columns.gaps(used):
-        warn(f"missing numbers were filled with their column's training mean: {listed(gaps)}.")
 
 
 def require_width(rows: Matrix, width: int) -> None:

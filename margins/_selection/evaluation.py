@@ -10,7 +10,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, frozen
 from margins._base.errors import InputError
 from margins._base.tables import aligned, printable
-from margins._selection.metrics import Misses, Tally
+from margins._selection.metrics import Moments, Tally, r_squared
 from margins._selection.predictors import (
     common_codes,
     predictions_beside,
@@ -130,11 +130,12 @@ def evaluate(model: Any, X: Any, y: Any) -> ClassFigures | RegressionFigures:
 
 
 def _of_values(model: Any, y: Floats, predicted: Floats) -> RegressionFigures:
-    misses = Misses.of(y, predicted, np.ones(len(y)))
-    figures = misses.mae, math.sqrt(misses.mse), misses.r2, math.sqrt(misses.variance)
+    mae, mse = float(np.abs(y - predicted).mean()), float(np.square(y - predicted).mean())
+    variance = Moments.of(y, np.ones(len(y))).variance
+    figures = mae, math.sqrt(mse), r_squared(mse, variance), math.sqrt(variance)
     if not (metric := Pinball.of(model)):
         return RegressionFigures(*figures)
-    constant = np.full(len(y), np.quantile(y, metric.tau, method="inverted_cdf"))
+    constant = np.quantile(y, metric.tau, method="inverted_cdf")
     losses = -metric(y, predicted), -metric(y, constant)
     return QuantileFigures(*figures, metric.tau, *losses, float(np.mean(y <= predicted)))
 

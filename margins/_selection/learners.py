@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.arrays import Floats, Indices, Matrix
+from margins._base.arrays import Floats, Indices, Labels, Matrix
 from margins._base.errors import InputError, SolverError
 from margins._formulation.formulation import Formulation, solved_quietly
 from margins._multiclass import Multiclass
@@ -46,8 +46,8 @@ class Learner:
     arguments: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
-    def usual(targets: Targets) -> "Learner":
-        return Learner(Regression if targets.classes is None else SoftMargin)
+    def usual(classes: Labels | None) -> "Learner":
+        return Learner(Regression if classes is None else SoftMargin)
 
     @staticmethod
     def checked(given: Any) -> "Learner":
@@ -99,13 +99,16 @@ class Learner:
 
     def posed(self, X: Matrix, targets: Targets, rows: Indices) -> Any:
         """The problem for these rows, whose features are X."""
-        arguments = self.having(sample_weight=targets.training_weights(rows)).arguments
-        if unknown := [name for name in arguments if not self.takes(name)]:
+        weighted = self.having(sample_weight=targets.training_weights(rows))
+        return weighted.problem(X, targets.for_learner(rows), targets.classes)
+
+    def problem(self, X: Any, y: Any, classes: Labels | None) -> Any:
+        """The problem for X and y, in which a two-class learner may serve more classes."""
+        if unknown := [name for name in self.arguments if not self.takes(name)]:
             raise InputError(f"{self.name} takes no {unknown[0]}. Drop it.")
-        many = targets.classes is not None and len(targets.classes) > 2
-        if many and self._among(Classification):
-            return Multiclass(X, targets.for_learner(rows), learner=self.build, **arguments)
-        problem = self.build(X, targets.for_learner(rows), **arguments)
+        if classes is not None and len(classes) > 2 and self._among(Classification):
+            return Multiclass(X, y, learner=self.build, **self.arguments)
+        problem = self.build(X, y, **self.arguments)
         if not isinstance(problem, Posed | Formulation):
             raise InputError(
                 f"{self.name} returned a {type(problem).__name__}, which cannot be solved. Return "

@@ -1,5 +1,13 @@
-"""The figures that predictions are judged by."""
+"""The figures that predictions are judged by, with the values of `sklearn.metrics`.
 
+A search scores hundreds of fits. scikit-learn's input checks take 0.5 to 3 ms for each, which is
+longer than a small fit, so these come straight from sums.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,21 +69,42 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Misses:
-    """How far predicted values lie from the actual ones, on average over any several outputs."""
+class Moments:
+    """The total weight, the mean and the variance of some values. Those of partitions add up."""
 
-    mae: float
-    mse: float
-    variance: float
-    """Of the actual values: the mean squared error of their own mean."""
+    weight: float = 0.0
+    mean: Any = 0.0
+    variance: float = 0.0
+    """With several outputs, the mean of theirs."""
 
     @staticmethod
-    def of(actual: Floats, predicted: Floats, weights: Floats) -> "Misses":
-        shares, errors, moved = weights / weights.sum(), predicted - actual, actual - actual[0]
-        parts = np.abs(errors), np.square(errors), np.square(moved - shares @ moved)
-        return Misses(*(float(np.mean(shares @ part)) for part in parts))
+    def of(values: Floats, weights: Floats) -> "Moments":
+        moved = values - values[0]  # so that equal values have a variance of exactly 0
+        shift = weights @ moved / weights.sum()
+        return Moments(weights.sum(), values[0] + shift, mean(np.square(moved - shift), weights))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        weight, apart = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / (weight or 1)
+        variance = (1 - share) * (self.variance + share * apart**2) + share * other.variance
+        return Moments(weight, self.mean + share * apart, variance)
 
     @property
-    def r2(self) -> float:
-        """The share of the variance that is explained; NaN where there is none to explain."""
-        return 1 - self.mse / self.variance if self.variance else np.nan
+    def unit(self) -> float:
+        """The standard deviation, or 1 if there is none."""
+        return math.sqrt(self.variance) or 1.0
+
+
+def mean(values: Floats, weights: Floats) -> float:
+    """The weighted mean over the rows, and then over any several outputs."""
+    return float(np.mean(weights @ values) / weights.sum())
+
+
+def r_squared(squared_error: float, variance: float) -> float:
+    """The share of the variance that is explained; NaN where there is none to explain."""
+    return 1 - squared_error / variance if variance else math.nan
+
+
+def total(parts: Iterable[Any]) -> Any:
+    """The sum of the figures of one or more partitions."""
+    return functools.reduce(operator.add, parts)

@@ -1,5 +1,6 @@
 """Fitting the preprocessing: each column's range, categories or words."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -45,16 +46,45 @@ def read_columns(
     return columns, notes
 
 
-def fitted(columns: Columns, weights: Floats, scale: Range) -> Preprocessing:
-    """The preprocessing for these training rows, whose weights are all positive."""
-    schema = columns.schema
-    categories = tuple(
-        tuple(each.names[code] for code in np.unique(each.codes)) for each in columns.categories
-    )
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """What scaling and encoding need to know of some rows. Those of partitions add up."""
+
+    low: Floats
+    high: Floats
+    """Each numeric column's least and greatest value; NaN where it has none."""
+    sums: Floats
+    known: Floats
+    """The weighted sum of its values, and the weight of the rows that have one."""
+    categories: tuple[frozenset[str], ...]
+
+    @staticmethod
+    def of(columns: Columns, weights: Floats) -> "Statistics":
+        """Of training rows, whose weights are all positive."""
+        X: Any = columns.numbers if columns.numbers.shape[1] else dense(columns.numbers)
+        if sparse.issparse(X):
+            low, high = dense(X.nanmin(axis=0)).ravel(), dense(X.nanmax(axis=0)).ravel()
+        else:
+            low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+        values, gaps = X.copy(), X.copy()
+        entries(gaps)[...] = np.isnan(entries(X))
+        np.nan_to_num(entries(values), copy=False)
+        met = (frozenset(c.names[k] for k in np.unique(c.codes)) for c in columns.categories)
+        return Statistics(low, high, weights @ values, weights.sum() - weights @ gaps, tuple(met))
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        categories = tuple(map(frozenset.union, self.categories, other.categories))
+        return Statistics(low, high, self.sums + other.sums, self.known + other.known, categories)
+
+
+def fitted(columns: Columns, statistics: Statistics, scale: Range) -> Preprocessing:
+    """The preprocessing for columns that have these statistics."""
+    schema, categories = columns.schema, tuple(tuple(sorted(c)) for c in statistics.categories)
     return Preprocessing(
         np.array(schema.categorical, np.intp),
         categories,
-        *_scaling(columns.numbers, weights, scale),
+        *_scaling(columns.numbers, statistics, scale),
         vocabularies=tuple(_vocabulary(j, c, schema.texts[j]) for j, c in columns.texts.items()),
         times=tuple(schema.times),
         spelled=bool(categories),
@@ -72,16 +102,11 @@ def _vocabulary(column: int, counts: Counts, rule: str) -> Vocabulary:
     return Vocabulary(column, tuple(counts.words[met]), idf, rule)
 
 
-def _scaling(X: Matrix, weights: Floats, scale: Range) -> tuple[Floats, Floats, Floats]:
+def _scaling(X: Matrix, statistics: Statistics, scale: Range) -> tuple[Floats, Floats, Floats]:
     """The fill, the origin and the factor of each numeric column."""
-    fill, origin, factor = np.zeros(X.shape[1]), np.zeros(X.shape[1]), np.ones(X.shape[1])
-    if not X.shape[1]:
-        return fill, origin, factor
-    known, gaps = X.copy(), X.copy()
-    entries(gaps)[...] = np.isnan(entries(X))
-    np.nan_to_num(entries(known), copy=False)
-    low, high = _extremes(X)
-    fill = np.clip(weights @ known / np.maximum(weights.sum() - weights @ gaps, 1e-300), low, high)
+    low, high = np.nan_to_num(statistics.low), np.nan_to_num(statistics.high)
+    fill = np.clip(statistics.sums / np.maximum(statistics.known, 1e-300), low, high)
+    origin, factor = np.zeros(len(fill)), np.ones(len(fill))
     if scale is not None:
         varies = high - low > (scale[1] - scale[0]) / inputs.LARGEST_VALUE
         factor = np.divide(scale[1] - scale[0], high - low, out=np.zeros_like(low), where=varies)
@@ -91,12 +116,3 @@ def _scaling(X: Matrix, weights: Floats, scale: Range) -> tuple[Floats, Floats, 
             varies &= 2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0]
         origin[varies] = low[varies] - scale[0] / factor[varies]
     return fill, origin, factor
-
-
-def _extremes(X: Any) -> tuple[Floats, Floats]:
-    """The least and the greatest known value of each column; 0 where there is none."""
-    if sparse.issparse(X):
-        low, high = dense(X.nanmin(axis=0)).ravel(), dense(X.nanmax(axis=0)).ravel()
-    else:
-        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
-    return np.nan_to_num(low), np.nan_to_num(high)

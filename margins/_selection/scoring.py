@@ -17,7 +17,7 @@ from margins._base.lazy import cached_property
 from margins._model.conventions import sorted_scores
 from margins._model.model import Model
 from margins._selection.folds import Fold
-from margins._selection.metrics import Misses, Tally
+from margins._selection.metrics import Moments, Tally, mean, r_squared
 from margins._selection.predictors import common_codes, model_of, predictions
 from margins._selection.targets import CLASSIFICATION, RANKING, REGRESSION, Pairs, Targets
 
@@ -33,11 +33,11 @@ _OF_LABELS: dict[str, Callable[[Tally], Any]] = {
     "recall_macro": lambda tally: tally.macro(tally.recall),
     "f1_weighted": lambda tally: np.average(tally.f1, weights=tally.actual),
 }
-_OF_VALUES: dict[str, Callable[[Misses], float]] = {
-    "r2": lambda misses: misses.r2,
-    "neg_mean_absolute_error": lambda misses: -misses.mae,
-    "neg_mean_squared_error": lambda misses: -misses.mse,
-    "neg_root_mean_squared_error": lambda misses: -math.sqrt(misses.mse),
+_OF_VALUES: dict[str, Callable[[Floats, Floats, Floats], float]] = {  # of y, errors and weights
+    "r2": lambda y, e, w: r_squared(mean(e * e, w), Moments.of(y, w).variance),
+    "neg_mean_absolute_error": lambda y, e, w: -mean(np.abs(e), w),
+    "neg_mean_squared_error": lambda y, e, w: -mean(e * e, w),
+    "neg_root_mean_squared_error": lambda y, e, w: -math.sqrt(mean(e * e, w)),
 }
 _OF_RANKS = ("roc_auc", "average_precision")
 _TWO_CLASSES = ("f1", "precision", "recall", *_OF_RANKS)
@@ -68,7 +68,7 @@ class Pinball:
         record = getattr(model_of(predictor), "training", None)
         return Pinball(record.settings["tau"]) if record and "tau" in record.settings else None
 
-    def __call__(self, actual: Floats, predicted: Floats, sample_weight: Any = None) -> float:
+    def __call__(self, actual: Floats, predicted: Any, sample_weight: Any = None) -> float:
         errors = actual - predicted
         return -float(np.average(errors * (self.tau - (errors < 0)), weights=sample_weight))
 
@@ -275,7 +275,7 @@ class Scorer:
             )
             return float(self.scoring(*pair, **self._keywords(rows)))
         if classes is None:
-            return _OF_VALUES[self.scoring](Misses.of(actual, answers, weights))
+            return _OF_VALUES[self.scoring](actual, answers - actual, weights)
         if not self.ranks:
             return float(_OF_LABELS[self.scoring](Tally.of(actual, answers, weights, len(classes))))
         from sklearn import metrics

@@ -1,6 +1,6 @@
 """What is to be predicted: classes or a quantity, and how much each row counts."""
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,10 +10,13 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
-from margins._selection.metrics import Misses
+from margins._selection.metrics import Moments
 from margins._tables.sources import declared_order, declares_categories, taken
 
 CLASSIFICATION, REGRESSION, RANKING = "classification", "regression", "ranking"
+
+MOST_CLASSES = 1000
+"""Partitions count the values of y up to here."""
 
 _FEW_CLASSES = 20
 _EVEN_CLASSES = 100  # up to here, whole numbers that are about equally common are labels too
@@ -29,10 +32,34 @@ def guessed_task(labels: Labels, counts: Indices) -> tuple[str, str]:
         return CLASSIFICATION, f"y has {k} distinct values"
     if (labels % 1).any():
         return REGRESSION, "y has numbers that are not whole"
+    if k > MOST_CLASSES:
+        return REGRESSION, f"y has more than {MOST_CLASSES:,} distinct values"
     repeated = 2 * k <= n
     even = k <= _EVEN_CLASSES and counts.max() <= _EVEN_RATIO * counts.min()
     task = CLASSIFICATION if repeated and (k <= _FEW_CLASSES or even) else REGRESSION
     return task, f"y has {k:,} distinct whole numbers in {n:,} rows"
+
+
+def chosen_task(
+    labels: Labels, counts: Any, task: str, implied: dict[str, str | None], declared: bool = False
+) -> tuple[str, tuple[str, ...]]:
+    """The task for values of y that occur so often, and a note where `task` left it "auto".
+
+    `implied` is as for `Targets.read`. `declared` says that y has a type of categories.
+    """
+    needs, notes = {name: need for name, need in implied.items() if need}, tuple[str, ...]()
+    if task == "auto":
+        task, reason = guessed_task(labels, counts)
+        if declared and labels.dtype.kind in "iuf":
+            task, reason = CLASSIFICATION, "y is declared as categories"
+        # An argument settles a doubtful case, but cannot make classes of a measured quantity.
+        repeated = 2 * len(labels) <= counts.sum()
+        doubtful = labels.dtype.kind in "iuf" and (task == CLASSIFICATION or repeated)
+        if needs and task not in needs.values() and doubtful:
+            task, reason = next((need, f"{name} asks for it") for name, need in needs.items())
+        notes = (f"The task is {task}, because {reason}.",)
+    _require(task, needs)
+    return task, notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +97,9 @@ class Targets:
         and None that it is the usual one, whose y must be flat.
         """
         task = inputs.choice(task, "task", ("auto", CLASSIFICATION, REGRESSION))
-        needs = {name: need for name, need in (implied or {}).items() if need}
+        needs = dict(implied or {})
         needs |= {} if class_weight is None else {"class_weight": CLASSIFICATION}
         needs |= {} if task == "auto" else {f"task={task!r}": task}
-        notes: tuple[str, ...] = ()
         shape = () if pairs is None else inputs.as_array(y, "y").shape
         if pairs or (len(shape) == 2 and shape[1] > 1):
             ranks = pairs or (shape[1] == 2 and shape[0] != n)
@@ -82,18 +108,7 @@ class Targets:
         labels, codes = inputs.labels(y, n)
         if settled:
             needs["the learner"], task = settled, settled if task == "auto" else task
-        if task == "auto":
-            task, reason = guessed_task(labels, np.bincount(codes))
-            if declares_categories(y) and labels.dtype.kind in "iuf":
-                task, reason = CLASSIFICATION, "y is declared as categories"
-            # An argument settles a doubtful case, but cannot make classes of a measured quantity.
-            doubtful = labels.dtype.kind in "iuf" and (
-                task == CLASSIFICATION or 2 * len(labels) <= n
-            )
-            if needs and task not in needs.values() and doubtful:
-                task, reason = next((need, f"{name} asks for it") for name, need in needs.items())
-            notes = (f"The task is {task}, because {reason}.",)
-        _require(task, needs)
+        task, notes = chosen_task(labels, np.bincount(codes), task, needs, declares_categories(y))
         weights = inputs.weights(sample_weight, n)
         given = getattr(y, "array", y) if declared_order(y) else labels[codes]
         if task == REGRESSION:
@@ -139,9 +154,7 @@ class Targets:
 
         Multiplying y, C and ε by one factor multiplies f by it, so C and ε follow this unit.
         """
-        if self.classes is not None:
-            return 1.0
-        return math.sqrt(Misses.of(self.values, self.values, self.weights).variance) or 1.0
+        return Moments.of(self.values, self.weights).unit if self.classes is None else 1.0
 
     def training_weights(self, rows: Indices) -> Floats | None:
         """Sample weight times class weight for a fit to these rows; None if there are neither."""
@@ -203,7 +216,7 @@ class Pairs(Targets):
         return 0.0
 
 
-def _require(task: str, needs: dict[str, str]) -> None:
+def _require(task: str, needs: Mapping[str, str | None]) -> None:
     for name, need in needs.items():
-        if need != task:
+        if need not in (None, task):
             raise InputError(f"{name} is for {need}, but the task is {task}. Change one of them.")

@@ -17,13 +17,13 @@ from margins._base.lazy import cached_property
 from margins._base.tables import named_rows
 from margins._kernels.kernels import RBF, Kernel, Linear, Precomputed
 from margins._model.model import Heading, Model
-from margins._model.preprocessing import Preprocessing, report_gaps
+from margins._model.preprocessing import Preprocessing
 from margins._model.raw_rows import for_raw_rows
 from margins._model.widths import first_index_of
 from margins._selection import probabilities
 from margins._selection.folds import LEAST_SAMPLE, Fold, sample
 from margins._selection.learners import REMEDY, Learner, OutOfTime, solution_by, without_noise
-from margins._selection.preparation import Range, checked_scale, fitted, read_columns
+from margins._selection.preparation import Range, Statistics, checked_scale, fitted, read_columns
 from margins._selection.targets import Targets
 from margins._solve.settings import Settings
 from margins._tables.columns import Columns
@@ -66,7 +66,7 @@ class Data:
         columns, found = read_columns(table, **about_X)
         read_targets = partial(Targets.read, y, len(columns), **others)
         remarks, targets = (*notes, *found), read_targets()
-        report_gaps(columns)
+        columns.report_gaps(columns.gaps)
         return Data(columns, targets, scale, read_targets, first_index_of(X), remarks)
 
     @property
@@ -95,7 +95,7 @@ class Data:
     def preprocessing(self, rows: Indices) -> Preprocessing:
         """The preprocessing that these training rows give."""
         columns, weights = self.columns[self.targets.rows(rows)], self.targets.row_weights(rows)
-        found = fitted(columns, weights, self.scale)
+        found = fitted(columns, Statistics.of(columns, weights), self.scale)
         if not self.standard:
             return found
         from sklearn.preprocessing import StandardScaler
@@ -204,5 +204,5 @@ class Trained:
     problem: Any
     solution: Any
     rows: int
-    constant: bool
+    constant: bool = False
     """Whether it is a classifier that gives every row the same f."""

@@ -119,7 +119,8 @@ def tune(
         kernel, notes = ("rbf", notes) if gamma is not None else _automatic_kernels(data)
     grid = Grid.checked(kernel, C, gamma, 1.0)
     if learner is None:
-        chosen, data, model = Learner.usual(data.targets), data.suiting(grid.kernels), None
+        chosen, model = Learner.usual(data.targets.classes), None
+        data = data.suiting(grid.kernels)
     else:
         chosen, data = Learner.checked(learner), data.suiting([None])
         grid = _left_open(grid, chosen)

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Matrix
-from margins._base.errors import InputError
+from margins._base.errors import InputError, Report, warn
+from margins._base.tables import listed
 from margins._tables import times
 from margins._tables.categories import Categories
 from margins._tables.guessing import require_decimal_mark
@@ -61,11 +62,18 @@ class Columns:
         """What a message calls this column of X."""
         return title(position, self.names)
 
-    def gaps(self, used: Any = True) -> list[str]:
-        """How many numbers are missing, for each numeric column that is used and lacks any."""
-        counts = _count(self.numbers, np.isnan(entries(self.numbers))) * used
+    @property
+    def gaps(self) -> Indices:
+        """How many values are missing in each numeric column."""
+        return _count(self.numbers, np.isnan(entries(self.numbers)))
+
+    def report_gaps(self, counts: Indices, report: Report = warn) -> None:
+        """Say that so many values of each numeric column were filled in, if any were."""
         numeric = self.schema.numeric
-        return [f"{counts[k]} in {self.title(numeric[k])}" for k in np.flatnonzero(counts)]
+        if gaps := [f"{counts[k]} in {self.title(numeric[k])}" for k in np.flatnonzero(counts)]:
+            report(
+                f"missing numbers were filled with their column's training mean: {listed(gaps)}."
+            )
 
 
 def entries(X: Matrix) -> Floats:
@@ -74,6 +82,8 @@ def entries(X: Matrix) -> Floats:
 
 
 def _quantities(table: Table, j: int, time_format: str | None) -> Floats:
+    if time_format is None and (column := table.column(j)).values.dtype.kind in "biuf":
+        return column.values
     if time_format is None:
         require_decimal_mark(table, j)
         (values, unreadable), held = table.column(j).numbers, str(Kind.NUMBER)

@@ -71,6 +71,26 @@ def rows_to_leave_out(table: Table, kept: Collection[int], target: Column | None
     return rows
 
 
+def condensed(values: Floats) -> Floats:
+    """A partition's numbers as its one row that could hold totals, then sums of all the others."""
+    others = np.delete(values, largest := _largest_row(values), axis=0)
+    sums = (np.nansum(others[k::_MANY_TERMS], axis=0) for k in range(_MANY_TERMS))
+    return np.array([values[largest], *sums])
+
+
+def has_grand_total(partitions: list[Floats]) -> bool:
+    """Whether a row in one of these `condensed` partitions sums up all the other rows."""
+    rows = np.array([part[0] for part in partitions])
+    others = np.delete(rows, largest := _largest_row(rows), axis=0)
+    return _is_total(rows[largest], np.vstack([others, *(part[1:] for part in partitions)]))
+
+
+def _largest_row(values: Floats) -> int:
+    """The row that has the largest magnitude of the most columns."""
+    sizes = np.nan_to_num(np.abs(values))
+    return int(np.argmax((sizes == sizes.max(axis=0)).sum(axis=1)))
+
+
 def _holds_numbers(column: Column) -> bool:
     return column.kind in (Kind.NUMBER, Kind.UNTYPED) and column.numbers[1].mean() < 0.5
 

@@ -142,7 +142,29 @@ def test_a_column_may_be_categories_in_one_file_and_text_in_another(margins):
 
 def test_a_large_folder_takes_its_schema_from_a_glimpse(margins, monkeypatch):
     margins("train rows -o whole")
-    monkeypatch.setattr(partitioned, "_GLIMPSED_ROWS", 100)
+    monkeypatch.setattr(partitioned, "_SAMPLED_ROWS", 100)
     margins("train rows -o glimpsed")
     assert mg.load("glimpsed").feature_names == mg.load("whole").feature_names
     assert_allclose(mg.load("glimpsed").w, mg.load("whole").w)
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "said"),
+    [
+        ("--target grade", 0, "classification, because y has 3 distinct whole numbers in 300 rows"),
+        ("--target grade --epsilon 0.1", 0, "regression, because --epsilon asks for it"),
+        ("--target price --class-weight balanced", 1, "class_weight is for classification"),
+        ("--target sold --epsilon 0.1", 1, "--epsilon is for regression"),
+    ],
+)
+def test_a_folder_chooses_its_task_as_one_file_does(margins, options, status, said):
+    for source in ("rows", "rows.parquet"):
+        assert said in margins(f"train {source} -o model {options}", status).err
+
+
+def test_a_folder_whose_sample_has_no_target_reads_on(margins, monkeypatch):
+    monkeypatch.setattr(partitioned, "_SAMPLED_ROWS", 100)
+    TABLE.assign(price=TABLE.price.where(TABLE.index >= 50)).to_parquet("late.parquet")
+    assert "50 of 300" in margins("train 'late*' --target price --quantile 0.5 -o model").err
+    TABLE.assign(price=np.nan).to_parquet("late.parquet")
+    assert "no row of late*" in margins("train 'late*' --target price -o model", status=1).err

@@ -197,8 +197,8 @@ def test_text_that_a_folders_first_rows_lack_is_still_looked_at(command, monkeyp
     Path("rows").mkdir()
     days = [None] * 20 + [f"{k}/01/2024" for k in range(10, 30)]
     pd.DataFrame({"day": days, "y": np.arange(40) > 29}).to_parquet("rows/0.parquet")
-    monkeypatch.setattr("margins._cli.partitioned._GLIMPSED_ROWS", 30)
-    monkeypatch.setattr("margins._cli.partitioned._GLIMPSED_PIECES", 2)
+    monkeypatch.setattr("margins._cli.partitioned._SAMPLED_ROWS", 30)
+    monkeypatch.setattr("margins._cli.partitioned._SAMPLED_PARTITIONS", 2)
     command("train rows -o m")
     assert mg.load("m").feature_names == ("day",)
 

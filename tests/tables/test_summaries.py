@@ -88,5 +88,19 @@ def test_a_small_folder_leaves_out_its_totals_and_a_large_one_refuses_them(
     pd.read_csv("t.csv").to_parquet("rows/0.parquet")
     command("train rows -o m")
     assert mg.load("m").training.rows == 40
-    monkeypatch.setattr("margins._cli.partitioned._GLIMPSED_ROWS", 20)
+    monkeypatch.setattr("margins._cli.partitioned._SAMPLED_ROWS", 20)
     assert "holds the totals of the others" in command("train rows -o m", status=1).err
+
+
+def test_a_large_folder_is_refused_for_negative_totals_in_any_file_and_not_for_an_outlier(
+    command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("margins._cli.partitioned._SAMPLED_ROWS", 20)
+    (tmp_path / "rows").mkdir()
+    debts = pd.DataFrame({"owed": -np.arange(1.0, 61), "fee": np.arange(60) % 7 - 9.5})
+    for k in range(3):
+        debts[k::3].to_parquet(f"rows/{2 * k}.parquet")
+    pd.DataFrame([debts.sum()]).to_parquet("rows/1.parquet")
+    assert "holds the totals of the others" in command("train rows -o m", status=1).err
+    pd.DataFrame([debts.sum() * 1.1]).to_parquet("rows/1.parquet")
+    command("train rows -o m")
