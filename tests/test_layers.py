@@ -32,7 +32,7 @@ USERS = {
     "llvmlite": {"_native"},
     "sklearn": {"estimators", "_selection", "_io", "_cli"},
     "dask": {"_cluster"},
-    "distributed": {"_cluster", "_selection"},
+    "distributed": {"_cluster"},
     "matplotlib": {"plot", "_cli"},
 }
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from threading import get_ident
 from typing import Any
@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from margins._base.arrays import Floats
-from margins._base.errors import InputError
-from margins._base.lazy import require
 from margins._base.threads import limit_threads, parallel_map, thread_count
+from margins._cluster.blocks import Blocks
+from margins._cluster.passes import Passes, Watch, checked_client
 from margins._selection.folds import Fold, sample
 from margins._selection.grid import Cell, Line, Paths
 from margins._selection.paths import Job, Part, Study
@@ -49,12 +49,10 @@ class Search:
     def __init__(
         self, study: Study, folds: list[Fold], client: Any, settings: Settings, deadline: float
     ) -> None:
-        if client is not None and not isinstance(client, require("distributed", "dask").Client):
-            raise InputError(f"client is {client!r}. Give a dask.distributed.Client, or None.")
         self.study, self.folds = study, folds
         self.rounds: list[Round] = []
         self.cut_short = False
-        self._client: Any = client
+        self._client = checked_client(client)
         self._settings, self._deadline, self._turns = settings, deadline, count()
         self._preprocessing = cache(
             lambda k, standard: replace(study.data, standard=standard).preprocessing(folds[k].train)
@@ -106,12 +104,14 @@ class Search:
         fits = sum(len(job.Cs) * len(job.parts) for job in jobs)
         layout = f"{title}: {{percentage:3.0f}}%|{{bar:20}}| {{elapsed}}"
         with progress_bar(self._settings.progress, total=fits, bar_format=layout) as bar:
+            if self._client is not None:
+                return self._on_cluster(jobs, lambda n: bar.update(fits * n // len(jobs) - bar.n))
 
             def advance(done: float) -> None:
                 with bar.get_lock():
                     bar.update(done)
 
-            return (self._on_threads if self._client is None else self._on_cluster)(jobs, advance)
+            return self._on_threads(jobs, advance)
 
     def _on_threads(self, jobs: list[Job], advance: Advance) -> list[list[Floats]]:
         study, threads = self.study, self._settings.threads or thread_count()
@@ -125,23 +125,10 @@ class Search:
         with limit_threads(workers):
             return parallel_map(run, jobs)
 
-    def _on_cluster(self, jobs: list[Job], advance: Advance) -> list[list[Floats]]:
-        from distributed import as_completed
-
-        client, threads = self._client, self._settings.threads or 1
-        # Scattered data dies with its worker. The scheduler can run a task again.
-        study = client.submit(_itself, self.study, pure=False)
-        futures = {client.submit(Study.run, study, job, threads, pure=False): job for job in jobs}
-        results = {}
-        try:
-            for future in as_completed(futures, loop=client.loop):
-                job = futures[future]
-                results[job] = future.result()
-                advance(len(job.Cs) * len(job.parts))
-        finally:
-            client.cancel([study, *futures])
-        return [results[job] for job in jobs]
-
-
-def _itself(study: Study) -> Study:
-    return study
+    def _on_cluster(self, jobs: list[Job], watch: Watch) -> list[list[Floats]]:
+        """One task gives the study to every job. Scattered data would die with its worker."""
+        study, threads = self.study, self._settings.threads or 1
+        once = Blocks.made([lambda: study])
+        shared = Blocks(once.graph, once.keys * len(jobs), once.lengths * len(jobs))
+        runs = [partial(Study.run, job=job, threads=threads) for job in jobs]
+        return Passes(self._client)(runs, [shared], watch, numbered=False)
