@@ -1,22 +1,21 @@
 """Reading and writing files, so that a failure names the file and spoils nothing."""
 
 import contextlib
-import glob
 import lzma
 import os
-import secrets
 import shutil
 import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import IO, TypeAlias
 
 from margins._base.errors import InputError, MarginsError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-_DRAFT = ".margins-"
+_PREFIX, _SUFFIX = ".margins-", ".draft"
 
 
 class FileError(MarginsError, OSError):
@@ -67,7 +66,7 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
             return
         target = os.path.realpath(name)
         with _draft(os.path.dirname(target)) as draft:
-            with open(draft, "wb") as stream:
+            with open(draft, "xb") as stream:
                 if os.path.exists(target):
                     shutil.copymode(target, draft)
                 yield stream
@@ -80,28 +79,24 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
 
 @contextlib.contextmanager
 def _draft(folder: str) -> Iterator[str]:
-    """A new hidden file, held for this block. Those that killed writers left behind are removed."""
-    for stale in glob.glob(os.path.join(glob.escape(folder), _DRAFT + "[0-9a-f]" * 16)):
-        with contextlib.suppress(OSError), _held(stale):
-            os.unlink(stale)
-    while True:
-        draft = os.path.join(folder, _DRAFT + secrets.token_hex(8))
-        with contextlib.ExitStack() as stack:
-            open(draft, "xb").close()
-            stack.callback(Path(draft).unlink, missing_ok=True)
-            try:
-                stack.enter_context(_held(draft))
-            except (BlockingIOError, FileNotFoundError):
-                continue  # another writer took it for a stale one, before it was held
-            except OSError:
-                pass  # this file system has no locks, so nobody can remove it
-            if os.path.exists(draft):
-                yield draft
-                return
+    """A name for a new hidden file. Drafts that killed writers left behind are removed.
+
+    A temporary file reserves the name, and its lock shows that the writer lives. It cannot be the
+    draft itself, which must get the permissions of any new file.
+    """
+    for stale in Path(folder).glob(f"{_PREFIX}*{_SUFFIX}"):
+        with contextlib.suppress(OSError), _locked(stale.with_suffix("")):
+            stale.unlink()
+            stale.with_suffix("").unlink()
+    with NamedTemporaryFile(prefix=_PREFIX, dir=folder) as lock, contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # a file system with no locks lets nobody remove it
+            stack.enter_context(_locked(lock.name))
+        stack.callback(Path(lock.name + _SUFFIX).unlink, missing_ok=True)
+        yield lock.name + _SUFFIX
 
 
 @contextlib.contextmanager
-def _held(path: str) -> Iterator[None]:
+def _locked(path: FilePath) -> Iterator[None]:
     """A lock that ends with its process. Windows needs none, as it keeps a file that is open."""
     if sys.platform == "win32":
         yield

@@ -162,7 +162,7 @@ def test_the_next_write_removes_a_killed_writers_draft_and_no_living_ones(tmp_pa
     )
     with replacing(tmp_path / "slow") as slow:
         subprocess.run([sys.executable, "-c", script, tmp_path / "killed"], check=False, cwd=ROOT)
-        assert len(os.listdir(tmp_path)) == 2
+        assert len(list(tmp_path.glob("*.draft"))) == 2
         mg.write_libsvm([[3]], [1], tmp_path / "rows")
         slow.write(b"whole")
     assert sorted(os.listdir(tmp_path)) == ["rows", "slow"]
@@ -185,6 +185,12 @@ def test_writing_keeps_a_link_and_the_permissions(tmp_path):
     mg.write_libsvm([[3]], [1], tmp_path / "link")
     assert (tmp_path / "rows").read_text() == "1 1:3\n"
     assert (tmp_path / "rows").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_new_file_gets_the_permissions_of_any_other(tmp_path):
+    (tmp_path / "other").touch()
+    mg.write_libsvm([[3]], [1], tmp_path / "rows")
+    assert (tmp_path / "rows").stat().st_mode == (tmp_path / "other").stat().st_mode
 
 
 @pytest.mark.parametrize("name", ["binary/a9a.t", "guide/svmguide1", "regression/housing_scale"])
