@@ -23,13 +23,13 @@ def read(lines: list[str], path: str, options: Options) -> Table:
     csv.field_size_limit(_LONGEST_VALUE)
     given = None if options.separator is None else checked_separator(options.separator)
     try:
-        found = layout(lines[:_HEAD], options.words, given, path)
-        quotes = quoting(lines[found.start :], found.separator)
+        separator, start = layout(lines[:_HEAD], options.words, given, path)
+        quotes = quoting(lines[start:], separator)
         rows: Rows = {
-            number: next(csv.reader([line], delimiter=found.separator), [])
-            for number, line in enumerate(lines[: found.start], 1)
+            number: next(csv.reader([line], delimiter=separator), [])
+            for number, line in enumerate(lines[:start], 1)
         }
-        rows |= _rows(lines, found.start, found.separator, quotes, path)
+        rows |= _rows(lines, start, separator, quotes, path)
     except csv.Error as error:
         raise InputError(
             f"{path} is not a table ({error}). Put quotes around a value that holds the separator, "
@@ -42,8 +42,8 @@ def read(lines: list[str], path: str, options: Options) -> Table:
         plain = list(map(_unquoted, plain)) if quotes == csv.QUOTE_NONE else plain
         return Column.of_codes(plain, raw.distinct[1], Kind.UNTYPED)
 
-    table = table_of_grid(rows, found.start + 1, path, options, column)
-    marks = _decimal_marks(table, found.separator, options)
+    table = table_of_grid(rows, start + 1, path, options, column)
+    marks = _decimal_marks(table, separator, options)
     columns = (replace(c, decimal=mark) for c, mark in zip(table.content, marks, strict=True))
     return replace(table, content=tuple(columns))
 

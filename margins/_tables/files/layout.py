@@ -3,7 +3,6 @@
 import csv
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,15 +13,6 @@ from margins._tables.names import key
 _SEPARATORS = ",;\t| "
 _NAMES = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
 _LEAST_EVENNESS = 0.5  # a separator that splits fewer lines alike is a part of the text
-
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    start: int
-    """The number of lines above the table."""
-    width: int
-    """The most fields that a line may have."""
 
 
 def checked_separator(separator: str) -> str:
@@ -106,8 +96,11 @@ def first_row(rows: Sequence[Sequence[str]], width: int, known: set[str]) -> int
     return next(filter(is_named, range(first, len(rows))), first)
 
 
-def layout(lines: list[str], known: set[str], separator: str | None, name: str) -> Layout:
-    """From the first lines. `known` are the keys of names that the header may have."""
+def layout(lines: list[str], known: set[str], separator: str | None, name: str) -> tuple[str, int]:
+    """The separator, and the number of lines above the table, from the first lines.
+
+    `known` are the keys of names that the header may have.
+    """
     splits = {each: _Split(lines, each, known) for each in separator or _SEPARATORS}
     split = max(splits.values(), key=lambda split: split.merit)
     if separator is None and splits["\t"].width == 1 and not split.merit[0]:
@@ -124,4 +117,4 @@ def layout(lines: list[str], known: set[str], separator: str | None, name: str) 
             f"{split.width}. Remove it if it is a title, give every column a name, or pass "
             f"--separator if it is not {split.separator!r}."
         )
-    return Layout(split.separator, split.starts[first], max(split.width, fields))
+    return split.separator, split.starts[first]
