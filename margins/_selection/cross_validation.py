@@ -67,7 +67,8 @@ def cross_validate(
 
     fit: `fit(X, y)` returns anything with `predict`, as `lambda X, y: SoftMargin(X, y).solve()`
         does, or else a problem or a formulation, which is then solved. Whatever it does, scaling
-        included, happens inside each fold. A precomputed kernel is split by rows and columns.
+        included, happens inside each fold. A square X is a precomputed kernel if `fit` refuses
+        its training rows but takes their square block. It is then split by rows and columns.
     folds: a number of shuffled folds, stratified where y holds classes, or a scikit-learn splitter.
     repeats: how many times to shuffle and split.
     scoring: a name such as "balanced_accuracy", or `metric(actual, predicted)`. The default is
@@ -105,8 +106,8 @@ def cross_validate(
 
     try:  # only a fit shows whether X holds a kernel's values, and whole numbers were classes
         first = fitted(*parts[0])
-    except ValueError as error:
-        if data or "square" not in str(error) or np.shape(X) != (row_count(X),) * 2:
+    except ValueError:
+        if data or not _may_be_kernel_matrix(X):
             raise
         pairwise = True
         first = fitted(*parts[0])
@@ -118,3 +119,8 @@ def cross_validate(
     scores = [scorer.of_predictor(*(first if f is parts[0] else fitted(*f)), f.test) for f in kept]
     said = (*notes, *scorer.notes)
     return CrossValidation(frozen(np.array(scores)), scorer.name, scorer.baseline(kept), said)
+
+
+def _may_be_kernel_matrix(X: Any) -> bool:
+    square = np.shape(X) == (row_count(X),) * 2
+    return square and (X if sparse.issparse(X) else np.asarray(X)).dtype.kind in "biuf"

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, svm
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import KFold, cross_val_score
 
 import margins as mg
@@ -96,3 +97,15 @@ def test_a_precomputed_kernel_is_split_by_rows_and_columns(fit):
     K = metrics.pairwise.rbf_kernel(X)
     expected = cross_val_score(svm.SVC(kernel="precomputed"), K, Y, cv=KFold(3))
     assert_allclose(mg.cross_validate(fit, K, Y, folds=KFold(3)).scores, expected)
+
+
+def test_a_precomputed_kernel_is_recognised_however_the_learner_words_its_refusal():
+    K, ridge = metrics.pairwise.rbf_kernel(X), KernelRidge(kernel="precomputed")
+    expected = cross_val_score(ridge, K, T, cv=KFold(3))
+    assert_allclose(mg.cross_validate(ridge.fit, K, T, folds=KFold(3)).scores, expected)
+
+
+def test_a_square_matrix_of_features_keeps_all_its_columns():
+    K, ridge = metrics.pairwise.rbf_kernel(X), KernelRidge()
+    expected = cross_val_score(ridge, K, T, cv=KFold(3))
+    assert_allclose(mg.cross_validate(ridge.fit, K, T, folds=KFold(3)).scores, expected)
