@@ -149,7 +149,6 @@ class Answer:
             spanned = penalty.min() > 0 and not fit.link.split(canonical.mentioned)[1].any()
             b = np.zeros(space.w.shape[1:]) if space.b is None else space.b.value
             cuts = None if space.thresholds is None else plain(space.thresholds.value)
-            space.keep_intercept(b)
             whole.append(replace(fit, b=plain(b), thresholds=cuts, spanned=bool(spanned)))
             if not space.linear:
                 values.pop(space.w.name())

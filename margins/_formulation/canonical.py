@@ -36,22 +36,34 @@ class Link:
     """Where one function's coordinates are, among those of all the functions."""
 
     space: Space
-    slots: Indices
-    """Its points: the first rows, and the others that this problem speaks of."""
     start: int
-    outputs: int
-    width: int
-    """The length of w."""
-    rows: Indices
-    """Where the rows of the problem's first f(X), which a solution speaks of, are among them."""
+
+    @property
+    def outputs(self) -> int:
+        return self.space.outputs or 1
+
+    @property
+    def width(self) -> int:
+        """The length of w."""
+        return int(self.space.w.shape[0])
+
+    @cached_property
+    def slots(self) -> Indices:
+        """The numbers of its points."""
+        return np.arange(self.space.points.shape[0])
+
+    @property
+    def rows(self) -> Indices:
+        """Those of the problem's first X, which a solution speaks of."""
+        return self.space.calls[0].slots
 
     @property
     def size(self) -> int:
         return self.outputs * (len(self.slots) + self.width)
 
-    @cached_property
+    @property
     def gram(self) -> Gram:
-        return self.space.gram_of(self.slots)
+        return self.space.gram_of_points
 
     def split(self, coordinates: Any) -> tuple[Any, Any]:
         """Views of the points' part and of w's part, each with a column for each output."""
@@ -89,11 +101,6 @@ class Source:
         values = (constant.value for constant in self.stated.constants())
         return all(np.isfinite(v.data if sparse.issparse(v) else v).all() for v in values)
 
-    def described(self) -> str:
-        if self.is_term:
-            return f"the term {to_text(Notation().term(self.original))}"
-        return f"the constraint {self.name!r}"
-
 
 class Canonical:
     """A program's conic form, with the parameters as they stand now, and the way back."""
@@ -105,6 +112,8 @@ class Canonical:
             raise InputError(f"{which} has no value. Set its .value.")
         if not problem.variables():
             raise InputError("the edits leave no variable in the problem. Keep a term with w.")
+        for space in program.spaces:
+            space.require_rows()
         self.stand_ins: dict[Call, Any] = {}
         parts = {name: line.cvxpy for name, line in program.constraints.items()}
         for term in trees.terms(problem.objective.expr):
@@ -123,7 +132,7 @@ class Canonical:
         if not all(
             np.isfinite(part).all() for part in (conic.P.data, conic.q, conic.A.data, conic.b)
         ):
-            where = next((s.described() for s in self.sources if not s.finite), "the problem")
+            where = next((self._described(s) for s in self.sources if not s.finite), "the problem")
             raise InputError(
                 f"{where} holds NaN or infinity. Leave out rows with a missing value, and a bound "
                 "that is infinite. For an infinite cost, write a constraint."
@@ -135,7 +144,7 @@ class Canonical:
         self._link_functions()
 
     def _source(self, name: str, part: Any) -> Source:
-        stated = trees.rewritten(part, self._stand_in)
+        stated = trees.substituted(part, self._stand_in)
         plainer, equalities = _with_shared_sums(with_plain_squares(stated))
         lowered, needs = trees.lowered(plainer)
         return Source(name, part, stated, lowered, [*equalities, *needs])
@@ -146,31 +155,28 @@ class Canonical:
         if trees.kind(node) in ("real", "conj") and node.args[0].is_real():
             return trees.rewritten(node.args[0], self._stand_in)
         if not isinstance(node, trees.Evaluation):
-            return None
-        if node.call not in self.stand_ins:
-            self.stand_ins[node.call] = cp.Variable(node.shape)
-        return trees.with_level(self.stand_ins[node.call], *node.args[1:])
+            return self.program.own(node)
+        (space,) = (space for space in self.program.spaces if space.root is node.space.root)
+        if (call := space.call_of[node.rows]) not in self.stand_ins:
+            self.stand_ins[call] = cp.Variable(node.shape)
+        return trees.with_level(self.stand_ins[call], space.level)
+
+    def _described(self, source: Source) -> str:
+        if source.is_term:
+            return f"the term {to_text(Notation(self.program.spaces).term(source.original))}"
+        return f"the constraint {source.name!r}"
 
     def _link_functions(self) -> None:
         self.links: list[Link] = []
         self.coordinate = np.full(len(self.conic.q), -1)
         """For each column that a function decides, its coordinate; −1 for the others."""
         for space in self.program.spaces:
-            calls, used = (
-                [c for c in self.stand_ins if c.space is space],
-                np.zeros(space.points.shape[0], bool),
-            )
-            for call in (space.calls[0], *calls):
-                used[call.slots] = True
-            start, places = sum(link.size for link in self.links), np.cumsum(used) - 1
-            first = min(calls, key=lambda call: call.number, default=space.calls[0])
-            sizes = space.outputs or 1, space.w.shape[0]
-            link = Link(space, np.flatnonzero(used), start, *sizes, places[first.slots])
-            points, entries = link.split(np.arange(start + link.size))
+            link = Link(space, sum(link.size for link in self.links))
+            points, entries = link.split(np.arange(link.start + link.size))
             self.coordinate[self.columns(space.w)] = entries.ravel()
-            for call in calls:
-                if (columns := self.columns(self.stand_ins[call])).size:
-                    self.coordinate[columns] = points[places[call.slots]].ravel()
+            for call, stand_in in self.stand_ins.items():
+                if call.space is space and (columns := self.columns(stand_in)).size:
+                    self.coordinate[columns] = points[call.slots].ravel()
             self.links.append(link)
         self.linked: Mask = self.coordinate >= 0
         entries = np.flatnonzero(self.linked)
@@ -233,7 +239,8 @@ class Canonical:
         """Why the dual is not a form for the large routes, if it is not."""
         if not self.conic.cones.polyhedral:
             source = self.sources[self.owner[self.conic.cones.flat]]
-            return f"{source.described()} is neither piecewise linear nor a square in the objective"
+            what = self._described(source)
+            return f"{what} is neither piecewise linear nor a square in the objective"
         if self.conic.P.nnz > np.count_nonzero(self.conic.P.diagonal()):
             return "the objective has a quadratic that is no sum of squares"
         for link, penalty in zip(self.links, self.penalties, strict=True):

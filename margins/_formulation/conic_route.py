@@ -204,14 +204,14 @@ def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> Fit:
         return Fit.of_linear(
             link, pulls * np.where(parallel, ratio, 1 / (penalty + (penalty == 0))), w
         )
-    spread = link.space.factor(link.slots).coefficients(w)
+    spread = link.space.factor.coefficients(w)
     return Fit.of_kernel(link, np.where(parallel, ratio * pulls, spread))
 
 
 def _features(link: Link) -> Any:
     if link.space.linear:
         return link.gram.X
-    factor = link.space.factor(link.slots)
+    factor = link.space.factor
     return factor.features[:, : max(len(factor.pivots), 1)]
 
 

@@ -131,9 +131,7 @@ class DerivedDual:
     def _forces(self, link: Link) -> Iterator[Any]:
         """c + Σ zⱼaⱼ for each output, in the coordinates of w."""
         dual, space = self.dual, link.space
-        features = sparse.csr_array(
-            link.gram.X if space.linear else space.factor(link.slots).features
-        )
+        features = sparse.csr_array(link.gram.X if space.linear else space.factor.features)
         features.resize(features.shape[0], link.width)
         both = sparse.vstack([features, sparse.eye_array(link.width)], "csr")
         for columns in np.vstack(link.split(np.arange(len(dual.c)))).T:

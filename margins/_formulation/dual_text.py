@@ -234,8 +234,8 @@ class DualText:
 
         Only the `counted` places matter, since the others have a coefficient of 0.
         """
-        slots, first = link.slots[places], link.space.calls[0]
-        calls = [c for c in link.space.calls if c is first or c in self.canonical.stand_ins]
+        slots, first = places, link.space.calls[0]
+        calls = link.space.calls
         for call in calls:
             if len(call.slots) == len(slots) and (call.slots == slots)[counted].all():
                 if call is first and not link.space.mark:

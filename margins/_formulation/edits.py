@@ -7,7 +7,7 @@ from typing import Any
 from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._base.tables import listed
-from margins._formulation.lazy import trees
+from margins._formulation.lazy import trees, unsized
 from margins._formulation.mathematics import Notation
 from margins._formulation.notation import to_text
 from margins._formulation.program import Line, Program
@@ -25,9 +25,8 @@ def subject_to(program: Program, changes: dict[str, Any]) -> Program:
                 known = listed(list(program.constraints))
                 raise InputError(f"there is no constraint {name!r} to drop. The names are {known}.")
         elif isinstance(constraint, cp.Constraint):
-            constraint = trees.with_intercepts(constraint)
             program = _admitted(program, constraint, f"the constraint {name!r}")
-            constraint = trees.settled(constraint)
+            constraint = unsized.resized(constraint)
             lines[name] = Line(constraint, own=(constraint,))
         else:
             raise InputError(
@@ -36,27 +35,28 @@ def subject_to(program: Program, changes: dict[str, Any]) -> Program:
                 "constraints a name each."
             )
     penalty = None if changes.keys() & _HINGE else program.penalty
-    return replace(program, constraints=lines, penalty=penalty)
+    return _with_rows(replace(program, constraints=lines, penalty=penalty))
 
 
 def plus(program: Program, term: Any) -> Program:
     """Add a term to the objective."""
     term = _scalar(term)
-    program, term, old = (
-        _admitted(program, term, "the term"),
-        trees.settled(term),
-        program.objective,
-    )
+    program = _admitted(program, term, "the term")
+    term, old = unsized.resized(term), program.objective
     objective = Line(cp.Minimize(old.cvxpy.expr + term), old.formula, (*old.own, term))
     penalty = None if program.penalty is None else program.penalty + term
-    return replace(program, objective=objective, penalty=penalty)
+    return _with_rows(replace(program, objective=objective, penalty=penalty))
 
 
 def minimize(program: Program, expression: Any) -> Program:
     """Replace the objective."""
+    return _with_rows(_with_objective(program, expression))
+
+
+def _with_objective(program: Program, expression: Any) -> Program:
     for term in trees.terms(expression := _scalar(expression)):
         program = _admitted(program, term, "the objective's term")
-    expression = trees.settled(expression)
+    expression = unsized.resized(expression)
     objective = Line(cp.Minimize(expression), own=(expression,))
     return replace(program, objective=objective, penalty=None)
 
@@ -64,7 +64,7 @@ def minimize(program: Program, expression: Any) -> Program:
 def stated(objective: Any, constraints: dict[str, Any]) -> Program:
     """A program from nothing but the user's own expressions."""
     given = {name: line for name, line in constraints.items() if line is not None}
-    program = subject_to(minimize(Program(Line(None), {}, {}), objective), given)
+    program = subject_to(_with_objective(Program(Line(None), {}, {}), objective), given)
     spaces = sorted(program.spaces, key=lambda space: space.name != "f")
     if not spaces:
         raise InputError(
@@ -107,7 +107,7 @@ def _scalar(term: Any) -> Any:
         raise InputError(
             f"an objective is one real number, but this has shape {term.shape}. Use cp.sum."
         )
-    return trees.with_intercepts(cp.sum(term) if term.shape else term)
+    return cp.sum(term) if term.shape else term
 
 
 def _admitted(program: Program, part: Any, what: str) -> Program:
@@ -124,21 +124,23 @@ def _admitted(program: Program, part: Any, what: str) -> Program:
             f"{what}, {to_text(formula)}, is not convex by CVXPY's rules (DCP), so no certificate "
             "is possible. Minimise convex terms, and bound convex expressions only from above."
         )
-    found = [leaf.space for leaf in leaves if isinstance(leaf, trees.Weights)]
-    spaces = tuple(dict.fromkeys([*program.spaces, *found]))
-    variables = dict(program.variables)
-    for space in spaces[len(program.spaces) :]:
+    found = dict.fromkeys(leaf.space for leaf in leaves if isinstance(leaf, trees.Weights))
+    new = [root for root in found if all(space.root is not root for space in program.spaces)]
+    spaces, variables = (*program.spaces, *new), dict(program.variables)
+    for space in new:
+        if not space.columns:  # nothing that was written so far tells the length of w
+            space.require_rows()
         for name, unknown in _unknowns(space).items():
-            known = variables.get(name)  # the intercept may have come before its function
-            if known is not None and known is not space.level:
+            # The intercept may have come before its function.
+            if variables.setdefault(name, unknown) is not unknown:
                 raise InputError(
                     f"{what} has another variable named {name!r}. Give each Function its own name, "
                     "and take a primal's variables from that very formulation."
                 )
-            variables[name] = unknown
     ids = {leaf.id for value in variables.values() for leaf in value.variables()}
     for leaf in leaves:
-        if leaf.id not in ids and variables.setdefault(leaf.name(), leaf) is not leaf:
+        known = leaf.id in ids or any(space.own(leaf) is not None for space in spaces)
+        if not known and variables.setdefault(leaf.name(), leaf) is not leaf:
             raise InputError(
                 f"{what} has another variable named {leaf.name()!r}. Each call of primal() makes "
                 "new variables: take them from this formulation, or give yours another name."
@@ -153,13 +155,19 @@ def _admitted(program: Program, part: Any, what: str) -> Program:
     return replace(program, variables=variables, penalty=penalty, spaces=spaces)
 
 
+def _with_rows(program: Program) -> Program:
+    """The program, with each function at the rows that its objective and constraints speak of."""
+    lines = program.objective, *program.constraints.values()
+    nodes = (node for line in lines for node in trees.nodes(line.cvxpy))
+    calls = [node for node in nodes if isinstance(node, trees.Evaluation)]
+    spaces = tuple(
+        space.with_rows(call.rows for call in calls if call.space.root is space.root)
+        for space in program.spaces
+    )
+    unknowns = {name: value for space in spaces for name, value in _unknowns(space).items()}
+    return replace(program, spaces=spaces, variables={**program.variables, **unknowns})
+
+
 def _unknowns(space: Space) -> dict[str, Any]:
-    if not space.calls:
-        if not space.linear or space.w.shape[0] == trees.UNKNOWN:
-            raise InputError(
-                f"{space.name} is never given any rows, so there is nothing to learn it from. Use "
-                f"{space.name}(X) in the objective or in a constraint."
-            )
-        raise InputError(f"write {space.name}(X) in place of X @ {space.name}.w + {space.name}.b.")
     named = {f"w{space.suffix}": space.w, f"b{space.suffix}": space.b}
     return {name: unknown for name, unknown in named.items() if unknown is not None}

@@ -57,29 +57,29 @@ class Formulation:
         self._original = original
         """The program before any edit; None until there is one."""
 
-    @property
+    @cached_property
     def objective(self) -> Any:
         """The `cvxpy.Minimize` or `cvxpy.Maximize`."""
-        return self._program.objective.cvxpy
+        return self._program.for_cvxpy(self._program.objective)
 
     @property
     def variables(self) -> Mapping[str, Any]:
         """The unknowns by name, such as "w", "b" and "slack", or "alpha"."""
         return MappingProxyType(dict(self._program.variables))
 
-    @property
+    @cached_property
     def constraints(self) -> Mapping[str, Any]:
         """The CVXPY constraints by name."""
-        lines = self._program.constraints
-        return MappingProxyType({name: line.cvxpy for name, line in lines.items()})
+        lines = self._program.constraints.items()
+        return MappingProxyType({name: self._program.for_cvxpy(line) for name, line in lines})
 
     @cached_property
     def cvxpy_problem(self) -> Any:
         """The whole of it, as a `cvxpy.Problem`. With a kernel it takes up to 4,000 rows."""
         for space in self._program.spaces:
-            space.features(
-                space.calls[0].slots
-            )  # which refuses too many, or a kernel that is not PSD
+            space.require_rows()
+            if not space.linear:
+                _ = space.factor  # which refuses too many rows, or a kernel that is not PSD
         return cp.Problem(self.objective, list(self.constraints.values()))
 
     def subject_to(self, /, *unnamed: Never, **constraints: Any) -> "Formulation":

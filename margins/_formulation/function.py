@@ -8,6 +8,7 @@ from margins._base import inputs
 from margins._base.arrays import Labels, frozen
 from margins._base.errors import AbsentError, InputError
 from margins._base.lazy import cp
+from margins._formulation.lazy import unsized
 from margins._formulation.space import Space
 from margins._kernels.kernels import Kernel, Linear, checked_kernel
 
@@ -71,9 +72,10 @@ class Function:
                 f"with {self._space.kernel!r}, w has no entries to speak of, as only the linear "
                 "kernel's has. Use norm_squared, or constrain the function's values."
             )
-        w = self._space.w
-        w.used_early |= not self._space.calls
-        return w
+        if not self._space.columns:
+            self._space.w.used_early = True
+            unsized.explain_shape_errors()
+        return self._space.w
 
     def __repr__(self) -> str:
         return f"<Function {self._space.name} with {self._space.kernel!r}>"

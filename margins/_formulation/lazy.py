@@ -1,12 +1,13 @@
-"""`trees`, which loads CVXPY, and so is itself loaded on first need."""
+"""The modules that load CVXPY, and so are themselves loaded on first need."""
 
 from typing import TYPE_CHECKING
 
 from margins._base.lazy import OnDemand
 
-__all__ = ["trees"]
+__all__ = ["trees", "unsized"]
 
 if TYPE_CHECKING:
-    from margins._formulation import trees
+    from margins._formulation import trees, unsized
 else:
     trees = OnDemand("margins._formulation.trees")
+    unsized = OnDemand("margins._formulation.unsized")

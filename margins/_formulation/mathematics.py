@@ -69,11 +69,12 @@ class Notation:
         """For each symbol, its words in the legend and a checksum of what it stands for."""
         self._arrays: dict[str, Any] = {}
         self._used: set[str] = set()
+        self._calls = {rows: call for space in spaces for rows, call in space.call_of.items()}
         for space in spaces:
             self.define(named(space.name), "")
-            for letter, node in (("w", space.w), ("b", space.b), ("b", space.level)):
-                if node is not None:
-                    self.call(node, self.define(named(letter + space.suffix), ""))
+            self._leaf(space.w)
+            for node in (space.b, space.level, space.root.b) if space.b is not None else ():
+                self.call(node, self.define(named(f"b{space.suffix}"), ""))
 
     def call(self, node: Any, symbol: str) -> None:
         """From now on, write this node so."""
@@ -190,7 +191,9 @@ class Notation:
             self._used.add(self._symbols[id(node)])
             return Formula(self._symbols[id(node)])
         if kind == "evaluation":
-            return Formula(f"{named(node.call.space.name)}({self.rows(node.call)})")
+            call = self._calls.get(node.rows)  # none in a part that a problem is refusing
+            rows = self.rows(call) if call else f"X{node.space.mark}"
+            return Formula(f"{named(node.space.name)}({rows})")
         if kind != "negexpression" and not node.variables() and not node.parameters():
             return self.array(
                 node.value if sparse.issparse(node.value) else np.asarray(node.value), letter
@@ -214,6 +217,8 @@ class Notation:
 
     def _leaf(self, leaf: Any, meaning: str = "") -> str:
         """The symbol of a variable or a parameter. The legend gives a parameter's value."""
+        if isinstance(leaf, trees.Weights):  # a kernel's w is another variable in each problem
+            return self.define(named(leaf.name()), "")
         if id(leaf) not in self._symbols:
             if not leaf.variables():
                 meaning = "has no value" if leaf.value is None else preview(leaf.value)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from margins._base.lazy import cp
+from margins._formulation.lazy import trees
 from margins._formulation.space import Space
 
 
@@ -34,8 +35,17 @@ class Program:
     """The functions of a primal. The first is the one that predicts."""
 
     def problem(self) -> Any:
-        """A new `cvxpy.Problem`."""
+        """A new `cvxpy.Problem` of the parts as they were written, to look through."""
         return cp.Problem(self.objective.cvxpy, [line.cvxpy for line in self.constraints.values()])
+
+    def own(self, node: Any) -> Any:
+        """A function's f(X), w or b in this program's own unknowns. None for any other node."""
+        found = (space.own(node) for space in self.spaces)
+        return next((new for new in found if new is not None), None)
+
+    def for_cvxpy(self, line: Line) -> Any:
+        """The objective or a constraint, in the unknowns that `variables` has."""
+        return trees.substituted(line.cvxpy, self.own)
 
 
 def program(
@@ -58,5 +68,5 @@ class PrimalSpace:
     """What a built-in learner writes its primal with: w, b, and f at the training rows."""
 
     def __init__(self, space: Space) -> None:
-        self.w, self.b, self.f = space.w, space.b, space.at()
+        self.w, self.b, self.f = space.w, space.b, space.at(space.points)
         self.formula = ("w·xᵢ" if space.linear else "w·φ(xᵢ)") + " + b" * (self.b is not None)

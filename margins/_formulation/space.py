@@ -1,14 +1,18 @@
-"""What stands behind a `Function`: its unknowns, and the points at which it has been evaluated."""
+"""What stands behind a `Function`: its unknowns, and the rows at which a problem evaluates it."""
 
-from dataclasses import dataclass
+import copy
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from margins._base import inputs
-from margins._base.arrays import Floats, Indices, Labels, Matrix, shifted, stack
+from margins._base.arrays import Floats, Indices, Labels, Matrix, frozen, shifted, stack
 from margins._base.errors import InputError
-from margins._base.lazy import cp
+from margins._base.lazy import cached_property, cp
 from margins._formulation.features import MOST_KERNEL_ROWS, Factor
 from margins._formulation.lazy import trees
 from margins._formulation.notation import named, subscript
@@ -19,8 +23,18 @@ from margins._model.model import Heading, checked_rows
 
 
 @dataclass(frozen=True, eq=False)
+class Rows:
+    """The checked X of one f(X), and its Gram matrix if a learner has made one already."""
+
+    X: Matrix
+    gram: Gram | None = None
+    order: int = field(default_factory=itertools.count().__next__)
+    """Rises from one f(X) to the next, so that a problem can tell which was written first."""
+
+
+@dataclass(frozen=True, eq=False)
 class Call:
-    """One f(X). Its `slots` are the numbers of its rows among the space's points."""
+    """One distinct f(X) of a problem. Its `slots` are the places of its rows among the points."""
 
     space: "Space"
     slots: Indices
@@ -31,18 +45,18 @@ class Call:
         """How these rows are written: X, then X₂, X₃ and so on, with the function's mark."""
         return "X" + subscript(self.number) * (self.number > 1) + self.space.mark
 
-    @property
-    def name(self) -> str:
-        return f"{self.space.name}({self.rows})"
-
 
 class Space:
     """The unknowns w and b of f(x) = w·φ(x) + b.
 
-    The points are the rows of the first X, then any other rows that f has been given. With a
-    kernel, w holds coordinates in a factor of their Gram matrix, which is made only if a CVXPY
-    solver asks. With the linear kernel, columns that lie far from 0 are centred: the solver's
-    unknown is then `level`, the intercept at their centre, and b is an expression in it and w.
+    A `Function` holds a space without rows, the `root`. Each problem has its own copy, made by
+    `with_rows`, whose *points* are the rows of the problem's first X and then any others. The copy
+    has unknowns of its own where the rows call for them, and those hand their values on:
+
+    - With a kernel, w holds coordinates in a factor of the points' Gram matrix, which is made only
+      if a CVXPY solver asks. The root's w has one entry, which stands for the norm.
+    - With the linear kernel, columns that lie far from 0 are centred. The solver's unknown is then
+      `level`, the intercept at their centre, and b is an expression in it and w.
     """
 
     def __init__(
@@ -60,122 +74,175 @@ class Space:
         self.mark = "" if name == "f" else f"_{named(name)}"
         """The suffix, within a formula."""
         each = () if outputs is None else (outputs,)
-        self.w = trees.Weights(self, (trees.UNKNOWN, *each), f"w{self.suffix}")
-        self.level: Any = trees.Intercept(self, each, f"b{self.suffix}") if intercept else None
+        self.root = self
+        self.w = trees.Weights(self, (trees.UNSIZED if self.linear else 1, *each))
+        self.b: Any = cp.Variable(each, f"b{self.suffix}") if intercept else None
+        self.level: Any = self.b
+        self.columns = 0
+        """How many each X has, or 0 until the first f(X) tells."""
+        self.training: Rows | None = None
+        """Rows that every problem is about: a learner's, or a precomputed Gram matrix."""
+        self.call_of: dict[Rows, Call] = {}
         self.calls: list[Call] = []
-        self._b: Any = self.level
-        self._early_b: Any = None
-        self._factor: tuple[Any, Any] = None, None
-        self._answer: tuple[Any, Any] = None, None
 
-    @property
-    def b(self) -> Any:
-        """The intercept, or None."""
-        return self._b
+    # The root.
 
-    def keep_intercept(self, value: Any) -> None:
-        """Give an answer's b to the variable that was handed out before any rows."""
-        if self._early_b is not None:
-            self._early_b.save_value(value)
+    def train_on(self, X: Matrix, heading: Heading, gram: Gram) -> None:
+        """Take a learner's rows, which are checked, and their Gram matrix."""
+        self._take_columns(X, heading)
+        self.training = Rows(X, gram)
 
-    def start(self, X: Matrix, heading: Heading, gram: Gram | None = None) -> None:
-        """Take the first rows, which are checked, and their Gram matrix if there is one already."""
-        if isinstance(self.kernel, Precomputed) and X.shape[0] != X.shape[1]:
-            raise InputError(
-                f"with Precomputed, the first X given to {self.name} is the Gram matrix and must "
-                f"be square, but it has shape {X.shape}. Pass kernel(X, X), or use another kernel."
-            )
-        if self.linear and self.w.shape[0] not in (trees.UNKNOWN, X.shape[1]):
-            raise InputError(
-                f"X has {X.shape[1]} columns, but {self.name}.w was used with {self.w.shape[0]} "
-                "entries. Give w one entry for each column."
-            )
-        centred = self.linear and self.level is not None
-        self.gram = gram or Gram(self.kernel, X, balanced=centred)
-        self.points, self.heading = X, heading
-        self._resize()
+    def _take_columns(self, X: Matrix, heading: Heading) -> None:
+        if isinstance(self.kernel, Precomputed):
+            if X.shape[0] != X.shape[1]:
+                raise InputError(
+                    f"with Precomputed, the first X given to {self.name} is the Gram matrix and "
+                    f"must be square, but it has shape {X.shape}. Pass kernel(X, X), or use "
+                    "another kernel."
+                )
+            self.training = Rows(X)
+        if self.linear:
+            if self.w.shape[0] not in (trees.UNSIZED, X.shape[1]):
+                raise InputError(
+                    f"X has {X.shape[1]} columns, but {self.name}.w was used with "
+                    f"{self.w.shape[0]} entries. Give w one entry for each column."
+                )
+            self.w.resize(X.shape[1])
+        self.columns, self.heading = X.shape[1], heading
+
+    def _checked(self, X: Any) -> Rows:
+        if not self.columns:
+            self._take_columns(rows := inputs.matrix(X), Heading.of(X))
+            return self.training or Rows(rows)
+        if self.training and X is self.training.X:
+            return self.training
+        return Rows(frozen(checked_rows(X, self.columns, self.heading.columns).copy()))
+
+    def at(self, X: Any) -> Any:
+        """f at these rows, as a CVXPY expression."""
+        return self._evaluation(self.root._checked(X))
+
+    def _evaluation(self, rows: Rows) -> Any:
+        return trees.Evaluation(self.w, *([] if self.level is None else [self.level]), self, rows)
+
+    # A problem's copy.
+
+    def with_rows(self, used: Iterable[Rows] = ()) -> "Space":
+        """The space of a problem that evaluates f at these rows. An edit keeps the first X."""
+        first = list(self.call_of)[:1] or filter(None, [self.root.training])
+        given = list(dict.fromkeys([*first, *sorted(used, key=lambda rows: rows.order)]))
+        if given == list(self.call_of):
+            return self
+        space = copy.copy(self)
+        for name in ("gram_of_points", "factor"):
+            vars(space).pop(name, None)
+        if not self.calls:
+            space._centre(given[0])
+        space._place(given)
+        if not self.linear:
+            shape = min(space.points.shape[0], MOST_KERNEL_ROWS), *self.w.shape[1:]
+            space.w = trees.Weights(self.root, shape, self.w, space._save_coordinates)
+        return space
+
+    def _centre(self, first: Rows) -> None:
+        centred = self.linear and self.b is not None
+        self.gram = first.gram or Gram(self.kernel, first.X, balanced=centred)
+        self.heading = self.root.heading
         if self.gram.shift.any():
-            self._early_b, self.level = self.level, cp.Variable(self.level.shape, self.level.name())
-            self._b = 1.0 * (self.level - self.gram.shift @ self.w)
-        self.calls.append(Call(self, np.arange(X.shape[0]), 1))
+            self.level = trees.Relay(self.b.shape, self.b.name(), self._save_intercept)
+            # CVXPY saves values from left to right, so w has its own by the time that level does.
+            self.b = 1.0 * (-self.gram.shift @ self.w + self.level)
 
-    def at(self, X: Any = None) -> Any:
-        """f at these rows, or at the first ones, as a CVXPY expression."""
-        if X is not None and not self.calls:
-            self.start(inputs.matrix(X), Heading.of(X))
-            X = None
-        call = self.calls[0] if X is None else self._call(X)
-        return trees.Evaluation(self.w, *([] if self.level is None else [self.level]), call)
+    def _place(self, given: list[Rows]) -> None:
+        """Find each X among the points, and add the rows that are not there yet."""
+        first, *others = given
+        self.points, self.calls = first.X, [Call(self, np.arange(first.X.shape[0]), 1)]
+        self.call_of = {first: self.calls[0]}
+        for rows in others:
+            slots = self.calls[0].slots if _equal(rows.X, first.X) else self._added(rows.X)
+            if not (same := [call for call in self.calls if np.array_equal(call.slots, slots)]):
+                self.calls.append(Call(self, slots, len(self.calls) + 1))
+            self.call_of[rows] = (same or self.calls)[-1]
 
-    def _call(self, X: Any) -> Call:
-        if X is self.points and X.shape[0] == self.gram.n:
-            return self.calls[0]
-        rows, known = (
-            checked_rows(X, self.points.shape[1], self.heading.columns),
-            self.points.shape[0],
-        )
-        first = self.points if known == self.gram.n else self.points[: self.gram.n]
-        if rows.shape == first.shape and type(rows) is type(first) and not (rows != first).sum():
-            return self.calls[0]
-        equal = first_equal_row(stack([self.points, rows]))[known:]
+    def _added(self, X: Matrix) -> Indices:
+        known = self.points.shape[0]
+        equal = first_equal_row(stack([self.points, X]))[known:]
         if (new := np.unique(equal[equal >= known])).size:
             if isinstance(self.kernel, Precomputed):
                 raise InputError(
                     f"row {new[0] - known} is not a row of the Gram matrix, and a new point needs "
                     "kernel values that precomputed ones lack. Use Custom(function)."
                 )
-            self.points = stack([self.points, rows[new - known]])
-            self._resize()
-        slots = np.where(equal < known, equal, known + np.searchsorted(new, equal))
-        if earlier := [call for call in self.calls if np.array_equal(call.slots, slots)]:
-            return earlier[0]
-        self.calls.append(Call(self, slots, len(self.calls) + 1))
-        return self.calls[-1]
+            self.points = stack([self.points, X[new - known]])
+        return np.where(equal < known, equal, known + np.searchsorted(new, equal))
 
-    def _resize(self) -> None:
-        n, d = self.points.shape
-        self.w.resize(d if self.linear else min(n, MOST_KERNEL_ROWS))
+    def require_rows(self) -> None:
+        """Refuse a problem that never evaluates the function."""
+        if self.calls:
+            return
+        raise InputError(
+            f"{self.name} is never given any rows, so there is nothing to learn it from. Use "
+            f"{self.name}(X) in the objective or in a constraint"
+            + f", and not X @ {self.name}.w + {self.name}.b" * self.linear
+            + "."
+        )
 
-    def gram_of(self, slots: Indices) -> Gram:
-        """The Gram matrix of the first rows and the other points among these sorted slots."""
-        if len(slots) == self.gram.n:
+    def own(self, node: Any) -> Any:
+        """This function's f(X), w or b in the problem's own unknowns. None for any other node."""
+        if isinstance(node, trees.Evaluation) and node.space.root is self.root:
+            same = node.space.w is self.w and node.space.level is self.level
+            return node if same else self._evaluation(node.rows)
+        if isinstance(node, trees.Weights) and node.space is self.root:
+            return self.w
+        return self.b if node is self.root.b else None
+
+    @cached_property
+    def gram_of_points(self) -> Gram:
+        """The Gram matrix of all the points. `gram` is that of the first X."""
+        if self.points.shape[0] == self.gram.n:
             return self.gram
         centred = self.gram.balanced and not self.linear
-        return Gram(self.kernel, shifted(self.points[slots], self.gram.shift), balanced=centred)
+        return Gram(self.kernel, shifted(self.points, self.gram.shift), balanced=centred)
 
     # For a CVXPY solver, and for `.value`.
 
-    def features(self, slots: Indices) -> Matrix:
-        """φ(x) for these points, as many columns wide as w is long."""
+    @cached_property
+    def factor(self) -> Factor:
+        """Of `gram_of_points`."""
+        return Factor(self.gram_of_points)
+
+    def features(self, rows: Rows) -> Matrix:
+        """φ(x) for these rows, as many columns wide as w is long."""
         if self.linear:
-            return self.gram.X if slots is self.calls[0].slots else self._centred(slots)
-        return self.factor(np.arange(self.points.shape[0])).features[slots]
+            return shifted(rows.X, self.gram.shift) if self.calls else rows.X
+        wider = self.with_rows([*self.call_of, rows])
+        if not self.calls or wider.points.shape[0] > self.points.shape[0]:
+            raise InputError(
+                f"with a kernel, CVXPY can take {self.name}(X) only at the rows of a formulation. "
+                "Add it with minimize, plus or subject_to, and use that one's cvxpy_problem."
+            )
+        return self.factor.features[wider.call_of[rows].slots]
 
-    def factor(self, slots: Indices) -> Factor:
-        """The factor of `gram_of(slots)`. The last one is kept."""
-        if not np.array_equal(slots, self._factor[0]):
-            self._factor = slots, Factor(self.gram_of(slots))
-        factor: Factor = self._factor[1]
-        return factor
-
-    def _centred(self, slots: Indices) -> Matrix:
-        return shifted(self.points[slots], self.gram.shift)
-
-    def scores(self, slots: Indices, w: Floats) -> Floats:
-        """w·φ(x) for these points, where w is from a CVXPY solver or from `remember`."""
-        if self.linear:
-            return np.asarray(self._centred(slots) @ w)
-        marker, function = self._answer
-        if w is marker:
-            return np.asarray(function(self.points[slots]) - function.b)
-        factor = self.factor(np.arange(len(w)))
-        if slots.max() < len(w):
-            return np.asarray(factor.features[slots] @ w)
-        return self.kernel(self.points[slots], self.points[: len(w)]) @ factor.coefficients(w)
+    def scores(self, rows: Rows, w: Floats) -> Floats:
+        """w·φ(x) for these rows. A kernel's w stands for the function of the latest solve."""
+        return np.asarray(self.features(rows) @ w if self.linear else self.w.scores(rows))
 
     def remember(self, norms: Floats, function: Any) -> None:
         """Give a kernel's w the value of an answer: its norm, and the function for f(X).value."""
-        marker = np.zeros(self.w.shape)
-        marker[0] = norms if self.outputs else norms[0]
-        self.w.save_value(marker)
-        self._answer = self.w.value, function
+        self.w.stand_for(norms, lambda rows: function(rows.X) - function.b)
+
+    def _save_coordinates(self, w: Floats) -> None:
+        self.w.scores = partial(self._scores_of_coordinates, w)
+        self.w.earlier.stand_for(np.atleast_1d(np.linalg.norm(w, axis=0)), self.w.scores)
+
+    def _scores_of_coordinates(self, w: Floats, rows: Rows) -> Floats:
+        if rows in self.call_of:
+            return np.asarray(self.features(rows) @ w)
+        return self.kernel(rows.X, self.points) @ self.factor.coefficients(w)
+
+    def _save_intercept(self, _: Floats) -> None:
+        self.root.b.save_value(self.b.value)
+
+
+def _equal(A: Any, B: Any) -> bool:
+    return A.shape == B.shape and type(A) is type(B) and not (A != B).sum()

@@ -1,7 +1,7 @@
-"""Every use of CVXPY's internals: three new kinds of node, walking a tree, and compiling one.
+"""CVXPY's internals: new kinds of node, walking a tree, and compiling one.
 
-pyproject.toml bounds CVXPY's version for this file's sake. Importing it loads CVXPY, so the other
-modules reach it through `lazy.trees`.
+pyproject.toml bounds CVXPY's version for the sake of this file and `unsized`. Importing it loads
+CVXPY, so the other modules reach it through `lazy.trees`.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,16 +22,44 @@ from margins._base.arrays import Floats
 from margins._certificate.cones import Cones
 from margins._certificate.conic import Conic, Point
 
-UNKNOWN = 1_000_003
-"""The length of a w that has seen no rows yet. No real array has it, so it can be recognised."""
+UNSIZED = 987_653
+"""The length of a w that has seen no rows yet. No round number is near it. See `unsized`."""
 
 
-class Weights(cp.Variable):  # type: ignore[misc]
-    """The w of a function. Its length follows the rows that the function is given."""
+class Relay(cp.Variable):  # type: ignore[misc]
+    """A variable that passes each value that a solver gives it to `on_save`."""
 
-    def __init__(self, space: Any, shape: tuple[int, ...], name: str) -> None:
+    def __init__(self, shape: tuple[int, ...], name: str, on_save: Any = None) -> None:
+        self._on_save = on_save
         super().__init__(shape, name=name)
-        self.space, self.used_early = space, False
+
+    def save_value(self, val: Any, sparse_path: bool = False) -> None:
+        super().save_value(val, sparse_path)
+        if self._on_save and val is not None:
+            self._on_save(val)
+
+
+class Weights(Relay):
+    """The w of a function. With the linear kernel, the first f(X) tells its length.
+
+    With a kernel, each problem has its own, which takes the place of an `earlier` one.
+    """
+
+    scores: Callable[[Any], Floats]
+    """For a kernel's w that has a value: w·φ(x) at some rows."""
+
+    def __init__(
+        self, space: Any, shape: tuple[int, ...], earlier: Any = None, on_save: Any = None
+    ) -> None:
+        super().__init__(shape, f"w{space.suffix}", on_save)
+        self.space, self.earlier, self.used_early = space, earlier, False
+
+    def stand_for(self, norms: Floats, scores: Callable[[Any], Floats]) -> None:
+        """Give this w and the earlier ones a value with these norms, one for each output."""
+        self._value, self.scores = np.zeros(self.shape), scores
+        self._value[:1] = norms
+        if self.earlier is not None:
+            self.earlier.stand_for(norms, scores)
 
     def resize(self, length: int) -> None:
         self._shape = (length, *self.shape[1:])
@@ -39,7 +67,8 @@ class Weights(cp.Variable):  # type: ignore[misc]
 
     def _meeting(self, other: Any, axis: int) -> Any:
         """An array that w meets before any rows, as in `f.w - w0`, tells its length."""
-        if self.shape[0] == UNKNOWN and len(shape := np.shape(other)) >= (1 if axis else self.ndim):
+        shape = np.shape(other)
+        if self.shape[0] == UNSIZED and len(shape) >= (1 if axis else self.ndim):
             self.resize(shape[axis])
         return other
 
@@ -67,14 +96,6 @@ class Weights(cp.Variable):  # type: ignore[misc]
         return cp.matmul(other, self)
 
 
-class Intercept(cp.Variable):  # type: ignore[misc]
-    """The b of a function. If its rows are centred later on, an expression takes its place."""
-
-    def __init__(self, space: Any, shape: tuple[int, ...], name: str) -> None:
-        super().__init__(shape, name=name)
-        self.space = space
-
-
 class Evaluation(AffAtom):  # type: ignore[misc]
     """f(X), as an affine function of w and the intercept. Its matrix is made only on demand.
 
@@ -84,17 +105,17 @@ class Evaluation(AffAtom):  # type: ignore[misc]
     __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves y − f(X) to CVXPY
 
     def __init__(self, *arguments: Any) -> None:
-        *unknowns, self.call = arguments
+        *unknowns, self.space, self.rows = arguments
         super().__init__(*unknowns)
 
     def get_data(self) -> list[Any]:
-        return [self.call]
+        return [self.space, self.rows]
 
     def name(self) -> str:
-        return str(self.call.name)
+        return f"{self.space.name}(X)"
 
     def shape_from_args(self) -> tuple[int, ...]:
-        return len(self.call.slots), *self.args[0].shape[1:]
+        return self.rows.X.shape[0], *self.args[0].shape[1:]
 
     def sign_from_args(self) -> tuple[bool, bool]:
         return False, False
@@ -105,14 +126,14 @@ class Evaluation(AffAtom):  # type: ignore[misc]
     is_decr = is_incr
 
     def numeric(self, values: list[Any]) -> Floats:
-        return np.asarray(self.call.space.scores(self.call.slots, values[0]) + sum(values[1:]))
+        return np.asarray(self.space.scores(self.rows, values[0]) + sum(values[1:]))
 
     def canonicalize(self) -> Any:
         w, *level = self.args
-        return with_level(self.call.space.features(self.call.slots) @ w, *level).canonical_form
+        return with_level(self.space.features(self.rows) @ w, *level).canonical_form
 
     def _grad(self, values: list[Any]) -> list[Any]:
-        features = sparse.csc_array(self.call.space.features(self.call.slots))
+        features = sparse.csc_array(self.space.features(self.rows))
         parts = features.T, np.ones((1, features.shape[0]))
         each = sparse.eye_array(self.size // features.shape[0])
         return [sparse.kron(each, part, format="csc") for part in parts[: len(values)]]
@@ -151,34 +172,19 @@ def rewritten(tree: Any, rule: Callable[[Any], Any]) -> Any:
     return tree if same else tree.copy(children)
 
 
-def with_intercepts(tree: Any) -> Any:
-    """The tree, with each function's b as it is now that the function has its rows."""
-    if all(leaf.space.b is leaf for leaf in tree.variables() if isinstance(leaf, Intercept)):
-        return tree
-    return rewritten(tree, lambda node: node.space.b if isinstance(node, Intercept) else None)
+def substituted(tree: Any, rule: Callable[[Any], Any]) -> Any:
+    """`rewritten`, for a rule that may change a w's length. A constraint keeps its multiplier."""
 
+    def flattening(node: Any) -> Any:
+        if kind(node) == "reshape" and node.ndim == 1 and isinstance(node.args[0], Weights):
+            w = rule(node.args[0])
+            return node if w is node.args[0] else cp.vec(w, order=node.order)
+        return rule(node)
 
-def settled(tree: Any) -> Any:
-    """The tree, with the parts that were written before w had its length brought up to date."""
-    early = [leaf for leaf in tree.variables() if isinstance(leaf, Weights) and leaf.used_early]
-    if not early or kind(tree) == "evaluation" or not tree.args:
-        return tree
-    children, name = [settled(child) for child in tree.args], kind(tree)
-    if name in ("index", "special_index"):  # they hold their key as it was for the old length
-        return children[0][tree.get_data()[-1]]
-    length, shape = early[0].shape[0], getattr(tree, "shape", ())
-    fresh = _renewed(shape, length)
-    if name == "reshape":
-        return cp.reshape(children[0], fresh if len(fresh) != 1 else (-1,), order=tree.order)
-    for k, child in enumerate(children):  # a number that was spread over w's length
-        if kind(child) == "promote" and _renewed(child.shape, length) != child.shape:
-            children[k] = cp.promote(child.args[0], _renewed(child.shape, length))
-    same = all(new is old for new, old in zip(children, tree.args, strict=True))
-    return tree if same and fresh == shape else tree.copy(children)
-
-
-def _renewed(shape: tuple[int, ...], length: int) -> tuple[int, ...]:
-    return tuple(n - UNKNOWN + length if abs(n - UNKNOWN) < 100 else n for n in shape)
+    new = rewritten(tree, flattening)
+    if isinstance(tree, cp.Constraint):
+        new.dual_variables = tree.dual_variables
+    return new
 
 
 def crossed(tree: Any) -> int:

@@ -49,7 +49,8 @@ class Classic(Problem):
     def _primal_program(self) -> Program:
         classes = getattr(self, "_classes", None)
         space = Space(self.kernel, bool(self._standard.sums), classes=classes)
-        space.start(self.X, self._data.heading, self._gram)
+        space.train_on(self.X, self._data.heading, self._gram)
+        space = space.with_rows()
         return replace(self._primal(PrimalSpace(space)), spaces=(space,))
 
     def _adopted(self, solution: Solution) -> Solution:

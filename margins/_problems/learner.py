@@ -50,7 +50,7 @@ class Learner(Posed[Solution]):
     def _function(self, **arguments: Any) -> Function:
         """An unknown f, which shares this learner's checked rows and their Gram matrix."""
         f = Function(self.kernel, **arguments)
-        space_of(f).start(self.X, self._data.heading, self._gram)
+        space_of(f).train_on(self.X, self._data.heading, self._gram)
         return f
 
     def primal(self) -> Formulation:

@@ -86,7 +86,7 @@ def test_each_function_has_its_model():
 
 def test_w_may_be_used_before_the_function_has_seen_rows():
     def objective(f):
-        return cp.norm1(cp.diff(f.w)) + cp.sum(cp.abs(f.w - 1)) + f.w[-1]
+        return cp.norm1(cp.diff(f.w)) + cp.sum(cp.abs(f.w - 1)) + f.w[-1] + cp.tv(f.w)
 
     early, late = mg.Function(), mg.Function()
     loss = hinge(late)
@@ -282,3 +282,83 @@ def test_a_stack_of_long_vectors_takes_no_square_of_the_rows():
     stacked = cp.vstack([1 - cp.multiply(y, f(rows)), np.zeros(len(y))])
     solution = mg.minimize(f.norm_squared / 2 + cp.sum(cp.max(stacked, axis=0))).solve()
     assert solution.objective == pytest.approx(mg.SoftMargin(rows, y).solve().objective, rel=2e-6)
+
+
+WEIGHTS, FORM = np.array([1.0, 2, 3]), np.diag([1.0, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda w: cp.norm1(cp.multiply(WEIGHTS, w)),
+        lambda w: WEIGHTS @ cp.abs(w),
+        lambda w: cp.norm1(cp.matmul(FORM, w)),
+        lambda w: cp.norm1(2 * w - WEIGHTS),
+        lambda w: cp.norm1(w / WEIGHTS),
+        lambda w: cp.norm1(w[WEIGHTS > 1]),
+        lambda w: cp.sum(cp.maximum(w, WEIGHTS)),
+        lambda w: cp.sum(cp.vstack([w, WEIGHTS])),
+        lambda w: cp.sum(cp.reshape(w, (3, 1), order="F")),
+        lambda w: cp.quad_form(w, FORM),
+        lambda w: cp.matrix_frac(w, FORM),
+        lambda w: cp.vdot(WEIGHTS, w),
+        lambda w: cp.mean(cp.abs(cp.diff(w))),
+        cp.mean,
+        cp.std,
+    ],
+)
+def test_a_term_that_needs_the_length_of_w_is_refused_before_the_first_rows(term):
+    f = mg.Function()
+    with pytest.raises(mg.InputError, match="needs the length of w"):
+        mg.minimize(term(f.w) + hinge(f))
+    assert mg.minimize(hinge(f) + term(f.w)).variables["w"].shape == (3,)
+
+
+def test_cvxpys_other_shape_errors_stay_its_own():
+    assert mg.Function().w.ndim == 1
+    with pytest.raises(ValueError, match="shape mismatch"):
+        cp.multiply(WEIGHTS, cp.Variable(4))
+
+
+def test_a_formulation_is_the_same_after_its_function_has_served_elsewhere():
+    f = mg.Function(RBF)
+    scores, fresh = f(X + 5), mg.minimize(hinge(mg.Function(RBF)))
+    primal = mg.minimize(hinge(f))
+    problem = primal.cvxpy_problem
+    mg.minimize(f.norm_squared + cp.sum_squares(scores - y)).solve()
+    assert (str(primal), primal.variables["w"].shape) == (str(fresh), (len(X),))
+    theirs = SVC(gamma=0.5, tol=1e-9).fit(X, y)
+    for solve in (lambda: drawn.by_clarabel(problem), primal.solve):
+        solve()
+        assert_allclose(f(X).value, theirs.decision_function(X), atol=1e-4)
+        assert_allclose(scores.value, theirs.decision_function(X + 5), atol=1e-4)
+
+
+def test_a_second_problem_is_centred_on_its_own_rows():
+    f = mg.Function()
+    mg.minimize(hinge(f)).solve()
+    far, theirs = mg.minimize(hinge(f, X + 1e7)), SVC(kernel="linear", tol=1e-9).fit(X, y)
+    for solve in (far.solve, lambda: drawn.by_clarabel(far.cvxpy_problem)):
+        f.b.value = None
+        solve()
+        assert_allclose(f(X + 1e7).value, theirs.decision_function(X), atol=1e-4)
+
+
+def test_the_rows_may_come_with_a_later_edit():
+    f = mg.Function(RBF)
+    margin = cp.multiply(y, f(X)) >= 1
+    bare = mg.minimize(f.norm_squared / 2)
+    with pytest.raises(mg.InputError, match="never given any rows"):
+        bare.solve()
+    expected = mg.HardMargin(X, y, kernel=RBF).solve()
+    assert mg.compare(bare.subject_to(margin=margin).solve(), expected)
+
+
+def test_an_edit_at_new_points_keeps_the_terms_in_a_kernels_w():
+    primal = mg.SoftMargin(X, y, kernel=RBF).primal()
+    w, far = primal.variables["w"], primal.decision_function([[4, 4, 4]])
+    edited = primal.subject_to(ball=cp.norm(w) <= 1.5, far=far >= 1)
+    optimum = edited.solve().objective
+    assert (cp.norm(w).value, far.value[0]) == pytest.approx((1.5, 1))
+    assert edited.cvxpy_problem.solve("CLARABEL") == pytest.approx(optimum, rel=1e-6)
+    assert primal.variables["w"].shape == (len(X),)
