@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Expansion:
 
     kernel: Kernel
     vectors: Matrix
-    coefficients: Any
+    coefficients: Matrix
     b: Floats
 
     @property
@@ -71,7 +71,7 @@ class Lookup:
 
     width: int
     support: Indices
-    coefficients: Any
+    coefficients: Matrix
     b: Floats
     kernel: ClassVar[Kernel] = Precomputed()
 

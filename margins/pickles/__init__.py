@@ -26,7 +26,7 @@ from margins._clustering import Clustering
 from margins._kernels.kernels import Custom, Mapped, Precomputed
 from margins._kernels.matrices import Definiteness
 from margins._model.model import Heading, Model
-from margins._model.storage.schema import MODEL_CLASSES
+from margins._model.storage.schema import KINDS
 from margins._model.widths import NumberedRows
 from margins._multiclass.parts import Batch, Parts
 from margins._multiclass.solution import MulticlassSolution, Solutions
@@ -131,7 +131,7 @@ def register(*classes: type, **renamed: type) -> None:
 
 
 _BY_TAG["array"] = _decompressed
-register(Model, Heading, *MODEL_CLASSES, Precomputed, Custom, Mapped, Rational, NumberedRows)
+register(Model, Heading, *KINDS.values(), Precomputed, Custom, Mapped, Rational, NumberedRows)
 register(Solution, Certificate, Named, Step, Training, Tuned, Table, Clustering, LinearClassifier)
 register(MulticlassSolution, Solutions, Parts, Batch, Subproblems, Definiteness, CappedNuMargin)
 _migration.open_old_pickles({"_unpacked": _decompressed, "Part": _migration.OldPart})

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Labels, frozen
+from margins._base.arrays import Floats, Indices, Labels, Matrix, frozen
 from margins._base.errors import InputError
+from margins._model.record import Setting
 
 _MOST_LABEL_CHARACTERS = 2**26  # NumPy pads every label to the length of the longest
 _NUMERIC_LABELS = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
@@ -62,7 +63,7 @@ def _scalar(kind: type, *accepted: type) -> Codec:
     return Codec(lambda value, members: kind(value), decode)
 
 
-NUMBER, WHOLE, TEXT, FLAG = _scalar(float, int), _scalar(int), _scalar(str), _scalar(bool)
+NUMBER, WHOLE, TEXT = _scalar(float, int), _scalar(int), _scalar(str)
 
 
 def _decode_settings(entry: Any, members: Members) -> dict[str, Any]:
@@ -71,10 +72,7 @@ def _decode_settings(entry: Any, members: Members) -> dict[str, Any]:
     return dict(entry)
 
 
-SETTINGS = Codec(lambda settings, members: dict(settings), _decode_settings)
-
-
-def optional(codec: Codec) -> Codec:
+def _optional(codec: Codec) -> Codec:
     """A value, or None."""
     return Codec(
         lambda value, members: None if value is None else codec.encode(value, members),
@@ -144,9 +142,6 @@ def _decode_matrix(entry: Any, members: Members) -> Any:
     return frozen(X)
 
 
-MATRIX = Codec(_encode_matrix, _decode_matrix)
-
-
 def _encode_labels(labels: Labels, members: Members) -> dict[str, Any]:
     kind, values = labels.dtype.name, labels.tolist()
     if len(labels) < 2 or not np.array_equal(labels, np.unique(labels)):
@@ -189,4 +184,17 @@ def _decode_labels(entry: Any, members: Members) -> Labels:
     return frozen(labels)
 
 
-LABELS = Codec(_encode_labels, _decode_labels)
+CODECS: dict[Any, Codec] = {
+    float: NUMBER,
+    int: WHOLE,
+    str: TEXT,
+    bool: _scalar(bool),
+    float | None: _optional(NUMBER),
+    str | None: _optional(TEXT),
+    dict[str, Setting]: Codec(lambda settings, members: dict(settings), _decode_settings),
+    Floats: FLOATS,
+    Indices: INDICES,
+    Labels: Codec(_encode_labels, _decode_labels),
+    Matrix: Codec(_encode_matrix, _decode_matrix),
+}
+"""By the annotation of a field."""
