@@ -1,9 +1,11 @@
-"""The public names and signatures are a promise: lines may join surface.txt, but none may leave."""
+"""The public names and signatures are those in surface.txt, and the manual shows each of them."""
 
 import dataclasses
 import inspect
 import re
 import typing
+
+from sklearn import svm
 
 import margins
 from margins import estimators, plot, textbook
@@ -37,7 +39,8 @@ def members(kind):
         fields = dataclasses.fields(base) if dataclasses.is_dataclass(base) else ()
         found |= {field.name: None for field in fields}
         found |= {name: getattr(base, name, None) for name in vars(base)}
-    return {name: found[name] for name in sorted(found) if not re.match(r"_|set_.*_request", name)}
+    hidden = r"_|set_.*_request|onnx_parser"  # the last two are for scikit-learn and skl2onnx
+    return {name: found[name] for name in sorted(found) if not re.match(hidden, name)}
 
 
 def classes_in(hint):
@@ -70,6 +73,7 @@ def surface():
             called = inspect.isfunction(value)
             lines.append(f"{kind.__name__}.{name}{signature(value) if called else ''}")
             found += results(value) if called else []
+        found += kind.__subclasses__() if kind.__name__.endswith("Figures") else []
         reached += [new for new in dict.fromkeys(found) if new not in reached]
     for name, command in parser()._subparsers._group_actions[0].choices.items():
         options = sorted(set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", command.format_usage())))
@@ -79,3 +83,19 @@ def surface():
 
 def test_the_public_surface_is_the_promised_one():
     assert surface() == (ROOT / "tests/fixtures/surface.txt").read_text("utf-8").splitlines()
+
+
+def test_the_manual_shows_every_public_name():
+    pages = {ROOT / "README.md", *(ROOT / "docs").glob("*.md")} - {ROOT / "docs/architecture.md"}
+    manual = "\n".join(page.read_text("utf-8") for page in pages)
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))
+    shown = {*re.findall(r"\w+", code), *re.findall(r"--?[\w-]+", code), "-h"}
+    # It says that the estimators have the parameters and attributes of scikit-learn's.
+    for twin in (svm.SVC(), svm.LinearSVC(), svm.OneClassSVM()):
+        shown |= {*dir(type(twin)), *vars(twin.fit([[0], [1]], [0, 1]))}
+    for line in surface():
+        if line.startswith("margins "):
+            names = line.split()[1:]
+        else:
+            names = [line.partition("(")[0].rpartition(".")[2], *re.findall(r"(\w+)=", line)]
+        assert set(names) <= shown, line
