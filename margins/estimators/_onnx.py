@@ -133,8 +133,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     ends = zip(outputs.values(), operator.output_full_names, strict=True)
     renamed = {value.name: name for (value, _), name in ends}
     for node in graph.nodes:
-        inputs = [renamed.get(name, name) for name in node.inputs]
-        output = renamed.get(node.output, node.output)
-        container.add_node(
-            node.operator, inputs, output, node.domain, name=node.output, **node.attributes
-        )
+        inputs = [renamed.get(name, name) for name in node.input]
+        output = renamed.get(node.name, node.name)
+        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+        container.add_node(node.op_type, inputs, output, node.domain, name=node.name, **attributes)

@@ -67,27 +67,16 @@ def to_onnx(
         "decision": (real, *several),
     }
     names = list(inputs.distinct_names([*given, *results])[len(given) :])
-    nodes = [
-        helper.make_node(
-            node.operator,
-            node.inputs,
-            [node.output],
-            node.output,
-            domain=node.domain,
-            **node.attributes,
-        )
-        for node in graph.nodes
-    ]
     for name, value in zip(names, results.values(), strict=True):
-        nodes.append(helper.make_node("Identity", [value.name], [name]))
+        graph.nodes.append(helper.make_node("Identity", [value.name], [name]))
     body = helper.make_graph(
-        nodes,
+        graph.nodes,
         "margins",
         [described(name, *kind) for name, kind in given.items()],
         [described(name, *kinds[result]) for name, result in zip(names, results, strict=True)],
         [onnx.numpy_helper.from_array(array, name) for name, array in graph.constants.items()],
     )
-    domains = sorted({node.domain for node in nodes})
+    domains = sorted({node.domain for node in graph.nodes})
     return helper.make_model(
         body,
         opset_imports=[helper.make_opsetid(domain, _OPERATOR_SETS[domain]) for domain in domains],

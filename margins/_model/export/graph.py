@@ -8,6 +8,7 @@ import numpy as np
 
 from margins._base.arrays import dense
 from margins._base.errors import InputError
+from margins._base.lazy import require
 
 DOUBLE, FLOAT, INT64 = 11, 1, 7
 """ONNX's numbers for these types."""
@@ -20,36 +21,24 @@ def refusal(what: str, remedy: str) -> InputError:
     return InputError(f"ONNX cannot express {what}. {remedy}, or use model.save.")
 
 
-@dataclass(frozen=True)
-class Node:
-    """One operator, with the names of its inputs and of its output."""
-
-    operator: str
-    inputs: tuple[str, ...]
-    output: str
-    attributes: dict[str, Any]
-
-    @property
-    def domain(self) -> str:
-        return "ai.onnx.ml" if self.operator == "LabelEncoder" else ""
-
-
 class Graph:
-    """Nodes in the order that they run, and named constants. It needs no ONNX package.
+    """ONNX nodes in the order that they run, and named constants.
 
     The operators that the export uses mean the same in every operator set from 13 on.
     """
 
     def __init__(self, prefix: str = "") -> None:
-        self.nodes: list[Node] = []
+        self.nodes: list[Any] = []
         self.constants: dict[str, Any] = {}
         self._prefix, self._bytes = prefix, 0
+        self._make_node = require("onnx", "onnx").helper.make_node
 
     def __call__(self, operator: str, *inputs: Any, title: str = "", **attributes: Any) -> "Value":
         """Add a node, whose `title` a runtime's errors show. Other inputs become constants."""
         names = tuple(x.name if isinstance(x, Value) else self._constant(x) for x in inputs)
         output = f"{self._prefix}{title or operator}_{len(self.nodes)}"
-        self.nodes.append(Node(operator, names, output, attributes))
+        attributes["domain"] = "ai.onnx.ml" if operator == "LabelEncoder" else ""
+        self.nodes.append(self._make_node(operator, names, [output], output, **attributes))
         return Value(self, output)
 
     def _constant(self, values: Any) -> str:
