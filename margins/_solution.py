@@ -142,7 +142,7 @@ class Solution:
             object.__setattr__(self, "model", replace(self.model, training=record))
 
     def __copy__(self) -> "Solution":
-        return self
+        return self  # `copy` would take the compressed fields of a pickle
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

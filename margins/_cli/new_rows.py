@@ -120,8 +120,5 @@ def _libsvm_rows(path: str, known: Layout) -> Rows:
     first = lines.first_index if known.first_index is None else known.first_index
     if known.precomputed:  # LIBSVM's own index 0 numbers the rows
         return Rows(lines.matrix(0, max(lines.last_index, width))[:, 1:], lines.heads[:, 0])
-    if lines.first_index < first:
-        raise InputError(
-            f"{path} uses index 0, but the model's features count from 1. Number both files alike."
-        )
+    first = min(first, lines.first_index)  # the model refuses an index 0 that it does not know
     return Rows(lines.matrix(first, max(lines.last_index, first + width - 1)), lines.heads[:, 0])

@@ -101,7 +101,10 @@ def fit_calibration(
 
 
 def _platt(f: Floats, positive: Floats, weights: Floats) -> tuple[float, float]:
-    """The slope and offset of greatest likelihood, by Newton's method."""
+    """The slope and offset of greatest likelihood, by Newton's method.
+
+    `scipy.optimize.minimize` takes twice as long for the few rows of a pair of classes.
+    """
     # Platt's targets stop short of 0 and 1, which keeps the slope finite on separated scores.
     ups, downs = np.count_nonzero(positive), np.count_nonzero(positive == 0)
     targets = np.where(positive, (ups + 1) / (ups + 2), 1 / (downs + 2))

@@ -22,7 +22,6 @@ from margins._kernels.kernels import Precomputed
 from margins._model.conventions import sorted_scores
 from margins._model.model import Heading, Model
 from margins._model.widths import first_index_of
-from margins._multiclass import tabulated
 from margins._problems.fitting import solved
 from margins._solve.settings import DEFAULT_MEMORY, Settings
 from margins.estimators._onnx import Convertible
@@ -249,6 +248,3 @@ class Estimator(Checked):
     def n_iter_(self) -> Any:
         """The steps that the solvers took, for the subproblem that took most."""
         return iterations_of(self.solution_)
-
-    def _iterations(self) -> Indices:
-        return np.asarray(np.maximum(tabulated(self.solution_).figures["iterations"], 1))

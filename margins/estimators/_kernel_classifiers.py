@@ -13,6 +13,7 @@ from margins._base.arrays import Floats, Labels, frozen
 from margins._base.errors import InputError, warn
 from margins._model import conventions
 from margins._model.model import Model
+from margins._model.rules import class_pairs
 from margins._multiclass import Multiclass, tabulated
 from margins._problems.fitting import solved
 from margins._problems.hard_margin import HardMargin
@@ -106,7 +107,7 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
     @property
     def n_iter_(self) -> Any:
         """The steps that the solvers took, for each pair of classes."""
-        return self._iterations()
+        return np.maximum(tabulated(self.solution_).figures["iterations"], 1)
 
     def decision_function(self, X: Any) -> Floats:
         """f(x) for two classes. For more, a column for each class, or each pair with "ovo"."""
@@ -228,6 +229,5 @@ def _rhos(solution: Any) -> Floats:
 
 def _largest_nus(totals: Floats) -> Floats:
     """For each pair of classes, twice the smaller one's share of their weight."""
-    return np.asarray(2 * np.minimum.outer(totals, totals) / np.add.outer(totals, totals))[
-        np.triu_indices(len(totals), 1)
-    ]
+    first, second = (totals[ends] for ends in class_pairs(len(totals)))
+    return np.asarray(2 * np.minimum(first, second) / (first + second))

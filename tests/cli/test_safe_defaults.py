@@ -129,6 +129,13 @@ def test_a_model_that_was_fitted_in_python_remembers_index_zero(fit, command):
         mg.load("m").predict(rows[:, 1:])
 
 
+def test_a_model_that_counts_from_one_refuses_a_file_with_index_zero(command):
+    write("train", "1 1:1", "-1 1:-1")
+    write("new", "1 0:1 1:1")
+    command("train train -C 1 -o m")
+    assert "use index 0" in command("predict m new", 1).err
+
+
 def test_rows_are_written_with_the_first_index_that_they_were_read_with(command):
     write("old", "1 0:1 2:3")
     mg.write_libsvm(*mg.read_libsvm("old"), "new")
