@@ -20,7 +20,7 @@ Status = Literal["optimal", "inaccurate", "time_limit", "stationary"]
 
 
 def status_of(*, proven: bool, expired: bool, psd: bool = True) -> Status:
-    """The one place that calls an answer optimal. `proven` is the word of its certificate.
+    """The one place that calls an answer optimal. `proven` comes from its certificate.
 
     Without a positive semidefinite kernel, a closed gap shows only that the answer is stationary.
     """

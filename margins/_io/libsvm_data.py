@@ -12,7 +12,7 @@ from margins._base.arrays import Floats, Matrix
 from margins._base.errors import InputError
 from margins._base.files import FilePath, name_of
 from margins._io import sparse_lines
-from margins._model.widths import first_index_of
+from margins._model.libsvm_rows import first_index_of
 
 _LABEL = r"([^\s,;]+|-?\d+(,\s?-?\d+)+)\s+(qid:\d+\s+)?"
 _STARTS_WITH_A_PAIR = re.compile(rf"{_LABEL}-?\d+:|\d+:\S+\s+\d+:")

@@ -17,7 +17,7 @@ from margins._base.arrays import Floats, Indices, Matrix
 from margins._base.errors import InputError
 from margins._base.inputs import LARGEST_VALUE, MOST_FEATURES
 from margins._base.text import shown
-from margins._model.widths import NumberedRows
+from margins._model.libsvm_rows import NumberedRows
 
 LONGEST_LINE = 2**25
 """Characters. A line is parsed whole, which takes about thirty times its size in memory."""
@@ -67,7 +67,7 @@ def read(
 
     With `ended`, a last line that lacks its end is refused.
     """
-    blocks = [_Block("", name, line).parse(heads)]
+    blocks = [_Tokens("", name, line).parse(heads)]
     while text := stream.read(_BLOCK):
         rest = stream.readline(LONGEST_LINE)
         if len(rest) == LONGEST_LINE:
@@ -78,12 +78,12 @@ def read(
                 f"{name} is cut off inside its last line. Copy the whole file again, or if it was "
                 "written by hand, end that line."
             )
-        blocks.append(_Block(text + rest, name, line).parse(heads))
+        blocks.append(_Tokens(text + rest, name, line).parse(heads))
         line += text.count("\n") + 1
     return Lines(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-class _Block:
+class _Tokens:
     """Whole lines, cut into words at white space and colons."""
 
     def __init__(self, text: str, name: str, line: int) -> None:

@@ -16,8 +16,8 @@ Classifier = Sign | Vote | Largest
 EVEN = 0.5
 """The threshold at which the most probable class is predicted."""
 
-_LEAST_SLOPE = 1e-3  # for standardised scores: a larger f never makes its class less probable
-SUREST_PAIR = 1e-7  # pairwise probabilities stay this far from 0 and 1, so coupling is unique
+_MIN_SLOPE = 1e-3  # for standardised scores: a larger f never makes its class less probable
+PAIR_FLOOR = 1e-7  # pairwise probabilities stay this far from 0 and 1, so coupling is unique
 _NEWTON_STEPS = 100
 
 
@@ -61,15 +61,17 @@ class Calibration:
             logs = -np.logaddexp(0, -logits)
             shares = np.exp(logs - logs.max(axis=1, keepdims=True))
             return np.asarray(shares / shares.sum(axis=1, keepdims=True))
-        later = np.clip(_sigmoid(logits), SUREST_PAIR, 1 - SUREST_PAIR)
-        return np.vstack([_coupled(later[s], k) for s in spans(len(later), 2**20 // k**2)])
+        later = np.clip(_sigmoid(logits), PAIR_FLOOR, 1 - PAIR_FLOOR)
+        return np.vstack(
+            [_pairwise_coupling(later[s], k) for s in spans(len(later), 2**20 // k**2)]
+        )
 
 
 def _sigmoid(logits: Floats) -> Floats:
     return np.asarray(np.exp(-np.logaddexp(0, -logits)))
 
 
-def _coupled(later: Floats, k: int) -> Floats:
+def _pairwise_coupling(later: Floats, k: int) -> Floats:
     """The p that minimises Σᵢⱼ (rⱼᵢ pᵢ − rᵢⱼ pⱼ)² with Σp = 1, for rᵢⱼ = P(i | i or j).
 
     This is the second method of Wu, Lin and Weng (2004). The sum is pᵀQp, so Qp is a constant
@@ -132,6 +134,6 @@ def _platt(f: Floats, positive: Floats, weights: Floats) -> tuple[float, float]:
         return x
 
     x = minimum(np.zeros(2), slice(0, 2))
-    if x[0] < _LEAST_SLOPE:  # the loss is convex, so the best slope allowed is the least
-        x = minimum(np.array([_LEAST_SLOPE, 0.0]), slice(1, 2))
+    if x[0] < _MIN_SLOPE:  # the loss is convex, so the best slope allowed is the least
+        x = minimum(np.array([_MIN_SLOPE, 0.0]), slice(1, 2))
     return x[0] / spread, x[1] - x[0] * mean / spread

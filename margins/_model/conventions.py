@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Labels, frozen, nudged
-from margins._model.export import answers, graph
+from margins._model.export import graph, predictions
 from margins._model.functions import Hyperplane
 from margins._model.model import Model
 from margins._model.rules import Inside, Largest, RankedVote, Sign, Thresholds, Value, Vote
@@ -29,7 +29,7 @@ def rescaled(model: Model, factors: Floats) -> Model:
 
 
 def with_thin_boundary(model: Model) -> Model:
-    """A region with its boundary's thickness moved into b, so that f ≥ 0 means inside."""
+    """A one-class model with its tolerance moved into b, so that f ≥ 0 means inside."""
     function: Any = model._function
     assert isinstance(model._rule, Inside)
     b = np.asarray(function.b + model._rule.tolerance)
@@ -52,7 +52,7 @@ def with_broken_ties(model: Model) -> Model:
 
 
 def relabelled(model: Model, classes: Labels) -> Model:
-    """With other names for the classes. A model that had none takes them as f's sign or largest."""
+    """The model with these labels. One that had none predicts by the sign of f, or its largest."""
     rule: Any = model._rule
     if model.classes is not None:
         return replace(model, _rule=replace(rule, classes=classes))
@@ -60,7 +60,7 @@ def relabelled(model: Model, classes: Labels) -> Model:
 
 
 def class_scores(model: Model, decision: Floats) -> Floats:
-    """f for two classes, and a column for each where there are more: its votes, and a fraction."""
+    """scikit-learn's scores: f for two classes, else each class's votes plus a tie-breaker."""
     if model.classes is not None and len(model.classes) == 2 and decision.ndim == 2:
         return np.asarray(decision[:, -1] - (decision[:, 0] if decision.shape[1] == 2 else 0))
     if not isinstance(model._rule, Vote):
@@ -101,26 +101,26 @@ def width(model: Model) -> int:
 
 
 def onnx_outputs(
-    model: Model, rows: graph.Value, precision: int
-) -> tuple[dict[str, graph.Value], Labels | None]:
-    """The answers of a model that has no preprocessing, and the labels that it may predict.
+    model: Model, rows: graph.Tensor, precision: int
+) -> tuple[dict[str, graph.Tensor], Labels | None]:
+    """The outputs of a model that has no preprocessing, and the labels that it may predict.
 
     Among them are the `class_scores`, where two classes have −f and f.
     """
     rule = model._rule
-    found = answers.outputs(rows, model._function, rule, model._calibration, precision)
+    found = predictions.outputs(rows, model._function, rule, model._calibration, precision)
     if isinstance(rule, Value):
         return found, None
     f = found["decision"].cast().then("Reshape", np.array([-1, np.size(model.b)], np.int64))
     if isinstance(rule, Vote):
-        votes, sums = answers.tally(f, len(rule.classes))
+        votes, sums = predictions.tally(f, len(rule.classes))
         f = votes + sums / (3 * (sums.then("Abs") + 1))
     elif isinstance(rule, Sign):
         f = (f * -1).beside(f)
     elif isinstance(rule, Thresholds):  # how far f lies within the interval of each level
         low, high = np.append(-np.inf, rule.thresholds), np.append(rule.thresholds, np.inf)
         f = (f - low).then("Min", high - f)
-    return {**found, "class_scores": f}, answers.label_tensor(rule)
+    return {**found, "class_scores": f}, predictions.label_tensor(rule)
 
 
 def hyperplanes(W: Floats, b: Floats, classes: Labels | None) -> Model:

@@ -67,7 +67,7 @@ class Expansion:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """The same sum, where a row holds its kernel values against all `width` training rows."""
+    """The expansion for `Precomputed`: a row holds its kernel values against `width` rows."""
 
     width: int
     support: Indices

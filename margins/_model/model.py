@@ -21,10 +21,10 @@ from margins._model.functions import (
     affine_part,
     contributions,
 )
+from margins._model.libsvm_rows import first_index_of, matched, renumbered, resized
 from margins._model.preprocessing import Preprocessing, require_width
 from margins._model.record import TrainingRecord
 from margins._model.rules import Rule
-from margins._model.widths import first_index_of, matched, renumbered, resized
 from margins._tables.names import by_name
 
 
@@ -110,7 +110,7 @@ class Model:
         model, and a third axis where there are several functions. A ball also subtracts k(x, x):
         from each feature its square, or with a kernel as a last column.
         """
-        function, rows = self._prepared(X)
+        function, rows = self._function_and_features(X)
         with np.errstate(over="ignore", invalid="ignore"):
             return finite(contributions(function, rows), "f(x)")
 
@@ -122,11 +122,11 @@ class Model:
 
     def _decision(self, X: Any, report: Report = warn) -> Floats:
         """f(x) for rows in memory. `report` hears of values that are missing or unknown."""
-        function, rows = self._prepared(X, report)
+        function, rows = self._function_and_features(X, report)
         with np.errstate(over="ignore", invalid="ignore"):
             return finite(function(rows), "f(x)")
 
-    def _prepared(self, X: Any, report: Report = warn) -> tuple[Function, Matrix]:
+    def _function_and_features(self, X: Any, report: Report = warn) -> tuple[Function, Matrix]:
         function, preprocessing = self._function, self._preprocessing
         any_width = first_index_of(X) is not None or not self._fixed_width
         if self._first_index is not None and any_width:
@@ -156,9 +156,8 @@ class Model:
 
     def _lazily(self, method: Any, X: Any, from_decision: Any = np.asarray) -> Floats:
         """The method for each partition of a Dask collection, as a Dask array."""
-        if X.ndim == 2 and (
-            self._first_index is None or self._fixed_width
-        ):  # what can be refused at once
+        # Wrong columns are refused now, and not when the array is computed.
+        if X.ndim == 2 and (self._first_index is None or self._fixed_width):
             named = by_name(X, self.columns)
             if not (self._preprocessing and self._preprocessing.left_out):
                 require_width(named, self._width)
@@ -220,7 +219,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Heading:
-    """What the training rows call their columns: by name, or from an index in a LIBSVM file."""
+    """The names of the training columns, or the index of the first in a LIBSVM file."""
 
     columns: tuple[str, ...] | None = None
     first_index: int | None = None
@@ -230,11 +229,11 @@ class Heading:
         return Heading(inputs.column_names(X), first_index_of(X))
 
     def model(self, function: Function, rule: Rule, **parts: Any) -> Model:
-        """The model of such rows."""
+        """A model that knows its columns by this heading."""
         return Model(function, rule, **self._fields, **parts)
 
     def given_to(self, model: Model) -> Model:
-        """The same model, for such rows."""
+        """A copy of the model that knows its columns by this heading."""
         return replace(model, **self._fields)
 
     @property

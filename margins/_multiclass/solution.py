@@ -1,4 +1,4 @@
-"""The answers to the subproblems, and the one model that they make together."""
+"""The solution of a `Multiclass`: one for each two-class subproblem, and their joint model."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from margins._solve.settings import Settings
 class Solutions(Mapping[Any, Solution]):
     """Each subproblem's solution, in the caller's rows. Those that it did not see have α = 0.
 
-    A solution is widened when it is asked for: n numbers for every pair would soon dwarf the data.
+    Each is built when it is asked for, as n numbers for every pair would soon dwarf the data.
     """
 
     def __init__(self, parts: Parts, heading: Heading) -> None:
@@ -31,7 +31,7 @@ class Solutions(Mapping[Any, Solution]):
         rows, solution = subproblems.rows(number), self._parts.solution(number)
         support = rows[solution.support]
 
-        def widened(name: str, values: Any) -> Any:
+        def on_all_rows(name: str, values: Any) -> Any:
             if name in ("w", "correlation") or np.shape(values) != rows.shape:
                 return values
             return scattered(values, rows, n)
@@ -47,8 +47,8 @@ class Solutions(Mapping[Any, Solution]):
             support=support,
             free_support=rows[solution.free_support],
             bounded_support=rows[solution.bounded_support],
-            multipliers=Named({k: widened(k, v) for k, v in solution.multipliers.items()}),
-            values=Named({k: widened(k, v) for k, v in solution.values.items()}),
+            multipliers=Named({k: on_all_rows(k, v) for k, v in solution.multipliers.items()}),
+            values=Named({k: on_all_rows(k, v) for k, v in solution.values.items()}),
         )
 
     def __contains__(self, key: object) -> bool:
@@ -100,11 +100,11 @@ def worst_status(figures: Any) -> Status:
     return next(status for status in order if status.encode() in figures["status"])
 
 
-class Table(NamedTuple):
-    """A solution's decision functions side by side, whether it has one or many."""
+class CoefficientTable(NamedTuple):
+    """The support vectors and coefficients of a solution, whether it has one function or many."""
 
     figures: Any
-    """A record of `FIGURES` for each."""
+    """For each function, its status, gap, iterations, b and margin, as a record of `FIGURES`."""
     support: Indices
     vectors: Matrix
     """The rows `support` of X, unless it is precomputed."""
@@ -112,15 +112,15 @@ class Table(NamedTuple):
     """A row for each support vector and a column for each function; sparse where there are many."""
 
 
-def tabulated(solution: Solution | MulticlassSolution) -> Table:
+def tabulated(solution: Solution | MulticlassSolution) -> CoefficientTable:
     """The table of any solution, at no cost however many subproblems it has."""
     if isinstance(solution, Solution):
         coefficients = solution.dual_coef[:, None]
-        return Table(
+        return CoefficientTable(
             figures_of(solution)[None], solution.support, solution.support_vectors, coefficients
         )
     parts = solution.solutions._parts
-    return Table(parts.figures, parts.support, parts.vectors, parts.coefficients)
+    return CoefficientTable(parts.figures, parts.support, parts.vectors, parts.coefficients)
 
 
 def without_kernel_rows(solution: Solution | MulticlassSolution) -> Any:

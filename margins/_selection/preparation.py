@@ -10,7 +10,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Matrix, dense
 from margins._base.errors import InputError
 from margins._model.preprocessing import Preprocessing
-from margins._model.words import Vocabulary
+from margins._model.tfidf import Vocabulary
 from margins._tables.columns import Columns, entries
 from margins._tables.schema import inferred
 from margins._tables.table import Table

@@ -16,10 +16,10 @@ from margins._base.errors import InputError, warn
 from margins._base.lazy import cached_property
 from margins._base.tables import named_rows
 from margins._kernels.kernels import RBF, Kernel, Linear, Precomputed
+from margins._model.libsvm_rows import first_index_of
 from margins._model.model import Heading, Model
 from margins._model.preprocessing import Preprocessing
 from margins._model.raw_rows import for_raw_rows
-from margins._model.widths import first_index_of
 from margins._selection import probabilities
 from margins._selection.folds import LEAST_SAMPLE, Fold, sample
 from margins._selection.learners import REMEDY, Learner, OutOfTime, solution_by, without_noise

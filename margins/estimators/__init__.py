@@ -5,10 +5,10 @@ docs/migrating.md lists the differences.
 """
 
 from margins.estimators._callables import OnFrames
-from margins.estimators._kernel_classifiers import SVC, NuSVC
-from margins.estimators._kernel_functions import SVR, NuSVR, OneClassSVM
 from margins.estimators._linear import LinearSVC, LinearSVR
 from margins.estimators._summary import SolutionSummary
+from margins.estimators._svc import SVC, NuSVC
+from margins.estimators._svr_and_one_class import SVR, NuSVR, OneClassSVM
 from margins.estimators._wrappers import WRAPPERS, classifier, from_model, regressor
 from margins.pickles import register
 

@@ -1,4 +1,4 @@
-"""A kernel that the user wrote gets its rows in a form that it can read."""
+"""A callable `kernel`, called on blocks of rows as arrays or as data frames."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,10 +29,10 @@ def on_blocks(function: Callable[[Any, Any], Any], given: Any, X: Matrix) -> Cus
     kernels = [Custom(function)]
     if hasattr(given, "select_dtypes") and all(kind.kind in "biuf" for kind in given.dtypes):
         kernels.insert(0, Custom(OnFrames(function, given.dtypes)))
-    return next((kernel for kernel in kernels if _reads(kernel, X)), None)
+    return next((kernel for kernel in kernels if _accepts_blocks(kernel, X)), None)
 
 
-def _reads(kernel: Custom, X: Matrix) -> bool:
+def _accepts_blocks(kernel: Custom, X: Matrix) -> bool:
     try:
         kernel(X[:3], X[:2])
     except Exception:  # a fault of the function's own comes again when it gets the rows as given

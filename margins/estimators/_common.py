@@ -20,17 +20,17 @@ from margins._base.errors import InputError, warn
 from margins._cluster.gathering import gathered
 from margins._kernels.kernels import Precomputed
 from margins._model.conventions import sorted_scores
+from margins._model.libsvm_rows import first_index_of
 from margins._model.model import Heading, Model
-from margins._model.widths import first_index_of
 from margins._problems.fitting import solved
 from margins._solve.settings import DEFAULT_MEMORY, Settings
-from margins.estimators._onnx import Convertible
+from margins.estimators._onnx import OnnxMixin
 from margins.estimators._summary import SolutionSummary, iterations_of
 
 _DEFAULT_GAP = 1e-6
 _LEAST_GAP = 1e-10  # a smaller tol asks for "as exact as can be", not for a warning
 
-Fit = TypeVar("Fit", bound=Callable[..., Any])
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class UnfittedError(InputError, NotFittedError):  # type: ignore[misc]
@@ -42,7 +42,7 @@ class InputTypeError(InputError, TypeError):
 
 
 @contextmanager
-def checks(X: Any = None) -> Iterator[None]:
+def sklearn_errors(X: Any = None) -> Iterator[None]:
     """Raise the errors of scikit-learn's checks as ours, which are still of the same kinds."""
     try:
         yield
@@ -58,7 +58,7 @@ def checks(X: Any = None) -> Iterator[None]:
         raise kind(cause * bool(odd) + str(error)) from error
 
 
-def all_or_nothing(fit: Fit) -> Fit:
+def atomic_fit(fit: Method) -> Method:
     """A fit that fails or is interrupted leaves the estimator as it was.
 
     Rows in Dask collections reach it in memory, where scikit-learn would compute each part apart.
@@ -76,7 +76,7 @@ def all_or_nothing(fit: Fit) -> Fit:
             self.__dict__ = before
             raise
 
-    return cast(Fit, guarded)
+    return cast(Method, guarded)
 
 
 def row_weights(sample_weight: Any, n: int) -> Floats | None:
@@ -101,7 +101,7 @@ def as_sparse(values: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Classes:
+class WeightedClasses:
     """The labels of a fit, and the weights of its rows and classes."""
 
     labels: Labels
@@ -110,17 +110,17 @@ class Classes:
     factors: Floats
 
     @staticmethod
-    def of(y: Labels, sample_weight: Any, class_weight: Any) -> "Classes":
+    def of(y: Labels, sample_weight: Any, class_weight: Any) -> "WeightedClasses":
         if y.dtype.kind not in "biuUf" or (y.dtype.kind == "f" and (y % 1).any()):
-            with checks():  # it takes longer than a small fit, so plain labels skip it
+            with sklearn_errors():  # it takes longer than a small fit, so plain labels skip it
                 check_classification_targets(y)
         labels, codes = inputs.labels(y, len(y))
         weights = inputs.weights(row_weights(sample_weight, len(y)), len(y))
-        # One dict may serve every subset of the rows. If it misses a class too, it has a slip.
+        # One dict may serve every subset of the rows. One that lacks a class is checked in full.
         if hasattr(class_weight, "items") and all(c in class_weight for c in labels.tolist()):
             class_weight = {label: class_weight[label] for label in labels.tolist()}
         factors = inputs.class_factors(class_weight, labels, codes, weights)
-        return Classes(labels, codes, weights, factors)
+        return WeightedClasses(labels, codes, weights, factors)
 
     @property
     def totals(self) -> Floats:
@@ -139,25 +139,25 @@ class Classes:
         return costs if (costs != 1).any() else None
 
 
-class Predicting:
-    """An estimator that answers as its `model_` does."""
+class PredictMixin:
+    """`predict`, from `model_`."""
 
     def predict(self: Any, X: Any) -> Labels:
         """The label or the value of each row; for a region, +1 inside or on its edge, else −1."""
-        rows = self._rows(X)  # first, as it says when there is no model yet
+        rows = self._new_rows(X)  # first, as it says when there is no model yet
         return np.asarray(self.model_.predict(rows))
 
 
-class Deciding(Predicting):
-    """And has its decision values."""
+class DecisionMixin(PredictMixin):
+    """`predict` and `decision_function`, from `model_`."""
 
     def decision_function(self: Any, X: Any) -> Floats:
         """f(x), which is negative for an outlier; with more than two classes, a column for each."""
-        rows = self._rows(X)
+        rows = self._new_rows(X)
         return sorted_scores(self.model_, self.model_.decision_function(rows))
 
 
-def _need_no_checks(X: Any, y: Any = None) -> bool:
+def _already_valid(X: Any, y: Any = None) -> bool:
     """Whether scikit-learn's checks would return X and y as they are."""
     if not (type(X) is type(y) is np.ndarray and X.dtype == np.float64 and y.dtype.kind in "if"):
         return False
@@ -165,8 +165,8 @@ def _need_no_checks(X: Any, y: Any = None) -> bool:
     return bool(shaped and np.isfinite(X).all() and np.isfinite(y).all())
 
 
-class Checked(Convertible, BaseEstimator):  # type: ignore[misc]
-    """An estimator whose rows pass scikit-learn's checks."""
+class ValidatingEstimator(OnnxMixin, BaseEstimator):  # type: ignore[misc]
+    """An estimator that validates X and y as scikit-learn does."""
 
     _first_index: int | None = None
 
@@ -176,46 +176,46 @@ class Checked(Convertible, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.pairwise = getattr(self, "kernel", None) in ("precomputed", Precomputed())
         return tags
 
-    def _training(self, X: Any, *y: Any, **options: Any) -> Any:
+    def _validated(self, X: Any, *y: Any, **options: Any) -> Any:
         if options.get("reset", True):
             self._first_index = first_index_of(X)
-        if options.keys() <= {"y_numeric"} and _need_no_checks(X, *y):  # they outlast a small fit
+        if options.keys() <= {"y_numeric"} and _already_valid(X, *y):  # saves time
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = inputs.matrix(X, copy=False).shape[1]
             return X, *y
-        with checks(X):
+        with sklearn_errors(X):
             data = validate_data(self, X, *y, accept_sparse="csr", dtype=np.float64, **options)
         inputs.matrix(data[0] if y else data, copy=False)  # our limits, before any work
         return data
 
-    def _rows(self, X: Any) -> Matrix:
+    def _new_rows(self, X: Any) -> Matrix:
         known, names = self.__dict__, self.__dict__.get("feature_names_in_", np.empty(0)).tolist()
         plain = (
             type(X) in (np.ndarray, list) or sparse.issparse(X) or (names and hasattr(X, "iloc"))
         )
         if plain and "solution_" in known and inputs.column_labels(X) == names:
-            with suppress(InputError):  # scikit-learn's checks outlast a row's prediction
+            with suppress(InputError):  # scikit-learn's checks take longer than one prediction
                 rows = X if sparse.issparse(X) else inputs.as_array(X, "X")
                 if rows.dtype.kind in "fiu" and rows.shape[1:] == (known.get("n_features_in_"),):
                     return inputs.matrix(rows, copy=False)
-        with checks():
+        with sklearn_errors():
             check_is_fitted(self)
-        return self._training(X, reset=False)
+        return self._validated(X, reset=False)
 
-    def _named(self, model: Model) -> Model:
+    def _with_names(self, model: Model) -> Model:
         names = getattr(self, "feature_names_in_", None)
         if names is None and self._first_index is None:
             return model
         return Heading(None if names is None else tuple(names), self._first_index).given_to(model)
 
 
-class Estimator(Checked):
-    """`tol` scales the certified gap, which is 1e-6 at scikit-learn's default."""
+class Estimator(ValidatingEstimator):
+    """The base of the SVM estimators. `tol` scales the certified gap, which is 1e-6 by default."""
 
     _default_tol = 1e-3
     solution_: Any
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments as they are, as scikit-learn's protocol asks."""
         self.__dict__.update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
 

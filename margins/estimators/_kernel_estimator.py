@@ -17,12 +17,12 @@ from margins._kernels import kernels
 from margins._model.model import Model
 from margins._multiclass import tabulated, without_kernel_rows
 from margins.estimators._callables import on_blocks
-from margins.estimators._common import Estimator, as_sparse, checks
+from margins.estimators._common import Estimator, as_sparse, sklearn_errors
 
 _FEW_ENTRIES = 2**16  # sparse rows of this size are solved as dense ones, as are nearly full ones
 
 
-class Layout(NamedTuple):
+class LibsvmAttributes(NamedTuple):
     """LIBSVM's: the support vectors by class, each with a coefficient against every other class."""
 
     support: Any
@@ -46,23 +46,23 @@ class KernelEstimator(Estimator):
 
     # The data and the kernel.
 
-    def _prepared(self, X: Any, *y: Any, **options: Any) -> tuple[Any, ...]:
+    def _kernel_and_data(self, X: Any, *y: Any, **options: Any) -> tuple[Any, ...]:
         """The kernel, or None where it is named; then X and any y, as the problem takes them."""
         data: Any = None
         kernel, given = self.kernel, None
         if self.__sklearn_tags__().input_tags.pairwise and type(X) is np.ndarray:
             # The problem checks the values, and shares a read-only matrix in place of a copy.
-            with checks():
+            with sklearn_errors():
                 rules = {"dtype": np.float64, "ensure_all_finite": False, **options}
                 data, kernel = validate_data(self, frozen(X.view()), *y, **rules), None
         elif isinstance(kernel, kernels.Kernel) or not callable(kernel):
-            data, kernel = self._training(X, *y, **options), kernel if callable(kernel) else None
+            data, kernel = self._validated(X, *y, **options), kernel if callable(kernel) else None
         else:
             with contextlib.suppress(InputError):
-                data = self._training(X, *y, **options)
+                data = self._validated(X, *y, **options)
             kernel = None if data is None else on_blocks(kernel, X, data[0] if y else data)
             if kernel is None:
-                data = self._training(self._values(X, X), *y, **options)
+                data = self._validated(self._gram(X, X), *y, **options)
                 kernel, given = kernels.Precomputed(), copy.copy(X)
                 del self.n_features_in_
         rows, *rest = data if y else (data,)
@@ -72,11 +72,11 @@ class KernelEstimator(Estimator):
             rows = rows.toarray()
         return kernel, rows, *rest
 
-    def _values(self, A: Any, B: Any) -> Floats:
+    def _gram(self, A: Any, B: Any) -> Floats:
         return inputs.floats(dense(self.kernel(A, B)), "the kernel's result")
 
-    def _rows(self, X: Any) -> Matrix:
-        return super()._rows(X) if self._given is None else self._values(X, self._given)
+    def _new_rows(self, X: Any) -> Matrix:
+        return super()._new_rows(X) if self._given is None else self._gram(X, self._given)
 
     def _named_kernel(self, X: Matrix, weights: Floats) -> kernels.Kernel:
         names = ("linear", "poly", "rbf", "sigmoid", "precomputed")
@@ -91,12 +91,12 @@ class KernelEstimator(Estimator):
             return kernels.Polynomial(self.degree, gamma, self.coef0)
         return kernels.RBF(gamma=gamma) if name == "rbf" else kernels.Sigmoid(gamma, self.coef0)
 
-    def _hold(self, problem: Any, solution: Any, model: Model, factors: Floats) -> None:
+    def _store_fit(self, problem: Any, solution: Any, model: Model, factors: Floats) -> None:
         """Keep the results of a fit."""
         self.__dict__.pop("_layout", None)
         if isinstance(problem.kernel, kernels.Precomputed):  # n² numbers, and the caller's own
             solution = without_kernel_rows(solution)
-        self.solution_, self._model, self._factors = solution, self._named(model), factors
+        self.solution_, self._model, self._factors = solution, self._with_names(model), factors
         self._kernel = problem.kernel
         self.fit_status_ = int(solution.status not in ("optimal", "stationary"))
 
@@ -114,9 +114,11 @@ class KernelEstimator(Estimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         table = tabulated(self.solution_)
         if sparse.issparse(table.vectors) and len(self._factors) > 1:  # a dense w may not fit
-            return self._shown(table.coefficients.T @ table.vectors * -self._factors[:, None])
+            return self._as_attribute(
+                table.coefficients.T @ table.vectors * -self._factors[:, None]
+            )
         w = np.atleast_2d(self._model.w.T)
-        return self._shown(w if len(w) == 1 else -w)
+        return self._as_attribute(w if len(w) == 1 else -w)
 
     @property
     def intercept_(self) -> Floats:
@@ -126,7 +128,7 @@ class KernelEstimator(Estimator):
     @property
     def dual_coef_(self) -> Any:
         """Each support vector's coefficient in f, with a row for each class but its own."""
-        return self._shown(self._layout.dual_coef)
+        return self._as_attribute(self._layout.dual_coef)
 
     @property
     def support_(self) -> Indices:
@@ -141,16 +143,16 @@ class KernelEstimator(Estimator):
     @property
     def support_vectors_(self) -> Any:
         """The rows `support_` of X; none where the kernel's values are precomputed."""
-        return self._shown(self._layout.vectors)
+        return self._as_attribute(self._layout.vectors)
 
-    def _shown(self, values: Any) -> Any:
+    def _as_attribute(self, values: Any) -> Any:
         return frozen(as_sparse(values) if self._sparse else values)
 
     def _intercepts(self) -> Floats:
         return np.asarray(tabulated(self.solution_).figures["b"] * self._factors)
 
     @cached_property
-    def _layout(self) -> Layout:
+    def _layout(self) -> LibsvmAttributes:
         k = 1 if self._model.classes is None else len(self._model.classes)
         precomputed, flip = isinstance(self._kernel, kernels.Precomputed), -1 if k > 2 else 1
         _, support, vectors, coefficients = tabulated(self.solution_)
@@ -161,7 +163,7 @@ class KernelEstimator(Estimator):
         order, dual_coef = np.argsort(codes, kind="stable"), np.zeros((max(k - 1, 1), len(codes)))
         slots = np.where(later, i, np.maximum(j - 1, 0))
         dual_coef[slots, entries.row] = flip * self._factors[entries.col] * entries.data
-        return Layout(
+        return LibsvmAttributes(
             frozen(support[order].astype(np.int32)),
             frozen(np.bincount(codes, minlength=k).astype(np.int32)),
             frozen(np.empty((0, 0)) if precomputed else vectors[order]),

@@ -18,12 +18,12 @@ from margins._problems.joint import CrammerSinger
 from margins._problems.regression import Regression
 from margins._problems.soft_margin import SoftMargin
 from margins.estimators._common import (
-    Classes,
     Estimator,
-    all_or_nothing,
+    WeightedClasses,
     as_sparse,
-    checks,
+    atomic_fit,
     row_weights,
+    sklearn_errors,
 )
 from margins.estimators._summary import without_rows
 
@@ -45,11 +45,11 @@ class _LinearEstimator(Estimator):
         b = np.broadcast_to(inputs.floats(self.intercept_, "intercept_"), len(W))
         classes = getattr(self, "classes_", None)
         model = hyperplanes(W, b, None if classes is None else np.array(list(classes)))
-        if hasattr(self, "solution_") and all(map(np.array_equal, (W, b), self._found())):
+        if hasattr(self, "solution_") and all(map(np.array_equal, (W, b), self._w_and_b())):
             model = replace(model, training=self.solution_.model.training)
-        return self._named(model)
+        return self._with_names(model)
 
-    def _found(self) -> tuple[Floats, Floats]:
+    def _w_and_b(self) -> tuple[Floats, Floats]:
         """The solution's w, with a row for each function, and its b."""
         model = self.solution_.model
         return np.array(model.w.T, ndmin=2, order="C"), np.array(model.b, ndmin=1)
@@ -75,21 +75,21 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
         max_iter: int = 1000,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify the problem, or with "ovr" one for each of several classes."""
         joint = inputs.choice(self.multi_class, "multi_class", ("ovr", "crammer_singer")) != "ovr"
-        X, y = self._training(X, y)
-        classes = Classes.of(y, sample_weight, self.class_weight)
-        self.solution_ = self._solved((self._joint if joint else self._apart)(X, y, classes))
+        X, y = self._validated(X, y)
+        classes = WeightedClasses.of(y, sample_weight, self.class_weight)
+        self.solution_ = self._solved((self._joint if joint else self._ovr)(X, y, classes))
         self.classes_ = np.array(self.solution_.model.classes, dtype=y.dtype)
         self.class_weight_ = classes.factors[classes.present]
-        self.coef_, self.intercept_ = self._found()
+        self.coef_, self.intercept_ = self._w_and_b()
         return self
 
-    def _apart(self, X: Matrix, y: Labels, classes: Classes) -> Any:
+    def _ovr(self, X: Matrix, y: Labels, classes: WeightedClasses) -> Any:
         own = {name: getattr(self, name) for name in ("C", "loss", "penalty", "fit_intercept")}
         if len(classes.labels) <= 2:
             return SoftMargin(X, y, sample_weight=classes.costs, **own)
@@ -98,7 +98,7 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
         own["class_weight"] = dict(zip(classes.labels.tolist(), classes.factors, strict=True))
         return OwnClassWeighted(X, y, strategy="ovr", sample_weight=classes.weights, **own)
 
-    def _joint(self, X: Matrix, y: Labels, classes: Classes) -> CrammerSinger:
+    def _joint(self, X: Matrix, y: Labels, classes: WeightedClasses) -> CrammerSinger:
         """That problem has no intercept, so as in LIBLINEAR a constant feature stands for one."""
         kept = classes.present[classes.codes]
         X, y, costs = X[kept], y[kept], None if classes.costs is None else classes.costs[kept]
@@ -108,8 +108,8 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
             X = sparse.hstack([X, column], "csr") if sparse.issparse(X) else np.hstack([X, column])
         return CrammerSinger(X, y, C=self.C, sample_weight=costs)
 
-    def _found(self) -> tuple[Floats, Floats]:
-        W, b = super()._found()
+    def _w_and_b(self) -> tuple[Floats, Floats]:
+        W, b = super()._w_and_b()
         if W.shape[1] > self.n_features_in_:
             W, b = W[:, :-1].copy(), W[:, -1] * self._constant
         if len(W) != 2:
@@ -120,7 +120,7 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Floats:
         """f(x) for two classes, and a column for each class where there are more."""
-        scores = dense(self._rows(X) @ self.coef_.T) + self.intercept_
+        scores = dense(self._new_rows(X) @ self.coef_.T) + self.intercept_
         return np.asarray(scores.ravel() if scores.shape[1] == 1 else scores)
 
     def predict(self, X: Any) -> Labels:
@@ -132,14 +132,14 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix."""
-        with checks():
+        with sklearn_errors():
             check_is_fitted(self)
         self.coef_ = as_sparse(self.coef_)
         return self
 
     def densify(self) -> Self:
         """Hold `coef_` as a dense array."""
-        with checks():
+        with sklearn_errors():
             check_is_fitted(self)
         self.coef_ = dense(self.coef_)
         return self
@@ -184,13 +184,13 @@ class LinearSVR(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
         max_iter: int = 1000,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify the problem."""
         losses = ("epsilon_insensitive", "squared_epsilon_insensitive")
-        X, y = self._training(X, y, y_numeric=True)
+        X, y = self._validated(X, y, y_numeric=True)
         problem = LinearRegression(
             X,
             y,
@@ -201,9 +201,9 @@ class LinearSVR(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
             fit_intercept=inputs.flag(self.fit_intercept, "fit_intercept"),
         )
         self.solution_ = self._solved(problem)
-        (self.coef_,), self.intercept_ = self._found()
+        (self.coef_,), self.intercept_ = self._w_and_b()
         return self
 
     def predict(self, X: Any) -> Floats:
         """f(x) for each row."""
-        return np.asarray(self._rows(X) @ self.coef_ + self.intercept_)
+        return np.asarray(self._new_rows(X) @ self.coef_ + self.intercept_)

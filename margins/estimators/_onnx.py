@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from margins._base.lazy import require
 from margins._model.conventions import onnx_outputs, sigmoids
-from margins._model.export.graph import DOUBLE, FLOAT, INT64, Graph, Value, refusal
+from margins._model.export.graph import DOUBLE, FLOAT, INT64, Graph, Tensor, refusal
 
 _LEAST_OPERATOR_SET = 13
 _OPTIONS = {
@@ -20,7 +20,7 @@ _OPTIONS = {
 }
 
 
-class Convertible:
+class OnnxMixin:
     """The outputs have the names and shapes that skl2onnx gives to scikit-learn's estimators."""
 
     def __init_subclass__(cls, **arguments: Any) -> None:
@@ -54,7 +54,7 @@ class _AfterImport:
 
         def execute_and_register(module: Any) -> None:
             execute(module)
-            _register(Convertible)
+            _register(OnnxMixin)
 
         loader.exec_module = execute_and_register
         return spec
@@ -73,7 +73,7 @@ def _register(kind: Any) -> None:
 
 
 def _keep_shapes(operator: Any) -> None:
-    """They were declared in full."""
+    """Nothing to infer, as `onnx_parser` declares the shapes of the outputs."""
 
 
 def _parse(scope: Any, estimator: Any, inputs: Any, custom_parsers: Any = None) -> Any:
@@ -91,13 +91,15 @@ def _gives_probabilities(scope: Any, estimator: Any) -> bool:
     return sigmoids(estimator.model_) is not None and not raw
 
 
-def _outputs(scope: Any, estimator: Any, graph: Graph, inputs: Any) -> dict[str, tuple[Value, Any]]:
+def _outputs(
+    scope: Any, estimator: Any, graph: Graph, inputs: Any
+) -> dict[str, tuple[Tensor, Any]]:
     """Each output by name, with its type. Numbers come out as precise as they went in."""
     from skl2onnx.common import data_types as types
 
     model, double = estimator.model_, isinstance(inputs[0].type, types.DoubleTensorType)
     precision, real = (DOUBLE, types.DoubleTensorType) if double else (FLOAT, types.FloatTensorType)
-    first, *others = (Value(graph, source.full_name).cast() for source in inputs)
+    first, *others = (Tensor(graph, source.full_name).cast() for source in inputs)
     found, labels = onnx_outputs(model, first.beside(*others), precision)
     label, columns = found["prediction"], np.size(model.b)
     scores = found["decision"].then("Reshape", np.array([-1, columns], np.int64))

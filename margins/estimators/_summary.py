@@ -12,12 +12,12 @@ from margins._model.model import Model
 from margins._multiclass import MulticlassSolution, tabulated
 from margins._solution import Named, Solution
 
-_FIGURES = "status", "objective", "certificate", "w", "b", "b_interval", "margin", "route", "steps"
+_KEPT = "status", "objective", "certificate", "w", "b", "b_interval", "margin", "route", "steps"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SolutionSummary:
-    """The weights of a solution, and the figures of its certificate."""
+    """The weights of a solution, its status and its certificate."""
 
     model: Model
     iterations: int
@@ -60,7 +60,7 @@ def without_rows(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _summary(solution: Any) -> SolutionSummary:
-    members = {name: getattr(solution, name) for name in _FIGURES if hasattr(solution, name)}
+    members = {name: getattr(solution, name) for name in _KEPT if hasattr(solution, name)}
     if isinstance(solution, MulticlassSolution):
         members["solutions"] = Named({k: _summary(each) for k, each in solution.solutions.items()})
     return SolutionSummary(solution.model, iterations_of(solution), members)

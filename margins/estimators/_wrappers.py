@@ -15,7 +15,13 @@ from margins._base.errors import InputError
 from margins._model import conventions
 from margins._model.model import Model
 from margins._tables.sources import declared_order
-from margins.estimators._common import Checked, Classes, Deciding, Predicting, all_or_nothing
+from margins.estimators._common import (
+    DecisionMixin,
+    PredictMixin,
+    ValidatingEstimator,
+    WeightedClasses,
+    atomic_fit,
+)
 from margins.estimators._summary import without_rows
 
 
@@ -23,7 +29,7 @@ def _has_probabilities(estimator: Any) -> bool:
     return conventions.sigmoids(estimator.model_) is not None
 
 
-class _Classifying(Deciding, ClassifierMixin):  # type: ignore[misc]
+class _ModelClassifierMixin(DecisionMixin, ClassifierMixin):  # type: ignore[misc]
     @property
     def classes_(self) -> Any:
         """The model's labels, in the increasing order that scikit-learn's tools rely on."""
@@ -33,14 +39,14 @@ class _Classifying(Deciding, ClassifierMixin):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `classes_`."""
         model = self.model_
-        return np.asarray(model.predict_proba(self._rows(X))[:, np.argsort(model.classes)])
+        return np.asarray(model.predict_proba(self._new_rows(X))[:, np.argsort(model.classes)])
 
 
 # A model that is already trained.
 
 
-class _Trained(BaseEstimator):  # type: ignore[misc]
-    """Rows go to the model as they are, since it does its own preprocessing."""
+class _TrainedModel(BaseEstimator):  # type: ignore[misc]
+    """An estimator around a trained model. Rows reach it unchecked, as it preprocesses them."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -63,7 +69,7 @@ class _Trained(BaseEstimator):  # type: ignore[misc]
             raise AttributeError("the model's columns have no names.")
         return np.array(self.model.columns, dtype=object)
 
-    def _rows(self, X: Any) -> Any:
+    def _new_rows(self, X: Any) -> Any:
         return X
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -78,15 +84,15 @@ class _Trained(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class ModelClassifier(_Classifying, _Trained):
+class ModelClassifier(_ModelClassifierMixin, _TrainedModel):
     """A trained model that predicts classes."""
 
 
-class ModelRegressor(RegressorMixin, _Trained, Predicting):  # type: ignore[misc]
+class ModelRegressor(RegressorMixin, _TrainedModel, PredictMixin):  # type: ignore[misc]
     """A trained model that predicts a quantity."""
 
 
-class ModelOutlierDetector(OutlierMixin, _Trained, Deciding):  # type: ignore[misc]
+class ModelOutlierDetector(OutlierMixin, _TrainedModel, DecisionMixin):  # type: ignore[misc]
     """A trained model that predicts +1 inside its region and −1 outside."""
 
 
@@ -108,8 +114,8 @@ def from_model(model: Model) -> Any:
 # A learner of the user's.
 
 
-class _Built(Checked):
-    """Its parameters are those of `build`. One with no default must be set before a fit."""
+class _LearnerWrapper(ValidatingEstimator):
+    """An estimator with the parameters of `build`. One with no default must be set before a fit."""
 
     def __init__(self, build: Callable[..., Any], /, **parameters: Any) -> None:
         self._build = build
@@ -156,17 +162,17 @@ class _Built(Checked):
                 f"the learner returned a {type(problem).__name__}. Return what mg.minimize returns."
             )
         self.solution_ = problem.solve()
-        return self._named(self.solution_.model)
+        return self._with_names(self.solution_.model)
 
 
-class Classifier(_Classifying, _Built):
+class Classifier(_ModelClassifierMixin, _LearnerWrapper):
     """A classifier that solves what `build` returns."""
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: Any, y: Any, **arguments: Any) -> Self:
         """Solve and certify the problem. Other arguments, such as weights, go to `build`."""
-        rows, targets = self._training(X, y)
-        labels = Classes.of(targets, None, None).labels
+        rows, targets = self._validated(X, y)
+        labels = WeightedClasses.of(targets, None, None).labels
         model = self._solve(rows, targets, y, arguments)
         if model.classes is None:
             outputs = np.size(model.b)
@@ -180,14 +186,14 @@ class Classifier(_Classifying, _Built):
         return self
 
 
-class Regressor(RegressorMixin, _Built, Predicting):  # type: ignore[misc]
+class Regressor(RegressorMixin, _LearnerWrapper, PredictMixin):  # type: ignore[misc]
     """A regressor that solves what `build` returns."""
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: Any, y: Any, **arguments: Any) -> Self:
         """Solve and certify the problem. Other arguments, such as weights, go to `build`."""
         several = inputs.as_array(y, "y").shape[1:] > (1,)
-        rows, targets = self._training(X, y, y_numeric=True, multi_output=several)
+        rows, targets = self._validated(X, y, y_numeric=True, multi_output=several)
         self.model_ = self._solve(rows, targets, y, arguments)
         return self
 

@@ -25,9 +25,9 @@ from margins._certificate.certificate import Certificate
 from margins._clustering import Clustering
 from margins._kernels.kernels import Custom, Mapped, Precomputed
 from margins._kernels.matrices import Definiteness
+from margins._model.libsvm_rows import NumberedRows
 from margins._model.model import Heading, Model
 from margins._model.storage.schema import KINDS
-from margins._model.widths import NumberedRows
 from margins._multiclass.parts import Batch, Parts
 from margins._multiclass.solution import MulticlassSolution, Solutions
 from margins._multiclass.subproblems import Subproblems

@@ -103,7 +103,7 @@ def _kernel_estimator(state: State) -> State:
     """The same, where all of LIBSVM's attributes now follow from the model and the solution."""
     if "warm_start" in state or "model_" not in state:
         return _linear_estimator(state)
-    model, table, state = state["model_"], tabulated(state["solution_"]), _linear_estimator(state)
+    model, table, state = (state["model_"], tabulated(state["solution_"]), _linear_estimator(state))
     factors = 1 / np.where(table.figures["band"] == 0, 1.0, table.figures["band"])
     if model.classes is None and (size := abs(table.coefficients).sum()):
         factors = np.array([abs(state["dual_coef_"]).sum() / size])

@@ -1,4 +1,4 @@
-"""A model over the plane or the line that its rows lie in."""
+"""The decision boundary of a model of one or two features."""
 
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, cast
@@ -38,7 +38,7 @@ def boundary(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) ->
     if isinstance(solution, LinearClassifier):
         if not view.classifier:
             raise InputError(f"a line parts two classes, which {problem!r} lacks. Leave it out.")
-        fit: Fit = _OwnLine(problem, cast(Any, solution))
+        fit: Fit = _GivenLine(problem, cast(Any, solution))
         wrong = np.sum((fit.f > 0) != (view.y > 0))
         line = f"w = {vector(solution.w.tolist())}, b = {number(solution.b)}"
         title = f"{line}: {wrong:,} of {view.n:,} rows misclassified"
@@ -52,8 +52,8 @@ def boundary(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) ->
     return ax
 
 
-class _OwnLine(Fit):
-    """A line that nothing was solved for, in place of a solution."""
+class _GivenLine(Fit):
+    """A user's `LinearClassifier`, in place of a solution."""
 
     level = 1.0
 
@@ -67,7 +67,7 @@ def draw(ax: "Axes", fit: Fit, *, framed: bool = False) -> Floats:
     X, rows = canvas.coordinates(fit.view), canvas.drawn_rows(fit.view.n)
     picture = _on_a_line if X.shape[1] == 1 else _in_the_plane
     points = (picture if fit.view.rowwise else _predictions)(ax, fit, X, rows, framed)
-    if not isinstance(fit, _OwnLine):
+    if not isinstance(fit, _GivenLine):
         alpha, area = fit.solution.alpha[rows], canvas.marker_area(ax, len(rows))
         canvas.rings(ax, points[alpha > 0], alpha[alpha > 0], area, "support vector, sized by α")
     canvas.legend(ax)
@@ -174,7 +174,7 @@ def _in_the_plane(ax: "Axes", fit: Fit, X: Floats, rows: Indices, framed: bool) 
         curves |= {at: _curve(ax, u, v, f, at, _MARGIN) for at in (-fit.level, fit.level)}
         ax.plot([], [], label="margin", **_MARGIN)
     goals = fit.level * view.y[short]
-    _slacks(ax, X[short], _feet(fit, X[short], goals - fit.f[short], goals, curves))
+    _slacks(ax, X[short], _slack_ends(fit, X[short], goals - fit.f[short], goals, curves))
     return X[rows]
 
 
@@ -209,7 +209,7 @@ def _curve(ax: "Axes", u: Floats, v: Floats, f: Floats, at: float, style: dict[s
     return np.concatenate(ax.contour(u, v, f, [at], **line).allsegs[0])
 
 
-def _feet(
+def _slack_ends(
     fit: Fit, points: Floats, missing: Floats, goals: Floats, curves: dict[float, Floats]
 ) -> Floats:
     """For each point, the nearest at which f reaches its goal; itself, if none is in view."""

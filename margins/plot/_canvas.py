@@ -135,7 +135,7 @@ def name_axes(ax: "Axes", view: View) -> None:
 
 
 def title(ax: "Axes", text: str, n: int = 0, most: int = MOST_DRAWN_ROWS) -> None:
-    """Set the title, and own up to a sample of n rows."""
+    """Set the title, which says so if only a sample of the n rows is drawn."""
     sample = f"\n{most:,} of {n:,} rows drawn" if n > most else ""
     ax.set_title(text + sample, fontsize="medium")
 

@@ -9,8 +9,8 @@ from scipy import sparse
 import margins as mg
 from margins import estimators
 from margins._model.functions import Hyperplane
+from margins._model.libsvm_rows import NumberedRows
 from margins._model.rules import rule_for
-from margins._model.widths import NumberedRows
 
 X = np.array([[i % 5 - 2, (7 * i) % 11 / 4, i / 10] for i in range(30)])
 Y = np.where(X[:, 0] + X[:, 1] > 1, "ja", "nej")

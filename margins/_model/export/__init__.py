@@ -1,7 +1,7 @@
 """A model as an ONNX graph. Inputs are float32 where that holds them; the arithmetic is float64.
 
-To put a model inside another graph, give `answers.outputs` a `Value` of a `Graph` of your own, then
-copy that graph's nodes and constants.
+To put a model inside another graph, give `predictions.outputs` a `Tensor` of a `Graph` of your own,
+then copy that graph's nodes and constants.
 """
 
 from typing import Any
@@ -13,10 +13,10 @@ from margins._base.lazy import require
 from margins._base.version import VERSION
 from margins._model import rules
 from margins._model.calibration import Calibration
-from margins._model.export.answers import label_tensor, outputs
 from margins._model.export.features import are_numbers, preprocessed
-from margins._model.export.graph import DOUBLE, FLOAT, Graph, Value
+from margins._model.export.graph import DOUBLE, FLOAT, Graph, Tensor
 from margins._model.export.precision import needs_float64
+from margins._model.export.predictions import label_tensor, outputs
 from margins._model.functions import Function, affine_part
 from margins._model.preprocessing import Preprocessing
 
@@ -44,7 +44,7 @@ def to_onnx(
         given = {
             name: (np.float64 if j in doubles else np.float32, 1) for j, name in enumerate(names)
         }
-    sources = [Value(graph, name) for name in given]
+    sources = [Tensor(graph, name) for name in given]
     if preprocessing is None:
         first, *others = (source.cast() for source in sources)
         features = first.beside(*others)

@@ -4,11 +4,11 @@ import numpy as np
 
 from margins._base.arrays import Matrix, offset, shifted, squared_norms
 from margins._kernels import kernels
-from margins._model.export.graph import Value, refusal
+from margins._model.export.graph import Tensor, refusal
 from margins._model.functions import Ball, Expansion, Function, Hyperplane, Lookup
 
 
-def decision(x: Value, function: Function) -> Value:
+def decision(x: Tensor, function: Function) -> Tensor:
     """f(x), with a column for each function, even if there is only one."""
     if isinstance(function, Ball):
         return decision(x, function.affine) - _kernel(function.kernel, x, None, function.width)
@@ -25,10 +25,10 @@ def decision(x: Value, function: Function) -> Value:
     return values @ (weights if weights.ndim == 2 else weights[:, None]) + function.b
 
 
-def _kernel(kernel: kernels.Kernel, x: Value, vectors: Matrix | None, width: int) -> Value:
+def _kernel(kernel: kernels.Kernel, x: Tensor, vectors: Matrix | None, width: int) -> Tensor:
     """k(x, vector) for each of the vectors; for None, the one column k(x, x)."""
 
-    def inner(part: kernels.Kernel) -> Value:
+    def inner(part: kernels.Kernel) -> Tensor:
         return _kernel(part, x, vectors, width)
 
     match kernel:
@@ -45,7 +45,7 @@ def _kernel(kernel: kernels.Kernel, x: Value, vectors: Matrix | None, width: int
         case kernels.RBF(gamma=gamma):
             shift = offset(vectors)  # columns far from 0 would lose their digits in the expansion
             a, B = x - shift, shifted(vectors, shift)
-            distances: Value = (a * a).sum() - a @ (2 * B.T) + squared_norms(B)
+            distances: Tensor = (a * a).sum() - a @ (2 * B.T) + squared_norms(B)
             return (distances.then("Max", 0.0) * -gamma).then("Exp")
         case kernels.Sum(left, right):
             return inner(left) + inner(right)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._model.export.graph import Value, refusal
+from margins._model.export.graph import Tensor, refusal
 from margins._model.preprocessing import Preprocessing
 from margins._tables.categories import MISSING, by_value, places
 from margins._tables.cells import GAPS, number_of
@@ -14,8 +14,8 @@ from margins._tables.table import title
 
 
 def preprocessed(
-    sources: Sequence[Value], preprocessing: Preprocessing, names: tuple[str, ...] | None
-) -> Value:
+    sources: Sequence[Tensor], preprocessing: Preprocessing, names: tuple[str, ...] | None
+) -> Tensor:
     """The features, from one matrix or from an input for each column."""
     for j in preprocessing.text:
         raise refusal(f"the free text in {title(j, names)}", "Train without that column")
@@ -48,7 +48,7 @@ def _numbers(categories: tuple[str, ...]) -> Any:
     return np.array([category or "nan" for category in categories], dtype=np.float32)
 
 
-def _indicators(source: Value, preprocessing: Preprocessing, k: int) -> Value:
+def _indicators(source: Tensor, preprocessing: Preprocessing, k: int) -> Tensor:
     """Whether each row is in each category of the k-th categorical column."""
     known = preprocessing.categories[k]
     if are_numbers(known):

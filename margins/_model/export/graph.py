@@ -33,13 +33,13 @@ class Graph:
         self._prefix, self._bytes = prefix, 0
         self._make_node = require("onnx", "onnx").helper.make_node
 
-    def __call__(self, operator: str, *inputs: Any, title: str = "", **attributes: Any) -> "Value":
+    def __call__(self, operator: str, *inputs: Any, title: str = "", **attributes: Any) -> "Tensor":
         """Add a node, whose `title` a runtime's errors show. Other inputs become constants."""
-        names = tuple(x.name if isinstance(x, Value) else self._constant(x) for x in inputs)
+        names = tuple(x.name if isinstance(x, Tensor) else self._constant(x) for x in inputs)
         output = f"{self._prefix}{title or operator}_{len(self.nodes)}"
         attributes["domain"] = "ai.onnx.ml" if operator == "LabelEncoder" else ""
         self.nodes.append(self._make_node(operator, names, [output], output, **attributes))
-        return Value(self, output)
+        return Tensor(self, output)
 
     def _constant(self, values: Any) -> str:
         self._bytes += 8 * int(np.prod(np.shape(values), dtype=float))
@@ -50,8 +50,8 @@ class Graph:
         return name
 
 
-def _arithmetic(operator: str, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
-    def apply(value: "Value", other: Any) -> "Value":
+def _arithmetic(operator: str, reflected: bool = False) -> Callable[["Tensor", Any], "Tensor"]:
+    def apply(value: "Tensor", other: Any) -> "Tensor":
         other = float(other) if isinstance(other, int | float) else other
         return value.graph(operator, *((other, value) if reflected else (value, other)))
 
@@ -59,7 +59,7 @@ def _arithmetic(operator: str, reflected: bool = False) -> Callable[["Value", An
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class Tensor:
     """A tensor of a graph. Its operators add nodes, in which a plain number is a float64."""
 
     graph: Graph
@@ -73,26 +73,26 @@ class Value:
     __matmul__ = _arithmetic("MatMul")
     __gt__, __ge__ = _arithmetic("Greater"), _arithmetic("GreaterOrEqual")
 
-    def then(self, operator: str, *others: Any, **attributes: Any) -> "Value":
+    def then(self, operator: str, *others: Any, **attributes: Any) -> "Tensor":
         """An operator on this value and others."""
         return self.graph(operator, self, *others, **attributes)
 
-    def cast(self, to: int = DOUBLE) -> "Value":
+    def cast(self, to: int = DOUBLE) -> "Tensor":
         return self.then("Cast", to=to)
 
-    def take(self, positions: Any, axis: int = 1) -> "Value":
+    def take(self, positions: Any, axis: int = 1) -> "Tensor":
         return self.then("Gather", np.asarray(positions, np.int64), axis=axis)
 
-    def sum(self, axis: int = 1) -> "Value":
+    def sum(self, axis: int = 1) -> "Tensor":
         """The sums along an axis, which stays, with length 1."""
         return self.then("ReduceSum", np.array([axis], np.int64))
 
-    def argmax(self) -> "Value":
+    def argmax(self) -> "Tensor":
         """The position of the first of the largest in each row, as a column."""
         return self.then("ArgMax", axis=1)
 
-    def beside(self, *others: "Value", axis: int = 1) -> "Value":
+    def beside(self, *others: "Tensor", axis: int = 1) -> "Tensor":
         return self.then("Concat", *others, axis=axis)
 
-    def flat(self) -> "Value":
+    def flat(self) -> "Tensor":
         return self.then("Reshape", np.array([-1], np.int64))

@@ -20,10 +20,10 @@ def needs_float64(function: Function, rule: Rule, preprocessing: Preprocessing |
     if preprocessing and (preprocessing.origin.any() or (preprocessing.factor != 1).any()):
         factor = preprocessing.factor
         span = np.divide(2, factor, out=np.zeros(count), where=factor != 0)  # as for [−1, 1]
-        return _too_fine(np.abs(preprocessing.fill) + span, span)
+        return _lost_in_float32(np.abs(preprocessing.fill) + span, span)
     if isinstance(f, Expansion) and f.vectors.shape[0]:
         low, high = (dense(end(axis=0)).ravel()[:count] for end in (f.vectors.min, f.vectors.max))
-        return _too_fine(np.maximum(-low, high), high - low)
+        return _lost_in_float32(np.maximum(-low, high), high - low)
     if not isinstance(f, Hyperplane):
         return np.zeros(count, bool)
     # The terms of w·x must cancel b, so a large b shows large values. A regression has no margin.
@@ -34,6 +34,6 @@ def needs_float64(function: Function, rule: Rule, preprocessing: Preprocessing |
     return np.asarray(_ROUNDING * np.abs(preprocessing.fill) * weights > tolerated)
 
 
-def _too_fine(size: Floats, span: Floats) -> Mask:
+def _lost_in_float32(size: Floats, span: Floats) -> Mask:
     error = np.maximum(_ROUNDING * size, _SMALLEST)
     return np.asarray(((span > 0) & (error > _TOLERATED * span)) | (size > _LARGEST))

@@ -15,8 +15,8 @@ from margins._model.calibration import Calibration
 from margins._model.preprocessing import Preprocessing
 from margins._model.record import TrainingRecord
 from margins._model.storage.consistency import outputs
-from margins._model.storage.values import CODECS, Codec, Members, expect, tuple_of
-from margins._model.words import Vocabulary
+from margins._model.storage.values import CODECS, ArchiveFiles, Codec, expect, tuple_of
+from margins._model.tfidf import Vocabulary
 
 KINDS: dict[str, Any] = {
     "linear": kernels.Linear,
@@ -73,7 +73,7 @@ def _one_of(kinds: dict[str, Any]) -> Codec:
     """The codec of a part that is of one of these kinds."""
     names = {cls: kind for kind, cls in kinds.items()}
 
-    def encode(value: Any, members: Members) -> dict[str, Any]:
+    def encode(value: Any, files: ArchiveFiles) -> dict[str, Any]:
         cls: Any = type(value)
         if cls not in names:
             raise InputError(
@@ -81,21 +81,21 @@ def _one_of(kinds: dict[str, Any]) -> Codec:
                 "code. Use the built-in kernels, their sums and products, or Precomputed."
             )
         entries = {
-            name: codec.encode(getattr(value, name), members)
+            name: codec.encode(getattr(value, name), files)
             for name, codec in _field_codecs(cls).items()
             if name not in _NEW_ENTRIES or getattr(value, name) != getattr(cls, name)
         }
-        members.needs(_NEW_KINDS.get(names[cls], 1), *(_NEW_ENTRIES.get(k, 1) for k in entries))
+        files.needs(_NEW_KINDS.get(names[cls], 1), *(_NEW_ENTRIES.get(k, 1) for k in entries))
         return {"kind": names[cls], **entries}
 
-    def decode(entry: Any, members: Members) -> Any:
+    def decode(entry: Any, files: ArchiveFiles) -> Any:
         expect(entry["kind"] in kinds, "a part is of an unknown kind")
         cls, given = kinds[entry["kind"]], entry.keys() - {"kind"}
         codecs = _field_codecs(cls)
         complete = codecs.keys() - _NEW_ENTRIES.keys() <= given <= codecs.keys()
         expect(complete, f"a {entry['kind']} has the wrong entries")
         return cls(
-            **{k: codec.decode(entry[k], members) for k, codec in codecs.items() if k in given}
+            **{k: codec.decode(entry[k], files) for k, codec in codecs.items() if k in given}
         )
 
     return Codec(encode, decode)
@@ -115,22 +115,22 @@ _PARTS = {
 }
 
 
-def encode(parts: dict[str, Any], members: Members) -> dict[str, Any]:
-    """The description of a model. Its arrays go into `members`."""
+def encode(parts: dict[str, Any], files: ArchiveFiles) -> dict[str, Any]:
+    """The description of a model. Its arrays go into `files`."""
     if isinstance(parts["_rule"], rules.Value) and outputs(parts["_function"]):
-        members.needs(2)
+        files.needs(2)
     if parts["_fixed_width"]:
-        members.needs(3)
+        files.needs(3)
     given = [(*_PARTS[field], value) for field, value in parts.items() if value is not None]
-    return {name: codec.encode(value, members) for name, codec, value in given}
+    return {name: codec.encode(value, files) for name, codec, value in given}
 
 
-def decode(description: dict[str, Any], members: Members) -> dict[str, Any]:
+def decode(description: dict[str, Any], files: ArchiveFiles) -> dict[str, Any]:
     """The fields of the model that is described."""
     names = {name for name, _ in _PARTS.values()}
     expect({"function", "rule"} <= description.keys() <= names, "it has the wrong entries")
     return {
-        field: codec.decode(description[name], members)
+        field: codec.decode(description[name], files)
         for field, (name, codec) in _PARTS.items()
         if name in description
     }

@@ -27,7 +27,7 @@ _WRITTEN_LABELS: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any
 }
 
 
-class Members(dict[str, bytes]):
+class ArchiveFiles(dict[str, bytes]):
     """The files of the archive. Reading an array removes it, so that none can be counted twice."""
 
     version = 1
@@ -50,23 +50,23 @@ def expect(condition: Any, otherwise: str) -> None:
 class Codec(NamedTuple):
     """From a value to plain JSON data, and back."""
 
-    encode: Callable[[Any, Members], Any]
-    decode: Callable[[Any, Members], Any]
+    encode: Callable[[Any, ArchiveFiles], Any]
+    decode: Callable[[Any, ArchiveFiles], Any]
 
 
 def _scalar(kind: type, *accepted: type) -> Codec:
-    def decode(value: Any, members: Members) -> Any:
+    def decode(value: Any, files: ArchiveFiles) -> Any:
         expect(type(value) in (kind, *accepted), f"a value is not of type {kind.__name__}")
         expect(kind is str or math.isfinite(value), "a number is not finite")
         return kind(value)
 
-    return Codec(lambda value, members: kind(value), decode)
+    return Codec(lambda value, files: kind(value), decode)
 
 
 NUMBER, WHOLE, TEXT = _scalar(float, int), _scalar(int), _scalar(str)
 
 
-def _decode_settings(entry: Any, members: Members) -> dict[str, Any]:
+def _decode_settings(entry: Any, files: ArchiveFiles) -> dict[str, Any]:
     plain = isinstance(entry, dict) and {*map(type, entry.values())} <= {bool, int, float, str}
     expect(plain, "a setting is neither a number nor text")
     return dict(entry)
@@ -75,33 +75,33 @@ def _decode_settings(entry: Any, members: Members) -> dict[str, Any]:
 def _optional(codec: Codec) -> Codec:
     """A value, or None."""
     return Codec(
-        lambda value, members: None if value is None else codec.encode(value, members),
-        lambda entry, members: None if entry is None else codec.decode(entry, members),
+        lambda value, files: None if value is None else codec.encode(value, files),
+        lambda entry, files: None if entry is None else codec.decode(entry, files),
     )
 
 
 def tuple_of(item: Codec) -> Codec:
     """A tuple, written as a list."""
 
-    def decode(values: Any, members: Members) -> tuple[Any, ...]:
+    def decode(values: Any, files: ArchiveFiles) -> tuple[Any, ...]:
         expect(isinstance(values, list), "a list is missing")
-        return tuple(item.decode(value, members) for value in values)
+        return tuple(item.decode(value, files) for value in values)
 
-    return Codec(lambda values, members: [item.encode(value, members) for value in values], decode)
+    return Codec(lambda values, files: [item.encode(value, files) for value in values], decode)
 
 
 def _array(dtype: str) -> Codec:
-    def encode(array: Any, members: Members) -> dict[str, Any]:
+    def encode(array: Any, files: ArchiveFiles) -> dict[str, Any]:
         if not np.isfinite(array).all():
             raise InputError("the model holds NaN or infinity. Scale the data, and train again.")
-        name = f"arrays/{len(members)}"
-        members[name] = np.asarray(array, dtype).tobytes()
+        name = f"arrays/{len(files)}"
+        files[name] = np.asarray(array, dtype).tobytes()
         return {"file": name, "shape": list(np.shape(array))}
 
-    def decode(entry: Any, members: Members) -> Any:
-        shape = tuple_of(WHOLE).decode(entry["shape"], members)
+    def decode(entry: Any, files: ArchiveFiles) -> Any:
+        shape = tuple_of(WHOLE).decode(entry["shape"], files)
         expect(len(shape) <= 2 and min(shape, default=0) >= 0, "an array has no valid shape")
-        array = np.frombuffer(members.pop(entry["file"]), dtype).reshape(shape)
+        array = np.frombuffer(files.pop(entry["file"]), dtype).reshape(shape)
         expect(np.isfinite(array).all(), "an array holds NaN or infinity")
         return frozen(array.astype(dtype[1:], copy=False))
 
@@ -112,21 +112,21 @@ FLOATS, INDICES = _array("<f8"), _array("<i8")
 _CSR = {"values": FLOATS, "columns": INDICES, "row_starts": INDICES}
 
 
-def _encode_matrix(X: Any, members: Members) -> Any:
+def _encode_matrix(X: Any, files: ArchiveFiles) -> Any:
     if not sparse.issparse(X):
-        return FLOATS.encode(X, members)
+        return FLOATS.encode(X, files)
     X = sparse.csr_array(X, copy=True)
     X.sum_duplicates()
     arrays = zip(_CSR.items(), (X.data, X.indices, X.indptr), strict=True)
-    entries = {key: codec.encode(array, members) for (key, codec), array in arrays}
+    entries = {key: codec.encode(array, files) for (key, codec), array in arrays}
     return {"shape": [int(size) for size in X.shape], **entries}
 
 
-def _decode_matrix(entry: Any, members: Members) -> Any:
+def _decode_matrix(entry: Any, files: ArchiveFiles) -> Any:
     if "file" in entry:
-        return FLOATS.decode(entry, members)
-    height, width = tuple_of(WHOLE).decode(entry["shape"], members)
-    values, columns, starts = (codec.decode(entry[key], members) for key, codec in _CSR.items())
+        return FLOATS.decode(entry, files)
+    height, width = tuple_of(WHOLE).decode(entry["shape"], files)
+    values, columns, starts = (codec.decode(entry[key], files) for key, codec in _CSR.items())
     # SciPy's compiled loops trust these, so a wrong one would read outside the arrays.
     expect(
         starts.shape == (height + 1,)
@@ -142,10 +142,10 @@ def _decode_matrix(entry: Any, members: Members) -> Any:
     return frozen(X)
 
 
-def _encode_labels(labels: Labels, members: Members) -> dict[str, Any]:
+def _encode_labels(labels: Labels, files: ArchiveFiles) -> dict[str, Any]:
     kind, values = labels.dtype.name, labels.tolist()
     if len(labels) < 2 or not np.array_equal(labels, np.unique(labels)):
-        members.needs(2)  # version 1 has two labels or more, in increasing order
+        files.needs(2)  # version 1 has two labels or more, in increasing order
     if _NUMERIC_LABELS.fullmatch(kind):
         return {"type": kind, "values": values}
     if _TIME_LABELS.fullmatch(kind):
@@ -159,10 +159,10 @@ def _encode_labels(labels: Labels, members: Members) -> dict[str, Any]:
     )
 
 
-def _decode_labels(entry: Any, members: Members) -> Labels:
-    kind, values = TEXT.decode(entry["type"], members), entry["values"]
+def _decode_labels(entry: Any, files: ArchiveFiles) -> Labels:
+    kind, values = TEXT.decode(entry["type"], files), entry["values"]
     if kind in _WRITTEN_LABELS:
-        texts = tuple_of(TEXT).decode(values, members)
+        texts = tuple_of(TEXT).decode(values, files)
         expect(len(texts) * max(map(len, texts)) <= _MOST_LABEL_CHARACTERS, "a label is too long")
         try:
             labels = np.array([_WRITTEN_LABELS[kind][2](text) for text in texts], dtype=object)
@@ -177,7 +177,7 @@ def _decode_labels(entry: Any, members: Members) -> Labels:
         expect(known, "the labels have an unknown type")
         with np.errstate(over="ignore"):
             labels = np.array(values, dtype=kind)
-        same = _encode_labels(labels, members)["values"] == values
+        same = _encode_labels(labels, files)["values"] == values
         expect(same and labels.ndim == 1 and np.isfinite(labels).all(), "a label has a wrong type")
         distinct = len(np.unique(labels))
     expect(distinct == len(labels) > 0, "there is no label, or one occurs twice")
@@ -191,7 +191,7 @@ CODECS: dict[Any, Codec] = {
     bool: _scalar(bool),
     float | None: _optional(NUMBER),
     str | None: _optional(TEXT),
-    dict[str, Setting]: Codec(lambda settings, members: dict(settings), _decode_settings),
+    dict[str, Setting]: Codec(lambda settings, files: dict(settings), _decode_settings),
     Floats: FLOATS,
     Indices: INDICES,
     Labels: Codec(_encode_labels, _decode_labels),

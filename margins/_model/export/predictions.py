@@ -7,25 +7,25 @@ from scipy import sparse
 
 from margins._base.arrays import Floats, Labels
 from margins._model import rules
-from margins._model.calibration import EVEN, SUREST_PAIR, Calibration
+from margins._model.calibration import EVEN, PAIR_FLOOR, Calibration
 from margins._model.export.decision import decision
-from margins._model.export.graph import INT64, Value, refusal
+from margins._model.export.graph import INT64, Tensor, refusal
 from margins._model.functions import Function, affine_part
 
 
 def outputs(
-    features: Value,
+    features: Tensor,
     function: Function,
     rule: rules.Rule,
     calibration: Calibration | None,
     precision: int,
-) -> dict[str, Value]:
+) -> dict[str, Tensor]:
     """The prediction, any probabilities and the decision values, from float64 features.
 
     For a row with NaN or infinity a regression gives NaN. No label can say so, and the run fails.
     """
-    spoiled = (features * 0).sum()  # a kernel or a maximum might swallow the NaN
-    f = decision(features, function) + spoiled
+    nan_if_invalid = (features * 0).sum()  # a kernel or a maximum might swallow the NaN
+    f = decision(features, function) + nan_if_invalid
     scores = (f if affine_part(function).b.ndim else f.flat()).cast(precision)
     if isinstance(rule, rules.Value):
         return {"prediction": scores, "decision": scores}
@@ -38,7 +38,7 @@ def outputs(
         chosen = weighted.argmax() if threshold == EVEN else (p.take([1]) > threshold).cast(INT64)
         found = {"probabilities": p.cast(precision), **found}
     labels = label_tensor(rule)
-    chosen = spoiled.then("IsNaN").then("Where", np.array(len(labels), np.int64), chosen)
+    chosen = nan_if_invalid.then("IsNaN").then("Where", np.array(len(labels), np.int64), chosen)
     label = f.graph("Gather", labels, chosen.flat(), title="a_row_has_NaN_or_infinity")
     return {"prediction": label, **found}
 
@@ -55,13 +55,13 @@ def label_tensor(rule: rules.Rule) -> Labels:
     raise refusal(f"labels such as {labels[-1]!r}", "Train on labels that are numbers or text")
 
 
-def tally(f: Value, k: int) -> tuple[Value, Value]:
+def tally(f: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The votes and the summed decision values of each of k classes, as `Vote.tally` gives them."""
     earlier, later = (sparse.eye_array(k, format="csr")[ends] for ends in np.triu_indices(k, 1))
     return (f > 0).cast() @ (later - earlier) + earlier.sum(axis=0), f @ (later - earlier)
 
 
-def _chosen(f: Value, rule: rules.Rule) -> Value:
+def _chosen(f: Tensor, rule: rules.Rule) -> Tensor:
     """The position of each row's prediction among the labels."""
     match rule:
         case rules.Sign():
@@ -81,23 +81,23 @@ def _chosen(f: Value, rule: rules.Rule) -> Value:
     return f.argmax()
 
 
-def probabilities(f: Value, calibration: Calibration, rule: Any) -> Value:
+def probabilities(f: Tensor, calibration: Calibration, rule: Any) -> Tensor:
     """The probability of each class, as `Calibration` gives it."""
     logits = f * calibration.slope + calibration.offset
     if isinstance(rule, rules.Sign):
         return _log_sigmoid((logits * -1).beside(logits)).then("Exp")
     if isinstance(rule, rules.Largest):
         return _log_sigmoid(logits).then("Softmax", axis=1)
-    later = _log_sigmoid(logits).then("Exp").then("Max", SUREST_PAIR).then("Min", 1 - SUREST_PAIR)
-    return _coupled(later, len(rule.classes))
+    later = _log_sigmoid(logits).then("Exp").then("Max", PAIR_FLOOR).then("Min", 1 - PAIR_FLOOR)
+    return _pairwise_coupling(later, len(rule.classes))
 
 
-def _log_sigmoid(x: Value) -> Value:
+def _log_sigmoid(x: Tensor) -> Tensor:
     return x.then("Min", 0.0) - ((x.then("Abs") * -1).then("Exp") + 1).then("Log")
 
 
-def _coupled(later: Value, k: int) -> Value:
-    """The p with (Q + 11ᵀ)p ∝ 1, for the Q of `calibration._coupled`.
+def _pairwise_coupling(later: Tensor, k: int) -> Tensor:
+    """The p with (Q + 11ᵀ)p ∝ 1, for the Q of `calibration._pairwise_coupling`.
 
     ONNX has no linear solver, so Gauss–Jordan elimination is written out. The matrix is positive
     definite, and needs no pivoting.

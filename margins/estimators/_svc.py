@@ -20,7 +20,7 @@ from margins._problems.hard_margin import HardMargin
 from margins._problems.nu_margin import CappedNuMargin, NuMargin
 from margins._problems.soft_margin import SoftMargin
 from margins._selection.probabilities import calibrated
-from margins.estimators._common import Classes, UnfittedError, all_or_nothing, checks
+from margins.estimators._common import UnfittedError, WeightedClasses, atomic_fit, sklearn_errors
 from margins.estimators._kernel_estimator import KernelEstimator
 
 _CHECKED_ROWS = 1000  # on which the probabilities are compared with the boundary
@@ -33,11 +33,11 @@ def _has_probabilities(estimator: Any) -> bool:
 
 
 class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
-    def _learner(self, pose: Any, classes: Classes) -> tuple[Any, dict[str, Any]]:
-        """The learner and its own arguments. `pose` makes a problem of them."""
+    def _learner(self, make_problem: Any, classes: WeightedClasses) -> tuple[Any, dict[str, Any]]:
+        """The learner and its own arguments. `make_problem` makes a problem of them."""
         raise NotImplementedError
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify a problem for each pair of classes."""
         inputs.choice(self.decision_function_shape, "decision_function_shape", ("ovr", "ovo"))
@@ -45,17 +45,17 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         # "deprecated" is scikit-learn's default from 1.9, and arrives with its get_params().
         unset = str(self.probability) == "deprecated"
         probability = not unset and inputs.flag(self.probability, "probability")
-        kernel, X, y = self._prepared(X, y)
-        classes = Classes.of(y, sample_weight, self.class_weight)
+        kernel, X, y = self._kernel_and_data(X, y)
+        classes = WeightedClasses.of(y, sample_weight, self.class_weight)
         kernel = kernel or self._named_kernel(X, classes.weights)
 
-        def pose(learner: Any, **arguments: Any) -> Any:
+        def make_problem(learner: Any, **arguments: Any) -> Any:
             if len(classes.labels) <= 2:
                 return learner(X, y, kernel=kernel, **arguments)
             return Multiclass(X, y, learner=learner, kernel=kernel, **arguments)
 
-        learner, arguments = self._learner(pose, classes)
-        problem = pose(learner, **arguments)
+        learner, arguments = self._learner(make_problem, classes)
+        problem = make_problem(learner, **arguments)
         solution = self._solved(problem)
         model, is_nu = solution.model, issubclass(learner, NuMargin)
         if probability:  # a fold's classes are less even than the whole's, and allow a smaller ν
@@ -67,14 +67,14 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         # LIBSVM divides a ν classifier's f by ρ.
         factors = 1 / _rhos(solution) if is_nu else np.ones(np.size(model.b))
         model = conventions.with_libsvm_ties(conventions.rescaled(model, factors))
-        self._hold(problem, solution, model, factors)
+        self._store_fit(problem, solution, model, factors)
         self._classes = frozen(np.array(model.classes, dtype=y.dtype))
         self.class_weight_ = classes.factors[classes.present]
         self.probA_, self.probB_ = conventions.sigmoids(model) or (np.empty(0), np.empty(0))
         return self
 
-    def _calibrated(self, plain: Model, problem: Any, classes: Classes) -> Model:
-        with checks():
+    def _calibrated(self, plain: Model, problem: Any, classes: WeightedClasses) -> Model:
+        with sklearn_errors():
             random = self.random_state
             seed = 0 if random is None else check_random_state(random).randint(2**31)
         factors = dict(zip(classes.labels.tolist(), classes.factors, strict=True))
@@ -111,7 +111,7 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Floats:
         """f(x) for two classes. For more, a column for each class, or each pair with "ovo"."""
-        rows = self._rows(X)
+        rows = self._new_rows(X)
         decision = self._model.decision_function(rows)
         if self.decision_function_shape == "ovo" and len(self._classes) > 2:
             return -decision
@@ -121,13 +121,13 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         """The label of each row; with `probability=True`, by probability times class weight."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
-        rows = self._rows(X)
+        rows = self._new_rows(X)
         return self.model_.predict(rows).astype(self._classes.dtype)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `classes_`."""
-        rows = self._rows(X)
+        rows = self._new_rows(X)
         if not len(self.probA_):
             raise UnfittedError(
                 "predict_proba is not available when fitted with probability=False. Fit again."
@@ -163,9 +163,9 @@ class SVC(_KernelClassifier):
         random_state: Any = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
-    def _learner(self, pose: Any, classes: Classes) -> tuple[Any, dict[str, Any]]:
+    def _learner(self, make_problem: Any, classes: WeightedClasses) -> tuple[Any, dict[str, Any]]:
         if np.inf != self.C:
             return SoftMargin, {"C": self.C, "sample_weight": classes.costs}
         if classes.costs is not None and not classes.costs.all():
@@ -196,9 +196,9 @@ class NuSVC(_KernelClassifier):
         random_state: Any = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
-    def _learner(self, pose: Any, classes: Classes) -> tuple[Any, dict[str, Any]]:
+    def _learner(self, make_problem: Any, classes: WeightedClasses) -> tuple[Any, dict[str, Any]]:
         nu = inputs.number(self.nu, "nu", above=0, most=1)
         given, weights = classes.totals[classes.present], {"sample_weight": classes.costs}
         weighted = given * classes.factors[classes.present]
@@ -212,7 +212,7 @@ class NuSVC(_KernelClassifier):
             )
             return CappedNuMargin, {"nu": nu, **weights}
         kept = classes.weights * classes.present[classes.codes]
-        plain = solved(pose(NuMargin, nu=nu, sample_weight=kept), self._settings())
+        plain = solved(make_problem(NuMargin, nu=nu, sample_weight=kept), self._settings())
         C = np.median(1 / (_rhos(plain) * list(map(sum, combinations(given, 2)))))
         warn(
             f"nu = {nu:g} is infeasible with these class weights, so they multiply C = {C:.6g}, "
@@ -222,7 +222,7 @@ class NuSVC(_KernelClassifier):
 
 
 def _rhos(solution: Any) -> Floats:
-    """The margin's level ρ for each pair of classes, or 1 where w = 0 leaves no margin."""
+    """ρ, which is f on the margin, for each pair of classes, or 1 where w = 0 leaves no margin."""
     bands = tabulated(solution).figures["band"]
     return np.where(bands == 0, 1.0, bands)
 

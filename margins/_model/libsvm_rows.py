@@ -1,4 +1,4 @@
-"""Rows of any width, for models whose features have numbers and are 0 where absent."""
+"""Fits rows from LIBSVM's files to a model. Their features are numbered, and 0 where absent."""
 
 from dataclasses import replace
 from typing import Any
@@ -38,7 +38,7 @@ def first_index_of(X: Any) -> int | None:
 
 
 def renumbered(X: Any, first_index: int, function: Function, width: int) -> Matrix:
-    """Checked rows whose first column has this index, as feature 1 is feature 1 in every file."""
+    """The checked rows, shifted so that their first column is the feature `first_index`."""
     given = first_index_of(X)
     X, precomputed = inputs.matrix(X, copy=False), isinstance(function, Lookup)
     if given is None:

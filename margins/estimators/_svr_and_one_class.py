@@ -1,4 +1,4 @@
-"""The kernel estimators that have one function and no classes: `SVR`, `NuSVR` and `OneClassSVM`."""
+"""`SVR`, `NuSVR` and `OneClassSVM`: the kernel estimators that have no classes."""
 
 from typing import Any, Self
 
@@ -13,25 +13,25 @@ from margins._problems.fitting import solved
 from margins._problems.nu_regression import NuRegression
 from margins._problems.one_class import OneClass
 from margins._problems.regression import Regression
-from margins.estimators._common import Deciding, Predicting, all_or_nothing, row_weights
+from margins.estimators._common import DecisionMixin, PredictMixin, atomic_fit, row_weights
 from margins.estimators._kernel_estimator import KernelEstimator
 
 _LARGE_COSTS = 1e2, 1e5, 1e8  # tried in place of an infinite C, times the range of y
 
 
-class _KernelRegressor(RegressorMixin, KernelEstimator, Predicting):  # type: ignore[misc]
-    def _pose(self, X: Any, y: Floats, **shared: Any) -> Any:
+class _KernelRegressor(RegressorMixin, KernelEstimator, PredictMixin):  # type: ignore[misc]
+    def _problem(self, X: Any, y: Floats, **shared: Any) -> Any:
         raise NotImplementedError
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify the problem."""
-        kernel, X, y = self._prepared(X, y, y_numeric=True)
+        kernel, X, y = self._kernel_and_data(X, y, y_numeric=True)
         sample_weight = row_weights(sample_weight, len(y))
         kernel = kernel or self._named_kernel(X, inputs.weights(sample_weight, len(y)))
-        problem = self._pose(X, y, kernel=kernel, sample_weight=sample_weight)
+        problem = self._problem(X, y, kernel=kernel, sample_weight=sample_weight)
         solution = self._solved(problem)
-        self._hold(problem, solution, solution.model, np.ones(1))
+        self._store_fit(problem, solution, solution.model, np.ones(1))
         return self
 
 
@@ -54,9 +54,9 @@ class SVR(_KernelRegressor):
         max_iter: int = -1,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
-    def _pose(self, X: Any, y: Floats, **shared: Any) -> Any:
+    def _problem(self, X: Any, y: Floats, **shared: Any) -> Any:
         if np.inf != self.C:
             return Regression(X, y, C=self.C, epsilon=self.epsilon, **shared)
         # Once no α is at its bound, a larger C changes nothing.
@@ -89,13 +89,13 @@ class NuSVR(_KernelRegressor):
         max_iter: int = -1,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
-    def _pose(self, X: Any, y: Floats, **shared: Any) -> Any:
+    def _problem(self, X: Any, y: Floats, **shared: Any) -> Any:
         return NuRegression(X, y, C=self.C, nu=self.nu, **shared)
 
 
-class OneClassSVM(OutlierMixin, KernelEstimator, Deciding):  # type: ignore[misc]
+class OneClassSVM(OutlierMixin, KernelEstimator, DecisionMixin):  # type: ignore[misc]
     """`sklearn.svm.OneClassSVM`, solved as `OneClass`."""
 
     def __init__(
@@ -113,12 +113,12 @@ class OneClassSVM(OutlierMixin, KernelEstimator, Deciding):  # type: ignore[misc
         max_iter: int = -1,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
-    @all_or_nothing
+    @atomic_fit
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Solve and certify the problem. y is not used."""
-        kernel, X = self._prepared(X)
+        kernel, X = self._kernel_and_data(X)
         sample_weight = row_weights(sample_weight, X.shape[0])
         weights = inputs.weights(sample_weight, X.shape[0])
         kernel = kernel or self._named_kernel(X, weights)
@@ -126,7 +126,7 @@ class OneClassSVM(OutlierMixin, KernelEstimator, Deciding):  # type: ignore[misc
         solution = self._solved(problem)
         factors = np.array([problem.nu * weights.sum()])  # LIBSVM's α sum to νn
         model = conventions.rescaled(conventions.with_thin_boundary(solution.model), factors)
-        self._hold(problem, solution, model, factors)
+        self._store_fit(problem, solution, model, factors)
         return self
 
     def _intercepts(self) -> Floats:
