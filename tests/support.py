@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import margins as mg
+from margins._solve.task import FormTask
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -57,6 +58,10 @@ def example_problem(example):
     if example["C"] is None:
         return mg.HardMargin(X, y, kernel=kernel)
     return mg.SoftMargin(X, y, kernel=kernel, C=example["C"])
+
+
+def large_route(problem):
+    return FormTask(problem._standard).large_route
 
 
 def numbers(strings):

@@ -90,6 +90,11 @@ class Certified:
     prices: Floats = field(default_factory=lambda: np.empty(0), kw_only=True)
     """μ for each row of E."""
 
+    def with_intercept_less(self, amount: float) -> "Certified":
+        return replace(
+            self, multipliers=self.multipliers - amount, intervals=self.intervals - amount
+        )
+
     @property
     def support_size(self) -> int:
         return int(np.count_nonzero(self.candidate.beta))

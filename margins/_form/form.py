@@ -1,8 +1,8 @@
 """The one problem that every solver solves and the certificate checks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,11 +12,12 @@ from margins._base.errors import MarginsError
 from margins._base.lazy import cached_property
 from margins._form.equalities import missing, projected
 from margins._form.groups import Groups
+from margins._form.terms import RowTerms
 from margins._kernels.combined import Part, combine
 from margins._kernels.gram import Gram
 from margins._native.records import Terms
 
-__all__ = ["Candidate", "EmptyFormError", "Form", "Part", "general_form", "one_sided"]
+__all__ = ["Candidate", "EmptyFormError", "Form", "Part", "general_form"]
 
 _FAINT = 1e-9  # of the size of its terms: a sum this small has six digits or fewer above rounding
 _ADMITTED = 1e4  # roundings by which an equality may be off; its multiplier pays for them
@@ -44,7 +45,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class Form(RowTerms):
     """The quadratic program
 
         minimise    ½ βᵀ(K + diag(d))β + pᵀβ
@@ -54,48 +55,19 @@ class Form:
     w = Σ βⱼaⱼ. The learner's dual objective is `constant` − `scale` times the objective above.
     """
 
+    _: KW_ONLY
     gram: Gram
     rows: Indices
-    p: Floats
-    lo: Floats
-    hi: Floats
-    group: Indices
-    """Each variable's group, or −1 for none."""
-    sums: tuple[float, ...]
-    diagonal: Floats | None = None
-    """d ≥ 0, or None where it is 0 throughout."""
-    scale: float = 1.0
     E: Any = None
     """A `csr_array` with a few rows, or None."""
     e: Floats = field(default_factory=lambda: np.empty(0))
     constant: float = 0.0
 
-    @property
-    def size(self) -> int:
-        """The number of variables."""
-        return len(self.p)
-
-    @cached_property
-    def sign(self) -> Floats:
-        """In a box from `one_sided`, the side of 0 that each variable keeps to."""
-        return 1.0 - 2.0 * np.signbit(self.lo)
-
-    @cached_property
-    def cap(self) -> Floats:
-        """The width of each variable's box."""
-        return self.hi - self.lo
-
-    @cached_property
-    def slot(self) -> Indices:
-        """Each variable's group, where those in none count as one more group at the end."""
-        if self.group.min(initial=0) >= 0:
-            return self.group
-        return np.where(self.group < 0, len(self.sums), self.group)
-
-    @cached_property
-    def d(self) -> Floats:
-        """The diagonal, with zeros where there is none."""
-        return np.zeros(self.size) if self.diagonal is None else self.diagonal
+    @classmethod
+    def of(cls, terms: RowTerms, gram: Gram, rows: Indices | None = None) -> Self:
+        """The form of a learner's terms for these rows of K, by default all."""
+        rows = np.tile(np.arange(gram.n) if rows is None else rows, terms.per_row)
+        return cls(*(getattr(terms, part.name) for part in fields(RowTerms)), gram=gram, rows=rows)
 
     @cached_property
     def terms(self) -> Terms:
@@ -129,14 +101,6 @@ class Form:
         G = sparse.csr_array((np.ones(len(grouped)), places), (len(self.sums), self.size))
         C = G if self.E is None else sparse.vstack([G, self.E], format="csr")
         return C, np.append(self.totals, self.e)
-
-    @cached_property
-    def hard(self) -> bool:
-        """Whether the primal has a constraint without slack, so that the dual may be unbounded.
-
-        A variable with an endless box and no diagonal is the multiplier of such a constraint.
-        """
-        return bool(self.cap.max(initial=0) == np.inf and (self.d[np.isinf(self.cap)] == 0).any())
 
     @cached_property
     def unit_margin(self) -> bool:
@@ -291,11 +255,6 @@ class Form:
         return np.asarray(self.by_variable(self.gram.radii) == 0)
 
 
-def one_sided(sign: Floats, cap: Floats) -> tuple[Floats, Floats]:
-    """(lo, hi) for variables between 0 and sign·cap. A cap of 0 keeps its sign, as lo = −0.0."""
-    return np.where(sign < 0, -cap, 0.0), np.where(sign < 0, 0.0, cap)
-
-
 def general_form(
     parts: Sequence[Part],
     p: Floats,
@@ -318,14 +277,14 @@ def general_form(
     p, lo, hi = (np.ascontiguousarray(v, dtype=np.float64) for v in (p, lo, hi))
     E = sparse.csr_array(E, dtype=np.float64) if E is not None and E.shape[0] else None
     return Form(
-        gram,
-        rows,
         p,
         lo + 0.0,
         hi + 0.0,
         np.full(len(p), -1) if group is None else np.ascontiguousarray(group, dtype=np.intp),
         tuple(map(float, sums)),
         np.array(diagonal, dtype=np.float64) if diagonal is not None and np.any(diagonal) else None,
+        gram=gram,
+        rows=rows,
         E=E,
         e=np.zeros(0 if E is None else E.shape[0]) + (0.0 if e is None else e),
         constant=float(constant),

@@ -12,12 +12,11 @@ from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certificate
 from margins._certificate.conic import Point
 from margins._formulation.canonical import Canonical, Link, plain
-from margins._formulation.learner import Origin
-from margins._kernels.kernels import Precomputed
 from margins._model.functions import Expansion, Hyperplane, Lookup
 from margins._model.model import Model
 from margins._model.rules import rule_for
-from margins._solution import Named, Solution, Training
+from margins._solution import Solution
+from margins._solve.result import FittedFunction, Origin, Report, build_solution, decision_function
 from margins._solve.run import Run
 
 _REMAINDER = 1e-7  # of w's largest entry: what the points leave unexplained below this is noise
@@ -99,12 +98,10 @@ class Fit:
 
     @cached_property
     def function(self) -> Hyperplane | Expansion | Lookup:
-        kernel, b = self.link.space.kernel, frozen(np.array(self.b))
-        if self.w is not None:
-            return Hyperplane(self.shaped(self.w + 0.0), b)
-        if isinstance(kernel, Precomputed):
-            return Lookup(self.link.gram.n, self.support, self.expansion[1], b)
-        return Expansion(kernel, *self.expansion, b)
+        link, w = self.link, None if self.w is None else self.shaped(self.w + 0.0)
+        vectors, coefficients = self.expansion if w is None else (None, None)
+        kernel, n = link.space.kernel, link.gram.n
+        return decision_function(kernel, w, self.b, n, self.support, coefficients, vectors)
 
     def model(self) -> Model:
         space = self.link.space
@@ -163,57 +160,38 @@ class Answer:
 
     def solution(self, run: Run, route: str, side: str, origin: Origin) -> Solution:
         """The result for the user. It speaks of the first function, and of its first rows here."""
-        fit, certificate = self.fits[0], self.certificate
-        link, rows = fit.link, fit.link.rows
-        gram = link.space.gram
-        radii = gram.radii if np.array_equal(rows, np.arange(gram.n)) else link.gram.radii[rows]
-        psd = all(each.link.gram.definiteness.psd for each in self.fits)
-        status = run.status(certificate, psd)
-        if not psd:
-            certificate = replace(certificate, dual=math.nan, gap=math.nan)
+        fit, (alpha, slack, bounded) = self.fits[0], self._rows()
+        link, rows, gram = fit.link, fit.link.rows, fit.link.space.gram
         support = np.flatnonzero(fit.coefficients[rows].any(axis=1))
-        norm = float(np.linalg.norm(fit.norms))
-        alpha, slack, bounded = self._rows()
-        w = None if fit.w is None else fit.shaped(fit.w + 0.0)
-        training = Training(
-            learner=origin.learner,
-            side=side,
+        f = FittedFunction(
             kernel=link.space.kernel,
-            scores=fit.shaped(fit.scores[rows]),
-            stretch=1.0,
-            radii=radii,
-            norm=norm,
-            curvature=self.curvature,
-            beta=None,
-            capacity=self.capacity,
-            history=tuple(run.history),
-            settings=origin.settings,
-            state=self.state,
-        )
-        return Solution(
-            status=status,
-            certificate=certificate,
-            model=fit.model(),
+            w=None if fit.w is None else fit.shaped(fit.w + 0.0),
             b=frozen(fit.b),
             b_interval=(fit.b, fit.b),
+            norm=float(np.linalg.norm(fit.norms)),
+            scores=fit.shaped(fit.scores[rows]),
+            radii=gram.radii if np.array_equal(rows, np.arange(gram.n)) else link.gram.radii[rows],
             alpha=alpha,
-            dual_coef=fit.expansion[1],
+            slack=slack,
             support=support,
             free_support=support[~bounded[support]],
             bounded_support=support[bounded[support]],
-            support_vectors=fit.expansion[0],
-            slack=slack,
-            margin=1 / norm if norm else math.inf,
-            route=route,
-            steps=tuple(run.steps),
-            multipliers=Named(self.multipliers | self.dual_multipliers),
-            values=Named(
-                {"b": fit.b, "slack": slack, "alpha": alpha, **self.values} | self.dual_values
-            ),
-            _w=w,
-            _training=training,
-            _others=Named({each.link.space.name: each.model() for each in self.fits[1:]}),
-            _name=link.space.name,
+            dual_coef=fit.expansion[1],
+            vectors=fit.expansion[0],
+        )
+        psd = all(each.link.gram.definiteness.psd for each in self.fits)
+        return build_solution(
+            f,
+            {each.link.space.name: each.model() for each in self.fits},
+            self.values | self.dual_values,
+            self.multipliers | self.dual_multipliers,
+            origin,
+            Report.of(run, self.certificate, psd, route, side),
+            stretch=1.0,
+            curvature=self.curvature,
+            beta=None,
+            capacity=self.capacity,
+            state=self.state,
         )
 
     def _rows(self) -> tuple[Floats, Floats, Mask]:

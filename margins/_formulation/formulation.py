@@ -15,7 +15,7 @@ from margins._formulation.answer import Answer
 from margins._formulation.canonical import Canonical
 from margins._formulation.derivation import Derivation
 from margins._formulation.derived_dual import DerivedDual
-from margins._formulation.learner import Classic, Origin
+from margins._formulation.learner import Classic
 from margins._formulation.mathematics import Notation
 from margins._formulation.osqp_route import TextbookTask
 from margins._formulation.plan import choose_route, solve
@@ -25,6 +25,7 @@ from margins._formulation.statement import Statement
 from margins._solution import WRITTEN, Solution
 from margins._solve.announcing import announced
 from margins._solve.loop import DEFAULT_CHOICE, Choice, State
+from margins._solve.result import Origin
 from margins._solve.run import Run
 from margins._solve.settings import Settings
 

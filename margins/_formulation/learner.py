@@ -1,21 +1,12 @@
 """What a formulation needs from the problem that wrote it."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from margins._certificate.certificate import Certified
 from margins._form.form import Form
 from margins._formulation.space import Space
 from margins._solution import Solution
 from margins._solve.run import Run
-
-
-class Origin(NamedTuple):
-    """Whose problem this is, for `repr` and for a model's record of its training."""
-
-    learner: str
-    settings: Mapping[str, Any]
-    text: str
 
 
 class Classic(Protocol):

@@ -45,7 +45,7 @@ def _round(
     # What a solver does may depend on its memory, so its share must not depend on the threads.
     shares = min(os.cpu_count() or 1, len(numbers))
     memory, workers = max(whole.memory // shares, LEAST_MEMORY), min(thread_count(), shares)
-    settings = replace(whole.settings, threads=None, memory=memory, progress=False)
+    settings = replace(whole.settings, threads=None, memory=memory, progress=False, repeated=True)
     waiting = itertools.count(len(numbers), -1)
 
     def work(number: int) -> Solution | None:

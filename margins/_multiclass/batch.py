@@ -13,12 +13,10 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Mask, frozen, stored
 from margins._base.threads import limit_threads, parallel_map, thread_count
-from margins._form.form import one_sided
 from margins._kernels.gram import Gram
 from margins._multiclass.parts import Batch, Entries
 from margins._multiclass.subproblems import Subproblems
 from margins._native.records import Terms
-from margins._problems.fitting import form_of, is_rowwise
 from margins._solve import whole
 from margins._solve.run import Run
 
@@ -52,20 +50,11 @@ class Batching:
             self.band[code], self.place[code] = len(self.bands) - 1, len(self.bands[-1])
             self.bands[-1] = np.append(self.bands[-1], parts.members_of[code])
         self.kept: list[Floats] = []
-        self.by_side: list[Any] = []
-        """Where rows have their own terms: those of every row in a first class, and in a second."""
-        if is_rowwise(parts.learner):
-            form = form_of(parts.outline(np.arange(gram.n), np.minimum(parts.codes, 1)))
-            self.sums, signs = form.sums, np.repeat([-1.0, 1.0], gram.n)
-            p, cap, d, slot = (
-                np.tile(v, 2) for v in (form.p * form.sign, form.cap, form.d, form.slot)
-            )
-            self.by_side = [signs * p, *one_sided(signs, np.asarray(cap)), d, slot]
 
     def solve(self, start: Any, advance: Callable[[int], None]) -> tuple[Batch, list[Entries]]:
         """The pairs that get solved, and their coefficients. `start` has a column of β for each."""
         count, starts = len(self.parts), np.cumsum(self.lengths) - self.lengths
-        groups = len(self.sums if self.by_side else self._terms(self.chosen[:1])[2][0])
+        groups = len(first_sums := self._terms(self.chosen[:1])[2][0])
         found = np.zeros(count, bool), np.zeros(count, whole.BOUNDS), np.zeros((count, groups, 2))
         scores, late = np.zeros(self.lengths.sum()), np.zeros(count, bool)
         batch = Batch(*found, starts, scores, self.gram.radii, self.gram.definiteness, late)
@@ -87,7 +76,8 @@ class Batching:
             advance(int(proven.sum()))
             return Entries(rows[support], job[owner[support]], beta[support])
 
-        return batch, self._each_job(work, from_zero=start is None and not self._needs_start)
+        # With a ν, β = 0 is infeasible.
+        return batch, self._each_job(work, from_zero=start is None and not first_sums.any())
 
     def held_out(self, folds: list[tuple[Indices, Indices]]) -> Floats | None:
         """Each pair's f at its own rows, from fits to the other folds. None if one falls short.
@@ -116,11 +106,6 @@ class Batching:
 
         done = self._each_job(work)
         return decisions if done and all(done) else None
-
-    @property
-    def _needs_start(self) -> bool:
-        """Whether β = 0 is infeasible, as it is for a ν."""
-        return bool(self._terms(self.chosen[:1])[2].any())
 
     def _each_job(self, work: Callable[[Indices, Any, Any], T], from_zero: bool = False) -> list[T]:
         """`work(pairs, tiles, scratch)` for each pair of bands.
@@ -184,12 +169,10 @@ class Batching:
         """These pairs' rows and terms, one pair after another, and the sums of each."""
         codes = self.parts.pairs[job].ravel()
         rows = self.parts.members(codes)
-        side = np.repeat(np.arange(len(codes)) % 2, self.parts.sizes[codes])
-        if self.by_side:
-            places = rows + self.gram.n * side
-            return rows, [v[places] for v in self.by_side], np.array([self.sums] * len(job))
-        cuts = np.cumsum(self.lengths[job])[:-1]
-        pieces = zip(np.split(rows, cuts), np.split(side, cuts), strict=True)
-        forms = [form_of(self.parts.outline(*piece)) for piece in pieces]
-        names, sums = ("p", "lo", "hi", "d", "slot"), np.array([form.sums for form in forms])
-        return rows, [np.concatenate([getattr(f, name) for f in forms]) for name in names], sums
+        signs = np.repeat(np.tile([-1.0, 1.0], len(job)), self.parts.sizes[codes])
+        # Where each row has its own terms, one call serves all the pairs.
+        cuts: Any = [] if self.parts.learner._rowwise else np.cumsum(self.lengths[job])[:-1]
+        each = list(map(self.parts.terms, np.split(rows, cuts), np.split(signs, cuts)))
+        sums = np.array([terms.sums for terms in each] * (len(job) // len(each)))
+        names = "p", "lo", "hi", "d", "slot"
+        return rows, [np.concatenate([getattr(t, name) for t in each]) for name in names], sums

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from margins._kernels.gram import Gram
 from margins._kernels.kernels import Kernel, Precomputed
 from margins._kernels.matrices import Definiteness
 from margins._model.functions import Expansion, Hyperplane, Lookup
-from margins._model.record import plain_settings
+from margins._model.model import Heading
+from margins._model.rules import Sign
 from margins._multiclass.subproblems import Subproblems
-from margins._problems.fitting import answered, form_of
 from margins._solution import Named, Solution, Step, status_of
 from margins._solve import whole
+from margins._solve.result import Report, decision_function
 
 FIGURES = np.dtype(
     [("status", "S10"), ("gap", float), ("iterations", int), ("b", float), ("band", float)]
@@ -128,11 +130,8 @@ class Parts:
         coefficients = sparse.csr_array((values, positions), shape=(len(support), len(figures)))
         coefficients, square = frozen(coefficients), isinstance(gram.kernel, Precomputed)
         vectors, b = X if square else frozen(X[support]), figures["b"].copy()
-        function: Any = Expansion(gram.kernel, vectors, coefficients, b)
-        folded = X.shape[1] * len(b) <= max(_SMALL_WEIGHTS, stored(vectors) + len(values))
-        if square:
-            function = Lookup(gram.n, support, coefficients, b)
-        elif gram.linear and (folded or apart or gram.shift.any()):
+        w, folded = None, X.shape[1] * len(b) <= max(_SMALL_WEIGHTS, stored(vectors) + len(values))
+        if gram.linear and (folded or apart or gram.shift.any()):
             w = np.empty((X.shape[1], len(b)))
             if batch is not None:  # which worked on X − shift
                 w = np.ascontiguousarray(dense(gram.X[support].T @ coefficients))
@@ -141,8 +140,10 @@ class Parts:
                 b -= moved
             for number, solution in apart.items():
                 w[:, number], apart[number] = solution.w, _with_w(solution, None)
-            function = Hyperplane(frozen(w), b)
-        figures["b"] = frozen(b)
+        figures["b"] = b
+        function = decision_function(
+            gram.kernel, frozen(w), b, gram.n, support, coefficients, vectors
+        )
         return Parts(
             subproblems,
             gram.kernel,
@@ -165,40 +166,39 @@ class Parts:
         column = slice(*table.indptr[number : number + 2])
         places, values = table.indices[column], frozen(table.data[column])
         support = rows.searchsorted(self.support[places])
-        if (solution := self.apart.get(number)) is None:
-            beta = np.bincount(support, values, len(rows)).astype(np.float64)
-            solution = self._from_batch(number, rows, beta)
-        function: Any
         if isinstance(self.function, Lookup):
             vectors = self.vectors[np.ix_(rows[support], rows[: self.vectors.shape[1]])]
-            function = Lookup(len(rows), support, values, np.array(b))
         else:
             vectors = frozen(self.vectors[places])
-            function = Expansion(self.kernel, vectors, values, np.array(b))
-        if self.kernel == Hyperplane.kernel:
-            folded = isinstance(self.function, Hyperplane)
-            w = frozen(self.function.w[:, number].copy() if folded else values @ vectors)  # type: ignore[union-attr]
-            solution, function = _with_w(solution, w), Hyperplane(w, np.array(b))
+        w: Floats | None
+        if isinstance(self.function, Hyperplane):
+            w = frozen(self.function.w[:, number].copy())
+        else:
+            w = frozen(values @ vectors) if self.kernel == Hyperplane.kernel else None
+        if (solution := self.apart.get(number)) is None:
+            beta = np.bincount(support, values, len(rows)).astype(np.float64)
+            return self._from_batch(number, rows, beta, w, vectors)
+        function = decision_function(self.kernel, w, b, len(rows), support, values, vectors)
         model = replace(solution.model, _function=function)
-        return replace(solution, model=model, support_vectors=vectors)
+        return replace(_with_w(solution, w), model=model, support_vectors=vectors)
 
-    def _from_batch(self, number: int, rows: Indices, beta: Floats) -> Solution:
+    def _from_batch(
+        self, number: int, rows: Indices, beta: Floats, w: Floats | None, vectors: Matrix
+    ) -> Solution:
         batch, parts = self.batch, self.subproblems
         assert batch is not None
-        order = np.argsort(parts.members(parts.pairs[number]))
-        candidate = Candidate(beta, scores=batch.scores[batch.starts[number] + order])
-        outline, known = parts.outline(rows, parts.labels(number, rows)), batch.definiteness
-        bounds, intervals = batch.bounds[number], batch.intervals[number]
-        certified = whole.certified_from(form_of(outline), candidate, intervals, bounds, known)
+        pair, known = parts.pairs[number], batch.definiteness
+        scores = batch.scores[batch.starts[number] + np.argsort(parts.members(pair))]
+        terms = parts.terms(rows, np.where(parts.codes[rows] == pair[1], 1.0, -1.0))
+        found = Candidate(beta, scores=scores), batch.intervals[number], batch.bounds[number]
+        certified = whole.certified_from(terms, *found, known)
         status, gap, steps, _, _ = self.figures[number].tolist()
-        step = Step(whole.SOLVER, steps, 0.0, float(bounds["dual"]), gap, "in a batch of pairs")
-        solution = answered(outline, certified, step, "working_set")
-        certificate, made = solution.certificate, solution._training
-        settings = {**made.settings, **plain_settings({"kernel": self.kernel})}
-        return replace(
-            solution,
-            status=status.decode(),
-            certificate=certificate if known.psd else replace(certificate, dual=gap, gap=gap),
-            model=replace(solution.model, training=None),
-            _training=replace(made, kernel=self.kernel, radii=batch.radii[rows], settings=settings),
-        )
+        dual = certified.certificate.dual
+        step = Step(whole.SOLVER, steps, 0.0, dual, gap, "in a batch of pairs")
+        report = Report(status.decode(), certified.certificate, "working_set", (step,))
+        weighted = {} if parts.weights is None else {"sample_weight": parts.weights[rows]}
+        learner = parts.learner._without_data(kernel=self.kernel, **parts.arguments, **weighted)
+        model = partial(Heading().model, rule=Sign(parts.classes[pair]))
+        report = report if known.psd else report.without_bounds()
+        reading = learner._read(terms, certified, w)
+        return learner._solution(reading, certified, vectors, batch.radii[rows], model, report)

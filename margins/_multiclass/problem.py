@@ -12,12 +12,13 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, frozen
 from margins._base.errors import InputError, NotSeparableError, SolverError
 from margins._base.threads import limit_threads
-from margins._kernels.kernels import Kernel
+from margins._form.form import Form
+from margins._kernels.kernels import Kernel, checked_kernel
 from margins._model.record import training_record
 from margins._model.rules import Largest, Vote
 from margins._multiclass.apart import solve_apart
 from margins._multiclass.batch import Batching, small_pairs
-from margins._multiclass.parts import Parts, without_vectors
+from margins._multiclass.parts import Entries, Parts, without_vectors
 from margins._multiclass.solution import (
     MulticlassSolution,
     Solutions,
@@ -25,12 +26,12 @@ from margins._multiclass.solution import (
     warn_unless_all_optimal,
     worst_status,
 )
-from margins._multiclass.spread import SpreadMulticlass
+from margins._multiclass.spread import solve_in_passes
 from margins._multiclass.starts import Earlier
-from margins._multiclass.subproblems import Subproblems
+from margins._multiclass.subproblems import Subproblems, present_classes
 from margins._native.waiting import avoids_compiler
 from margins._problems.classification import Classification
-from margins._problems.fitting import form_of, is_rowwise, keep_kernel_matrix, solved_within
+from margins._problems.fitting import keep_kernel_matrix
 from margins._problems.learner import Learner
 from margins._problems.posed import LINEAR, Posed
 from margins._problems.soft_margin import SoftMargin
@@ -38,13 +39,6 @@ from margins._solution import Solution
 from margins._solve.progress import progress_bar
 from margins._solve.run import Run
 from margins._solve.settings import POLISHED_ROWS, Settings
-from margins._solve.whole import is_plain
-
-MOST_CLASSES = 1000
-"""One against one then has half a million subproblems."""
-
-MOST_FRACTIONAL_CLASSES = 50
-"""More labels such as 0.37 than this are a measured quantity."""
 
 _SHARED = ("X", "y", "kernel", "sample_weight", "class_weight")
 
@@ -68,8 +62,6 @@ class Multiclass(Posed[MulticlassSolution]):
     sample_weight: Any
     class_weight: Any
 
-    _spread = SpreadMulticlass
-
     def __init__(
         self,
         X: Any,
@@ -82,11 +74,11 @@ class Multiclass(Posed[MulticlassSolution]):
         class_weight: Any = None,
         **arguments: Any,
     ) -> None:
-        self._set(X=X, y=y, sample_weight=sample_weight, kernel=kernel)
+        self._set(X=X, y=y, sample_weight=sample_weight, class_weight=class_weight)
         self._set(strategy=inputs.choice(strategy, "strategy", ("ovo", "ovr")))
-        self._check_rows()
-        classes = self._check_classes(self.y, self.sample_weight, class_weight)
-        self._check_learner(Subproblems(*classes, strategy == "ovo", learner, arguments))
+        self._set(kernel=checked_kernel(kernel), learner=learner)
+        self._check_learner(arguments)
+        self._take_data()
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed, as in `problem.replace(C=10)`.
@@ -94,55 +86,46 @@ class Multiclass(Posed[MulticlassSolution]):
         A new learner keeps those arguments of the old one that it takes too.
         """
         taken = _own_arguments(changes.get("learner", self.learner))
-        kept = {name: value for name, value in self._parts.arguments.items() if name in taken}
-        kept |= {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return type(self)(**{**kept, "X": self._data, **changes})
+        kept = {name: value for name, value in self._learner_arguments.items() if name in taken}
+        return self._made_anew(kept | self._arguments, changes)
 
     def __repr__(self) -> str:
-        shown = {"kernel": self.kernel, **self._parts.arguments, "class_weight": self.class_weight}
+        shown = {
+            "kernel": self.kernel,
+            **self._learner_arguments,
+            "class_weight": self.class_weight,
+        }
         arguments = ", ".join(f"{k}={v!r}" for k, v in shown.items() if v is not None)
+        classes = "" if self._partitions else f"{len(self._parts.classes)} classes, "
         return (
-            f"Multiclass({self._n} × {self.X.shape[1]}, {len(self._parts.classes)} classes, "
-            f"strategy={self.strategy!r}, learner={self.learner.__name__}, {arguments})"
+            f"Multiclass({self._shape}, {classes}strategy={self.strategy!r}, "
+            f"learner={self.learner.__name__}, {arguments})"
         )
 
     _parts: ClassVar[Subproblems]
-    _sample: ClassVar[Classification]
-    """A subproblem of two rows, which shows what kind of form they all have."""
+    _binary: ClassVar[Classification]
+    """The learner, with its checked arguments and no rows."""
+
+    @property
+    def _learner_arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _own_arguments(self.learner)}
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """For the model's record."""
+        shared = {name: self._arguments[name] for name in _SHARED}
+        return shared | self._learner_arguments | {"strategy": self.strategy}
 
     @property
     def _balanced(self) -> bool:
-        return bool(form_of(self._sample).sums)
+        return self._binary._balanced
 
-    def _check_classes(
-        self, y: Any, sample_weight: Any, class_weight: Any
-    ) -> tuple[Labels, Indices, Floats | None]:
-        data = self._data.with_labels(y)
-        labels, codes = data.classes, data.codes
-        fractional = labels.dtype.kind == "f" and bool((labels % 1).any())
-        limit = MOST_FRACTIONAL_CLASSES if fractional else MOST_CLASSES
-        if len(labels) > limit:
-            raise InputError(
-                f"y has {len(labels):,} distinct values, and the limit is {limit:,} classes"
-                f"{' where labels are not whole numbers' if fractional else ''}. If y is a "
-                "continuous quantity, use Regression; otherwise merge the rare classes."
-            )
-        self._hold(data.with_weights(sample_weight), "y", "sample_weight")
-        weights = self._data.weights(class_weight)
-        present = np.bincount(codes, weights) > 0
-        if present.sum() < 2:
-            raise InputError(
-                f"y has only one class{' with any weight' if len(labels) > 1 else ''}, so there is "
-                "nothing to separate. Give rows of two classes or more, or use OneClass."
-            )
-        self._set(class_weight=inputs.kept_class_weight(class_weight))
-        codes = np.where(present, np.cumsum(present) - 1, present.sum()).astype(np.int16)[codes]
-        weighted = class_weight is not None or (weights != 1).any()
-        return frozen(labels[present]), codes, weights if weighted else None
+    @property
+    def _takes_partitions(self) -> bool:
+        return self._binary._takes_partitions
 
-    def _check_learner(self, parts: Subproblems) -> None:
-        learner, arguments = parts.learner, parts.arguments
-        own = _own_arguments(learner)
+    def _check_learner(self, arguments: dict[str, Any]) -> None:
+        learner, own = self.learner, _own_arguments(self.learner)
         if unknown := sorted(arguments.keys() - set(own)):
             raise InputError(
                 f"{learner.__name__} has no {unknown[0]}. Its own arguments are {own}."
@@ -150,17 +133,29 @@ class Multiclass(Posed[MulticlassSolution]):
         takes_weights = "sample_weight" in learner.__dataclass_fields__
         if (self.sample_weight is not None or self.class_weight is not None) and not takes_weights:
             raise InputError(f"{learner.__name__} takes no weights. Drop them, or use SoftMargin.")
-        # What a learner accepts depends on the data only through the total weight on each side. So
-        # two rows that weigh as much as the most lopsided subproblem's sides stand in for them all.
-        totals = np.sort(np.bincount(parts.codes, parts.weights)[: len(parts.classes)])
-        sides = np.array([totals[0], totals[-1] if parts.paired else totals[1:].sum()])
-        weighted = {"sample_weight": sides} if takes_weights else {}
-        sample = learner(np.eye(2), np.arange(2), kernel=self.kernel, **weighted, **arguments)
-        arguments = {name: getattr(sample, name) for name in own}
-        parts = dataclasses.replace(parts, arguments=arguments)
-        self._set(**arguments, learner=learner, _parts=parts, _sample=sample)
+        binary = learner._without_data(kernel=self.kernel, **arguments)
+        self._set(**{name: getattr(binary, name) for name in own}, _binary=binary)
+
+    def _check_data(self) -> None:
+        super()._check_data()
+        data = self._data.with_labels(self.y).with_weights(self.sample_weight)
+        self._hold(data, "y", "sample_weight")
+        weights = data.weights(self.class_weight)
+        present = present_classes(data.classes, totals := np.bincount(data.codes, weights))
+        weighted = self.class_weight is not None or (weights != 1).any()
+        self._set(class_weight=inputs.kept_class_weight(self.class_weight))
+        # What a learner accepts depends on the rows only through the total weight on each side.
+        totals, paired = np.sort(totals[present]), self.strategy == "ovo"
+        lopsided = np.array([totals[0], totals[-1] if paired else totals[1:].sum()])
+        self._binary._terms(np.array([-1.0, 1.0]), lopsided)
+        codes = np.where(present, np.cumsum(present) - 1, present.sum()).astype(np.int16)
+        rows = frozen(data.classes[present]), codes[data.codes], weights if weighted else None
+        self._set(_parts=Subproblems(*rows, paired, self.learner, self._learner_arguments))
 
     def _solve(self, run: Run, route: str = "auto", warm_start: Any = None) -> MulticlassSolution:
+        if self._partitions and str(route) in ("auto", "sparse"):
+            with run.active():
+                return solve_in_passes(self, run, warm_start)
         parts, earlier = self._parts, None
         if warm_start is not None:
             earlier = Earlier(warm_start, parts, self.X, self._data.square)
@@ -173,7 +168,7 @@ class Multiclass(Posed[MulticlassSolution]):
                 bar.update(count)
 
         with bar, limit_threads(run.settings.threads):
-            batch, entries, rest = None, [], np.arange(len(parts))
+            batch, entries, rest = None, list[Entries](), np.arange(len(parts))
             if len(chosen := self._batched(route, run)):
                 start = earlier and earlier.coefficients()
                 batch, entries = Batching(parts, self._gram, chosen, run).solve(start, advance)
@@ -181,26 +176,31 @@ class Multiclass(Posed[MulticlassSolution]):
             solve = partial(self._solve_part, self._poser(run), route, earlier)
             apart = solve_apart(solve, rest.tolist(), run, advance)
             found = Parts.of(parts, self.X, self._gram, batch, entries, apart)
-        settings = {name: getattr(self, name) for name in (*_SHARED, *parts.arguments, "strategy")}
         status, gap = worst_status(found.figures), found.figures["gap"].max()
-        record = training_record(self.learner.__name__, settings, self._n, status, gap)
+        record = training_record(self.learner.__name__, self._settings, self._n, status, gap)
         rule = Vote(parts.classes) if parts.paired else Largest(parts.classes)
         model = self._data.heading.model(found.function, rule, training=record)
         return MulticlassSolution(model, Solutions(found, self._data.heading))
 
     def _announced(self, solution: MulticlassSolution, run: Run) -> MulticlassSolution:
-        warn_unless_all_optimal(solution.solutions._parts.figures, self._parts.keys, run.settings)
+        warn_unless_all_optimal(solution.solutions.figures, list(solution.solutions), run.settings)
         return solution
 
     def _batched(self, route: str, run: Run) -> Indices:
         """The subproblems to solve as one batch. A kernel is checked once for all of them."""
         suited = self._parts.paired and str(route) in ("auto", "working_set")
-        if suited and is_plain(form_of(self._sample)) and not avoids_compiler(self._n):
+        if suited and self._is_plain and not avoids_compiler(self._n):
             chosen = small_pairs(self._parts, self._gram, run.memory)
             # A kernel that is not PSD on all the rows may still be so on each pair.
             if len(chosen) and (run.settings.allow_indefinite or self._gram.definiteness.psd):
                 return chosen
         return np.empty(0, np.intp)
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the compiled solve covers the subproblems' forms."""
+        terms = self._binary._terms(np.array([-1.0, 1.0]), np.ones(2))
+        return self._binary._form_class is Form and not terms.hard
 
     def _poser(self, run: Run) -> Callable[[int, Indices], Classification]:
         """What makes a subproblem from its number and rows."""
@@ -234,7 +234,7 @@ class Multiclass(Posed[MulticlassSolution]):
                 start = dataclasses.replace(start, support_vectors=problem.X[start.support])
             elif earlier is not None:
                 start = earlier.part(number)
-            solution = solved_within(problem, run, route, start)
+            solution = problem._solve(run, route, start)
         except NotSeparableError as error:
             proof = scattered(error.weights, rows, self._n)
             raise NotSeparableError(f"for {name}, {error}", proof) from None
@@ -259,7 +259,7 @@ def held_out_pairs(
     None where the batch does not suit, or falls short: each fold then needs a problem of its own.
     """
     parts, run = problem._parts, Run(settings)
-    if not is_rowwise(parts.learner) or problem.class_weight is not None:
+    if not parts.learner._rowwise or problem.class_weight is not None:
         return None
     with limit_threads(settings.threads):
         if len(chosen := problem._batched("auto", run)) < len(parts):

@@ -25,6 +25,11 @@ class Solutions(Mapping[Any, Solution]):
     def __init__(self, parts: Parts, heading: Heading) -> None:
         self._parts, self._heading = parts, heading
 
+    @property
+    def figures(self) -> Any:
+        """A record of `FIGURES` for each."""
+        return self._parts.figures
+
     def __getitem__(self, key: Any) -> Solution:
         subproblems = self._parts.subproblems
         number, n = subproblems.numbers[key], len(subproblems.codes)
@@ -75,7 +80,7 @@ class MulticlassSolution:
     @property
     def status(self) -> Status:
         """The worst status among the subproblems."""
-        return worst_status(self.solutions._parts.figures)
+        return worst_status(self.solutions.figures)
 
     def predict(self, X: Any) -> Labels:
         """The caller's own label for each row."""

@@ -2,87 +2,78 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from margins._base import inputs
-from margins._base.arrays import frozen
+from margins._base.arrays import Floats, Indices, frozen
 from margins._model.functions import Hyperplane
-from margins._model.model import Model
 from margins._model.record import training_record
 from margins._model.rules import Largest, Vote
 from margins._multiclass.parts import FIGURES
 from margins._multiclass.solution import (
     MulticlassSolution,
     listed,
-    warn_unless_all_optimal,
     worst_status,
 )
-from margins._problems.soft_margin import SoftMargin
-from margins._problems.spread.problem import Spread
+from margins._multiclass.subproblems import present_classes
 from margins._problems.spread.rows import Survey
 from margins._problems.spread.task import Task
-from margins._solution import Solution, Status
+from margins._solution import Solution
 from margins._solve.run import Run
 
 
-class SpreadMulticlass(Spread):
-    """A `Multiclass` of `SoftMargin`s whose rows stay in their partitions."""
+def solve_in_passes(problem: Any, run: Run, warm_start: Any) -> MulticlassSolution:
+    """The solution of a `Multiclass` of `SoftMargin`s whose rows stay in their partitions."""
+    from margins._problems.spread.solution import plane_of, report_of, solution_of  # loads numba
 
-    @property
-    def _arguments(self) -> dict[str, Any]:
-        """The learner's."""
-        return {k: v for k, v in self._own.items() if k not in ("strategy", "learner")}
+    partitions, paired = problem._partitions, problem.strategy == "ovo"
+    fits = partitions.fits(partial(_tasks, problem), True, run, warm_start)
+    classes = frozen(partitions.survey.classes[_weighing(problem, partitions.survey)[1]])
+    keys = list(combinations(classes.tolist(), 2)) if paired else classes.tolist()
+    reports, settings = (
+        [report_of(fit, run) for fit in fits],
+        partitions.recorded(problem._settings),
+    )
+    figures = np.zeros(len(fits), FIGURES)
+    figures["status"] = [report.status for report in reports]
+    figures["gap"] = [report.certificate.gap for report in reports]
+    rows, gap = sum(partitions.survey.lengths), figures["gap"].max()
+    w, b, _ = zip(*map(plane_of, fits), strict=True)
+    model = partitions.heading.model(
+        Hyperplane(frozen(np.column_stack(w)), frozen(np.array(b))),
+        Vote(classes) if paired else Largest(classes),
+        training=training_record("SoftMargin", settings, rows, worst_status(figures), gap),
+    )
+    own = {name: value for name, value in settings.items() if name != "strategy"}
+    makers: dict[Any, Callable[[], Solution]] = {
+        key: partial(solution_of, fit, partitions, own, report)
+        for key, fit, report in zip(keys, fits, reports, strict=True)
+    }
+    solutions: Any = _Solutions(makers, figures)
+    return _SpreadSolution(model, solutions)
 
-    @property
-    def _suited(self) -> bool:
-        return self._sample.learner is SoftMargin and self._sample.penalty == "l2"
 
-    @property
-    def _labelled(self) -> bool:
-        return True
+def _weighing(problem: Any, survey: Survey) -> tuple[Floats, Indices]:
+    """The weight of each class, and the classes that have any."""
+    factors = survey.class_factors(problem.class_weight)
+    return factors, np.flatnonzero(
+        present_classes(survey.classes, factors * survey.totals.sum(axis=0))
+    )
 
-    def _kept(self, changes: dict[str, Any]) -> dict[str, Any]:
-        taken = changes.get("learner", SoftMargin).__dataclass_fields__
-        return {k: v for k, v in self._given.items() if k in taken or k not in self._arguments}
 
-    def _tasks(self, survey: Survey) -> list[Task]:
-        assert survey.classes is not None
-        factors, codes = self._class_factors(survey)[0], np.arange(len(survey.classes))
-        present = np.flatnonzero(factors * survey.totals.sum(axis=0))
-        self._classes = frozen(survey.classes[present])
-        if self._sample.strategy == "ovr":
-            sides = [(1 * (codes == k), np.array([-1, 1])) for k in present]
-        else:
-            pairs = combinations(present, 2)
-            sides = [
-                ((codes == i) + 2 * (codes == j) - 1, survey.classes[[i, j]]) for i, j in pairs
-            ]
-        return [Task(SoftMargin, self._arguments, own, factors, labels) for own, labels in sides]
-
-    def _answer_of(self, fits: list[Any], run: Run) -> MulticlassSolution:
-        from margins._problems.spread.solution import plane_of
-
-        paired, labels = self._sample.strategy == "ovo", self._classes.tolist()
-        keys = list(combinations(labels, 2)) if paired else labels
-        statuses, makers = zip(*(self._solution_maker(fit, run) for fit in fits), strict=True)
-        w, b, _ = zip(*map(plane_of, fits), strict=True)
-        figures = np.zeros(len(fits), FIGURES)
-        figures["status"], figures["gap"] = statuses, [f.verdict.certificate.gap for f in fits]
-        names = "kernel", "C", "loss", "penalty", "fit_intercept", "strategy"
-        settings = {name: getattr(self._sample, name) for name in names} | self._weighting
-        rows, gap = sum(self._surveys[0].lengths), figures["gap"].max()
-        model = Model(
-            Hyperplane(frozen(np.column_stack(w)), frozen(np.array(b))),
-            Vote(self._classes) if paired else Largest(self._classes),
-            inputs.column_names(self._X),
-            training=training_record("SoftMargin", settings, rows, worst_status(figures), gap),
-        )
-        warn_unless_all_optimal(figures, keys, run.settings)
-        solutions: Any = _Solutions(dict(zip(keys, makers, strict=True)))
-        return _SpreadSolution(model, solutions)
+def _tasks(problem: Any, survey: Survey) -> list[Task]:
+    (factors, present), labels = _weighing(problem, survey), np.asarray(survey.classes)
+    codes = np.arange(len(labels))
+    if problem.strategy == "ovr":
+        sides = [(1 * (codes == k), np.array([-1, 1])) for k in present]
+    else:
+        pairs = combinations(present, 2)
+        sides = [((codes == i) + 2 * (codes == j) - 1, labels[[i, j]]) for i, j in pairs]
+    arguments = problem._binary._own_arguments
+    return [Task(problem.learner, arguments, own, factors, names) for own, names in sides]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,6 +81,7 @@ class _Solutions(Mapping[Any, Solution]):
     """Each solution is put together when it is asked for, as its lazy arrays take a while."""
 
     _makers: dict[Any, Callable[[], Solution]]
+    figures: Any
 
     def __getitem__(self, key: Any) -> Solution:
         return self._makers[key]()
@@ -105,12 +97,6 @@ class _Solutions(Mapping[Any, Solution]):
 
 
 class _SpreadSolution(MulticlassSolution):
-    @property
-    def status(self) -> Status:
-        record: Any = self.model.training
-        status: Status = record.status
-        return status
-
     def __repr__(self) -> str:
         record: Any = self.model.training
         return (

@@ -6,12 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.arrays import Floats, Indices, Labels
+from margins._base.arrays import Floats, Indices, Labels, Mask
+from margins._base.errors import InputError
 from margins._base.lazy import cached_property
-from margins._kernels.kernels import Kernel, Linear
-from margins._model.model import Heading
+from margins._form.terms import RowTerms
+from margins._kernels.kernels import Kernel
 from margins._problems.classification import Classification
-from margins._problems.dataset import Dataset
+
+MOST_CLASSES = 1000
+"""One against one then has half a million subproblems."""
+
+MOST_FRACTIONAL_CLASSES = 50
+"""More labels such as 0.37 than this are a measured quantity."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +93,30 @@ class Subproblems:
         weighted = {} if self.weights is None else {"sample_weight": self.weights[rows]}
         return self.learner(X, y, kernel=kernel, **weighted, **self.arguments)
 
-    def outline(self, rows: Indices, y: Labels) -> Classification:
-        """The same with every x at 0. Its form has the right p, box and sums."""
-        return self.posed(rows, Dataset(np.zeros((len(rows), 1)), False, Heading()), y, Linear())
+    @cached_property
+    def without_data(self) -> Classification:
+        """The learner with its arguments alone."""
+        return self.learner._without_data(**self.arguments)
+
+    def terms(self, rows: Indices, signs: Floats) -> RowTerms:
+        """Those of the learner for these rows, on these sides."""
+        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        return self.without_data._terms(signs, weights)
+
+
+def present_classes(labels: Any, totals: Any) -> Mask:
+    """Which classes have any weight. There must be two, and not too many labels."""
+    fractional = labels.dtype.kind == "f" and bool((labels % 1).any())
+    limit = MOST_FRACTIONAL_CLASSES if fractional else MOST_CLASSES
+    if len(labels) > limit:
+        raise InputError(
+            f"y has {len(labels):,} distinct values, and the limit is {limit:,} classes"
+            f"{' where labels are not whole numbers' if fractional else ''}. If y is a "
+            "continuous quantity, use Regression; otherwise merge the rare classes."
+        )
+    if np.count_nonzero(totals) < 2:
+        raise InputError(
+            f"y has only one class{' with any weight' if len(labels) > 1 else ''}, so there is "
+            "nothing to separate. Give rows of two classes or more, or use OneClass."
+        )
+    return np.asarray(totals > 0)

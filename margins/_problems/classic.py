@@ -38,7 +38,8 @@ class Classic(Problem):
 
     def dual(self) -> Formulation:
         """The dual, as a CVXPY problem to read or solve."""
-        return Formulation(self._dual(DualSpace(self._gram)), self._origin, self)
+        origin = self._origin._replace(text=repr(self))
+        return Formulation(self._dual(DualSpace(self._gram)), origin, self)
 
     def _stated(self) -> Formulation:
         return Formulation(self._primal_program(), self._origin, self)

@@ -8,7 +8,7 @@ from typing import Any
 from margins._base.arrays import Floats
 from margins._base.errors import InputError
 from margins._base.lazy import cp
-from margins._form.form import Form
+from margins._form.terms import RowTerms
 from margins._formulation.features import DualSpace
 from margins._formulation.program import Line, PrimalSpace, Program, program
 from margins._formulation.space import Space
@@ -28,8 +28,8 @@ class EnclosingBall(Region):
     are w = 2c and b = R² − ‖c‖², in which the constraints are linear.
     """
 
-    def _check(self) -> None:
-        super()._check()
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
         if isinstance(self.kernel, Precomputed):
             raise InputError(
                 "EnclosingBall needs k(x, x) to place a new row, and precomputed values lack it. "
@@ -54,8 +54,8 @@ class EnclosingBall(Region):
         objective = Line(cp.Maximize(value), f"Σᵢ αᵢ k(xᵢ, xᵢ) − {space.formula('αᵢ')}")
         return program(objective, {"alpha": alpha}, **self._simplex(alpha))
 
-    def _standard_dual(self) -> Form:
-        return self._simplex_dual(p=-self._gram.diagonal, scale=0.5)
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        return self._on_simplex(-self._gram.diagonal, weights, scale=0.5)
 
     def _predictor(self, affine: Any) -> Ball:
         return Ball(self.kernel, affine)
@@ -66,7 +66,7 @@ class EnclosingBall(Region):
     def _decision(self, space: Space, X: Any) -> Any:
         return super()._decision(space, X) - self.kernel._diagonal(self._new_rows(X))
 
-    def _shape(self, b: float, w: Floats | None, norm: float) -> dict[str, Any]:
+    def _region(self, b: float, w: Floats | None, norm: float) -> dict[str, Any]:
         centre = {} if w is None else {"center": w / 2}
         return {"radius_squared": max(b + norm**2 / 4, 0.0), **centre}
 

@@ -11,7 +11,7 @@ from margins._base.errors import NotSeparableError, SolverError
 from margins._base.lazy import cp
 from margins._base.tables import named_rows
 from margins._certificate.certificate import Certified
-from margins._form.form import Form
+from margins._form.terms import RowTerms
 from margins._formulation.features import DualSpace
 from margins._formulation.program import Line, PrimalSpace, Program, program
 from margins._problems.classification import Classification
@@ -32,8 +32,11 @@ class HardMargin(Classification):
     _: KW_ONLY
     fit_intercept: bool = True
 
-    def _check(self) -> None:
+    def _check_arguments(self) -> None:
         self._set(fit_intercept=inputs.flag(self.fit_intercept, "fit_intercept"))
+
+    def _check_against_rows(self) -> None:
+        self._set(_weights=self._data.weights())
 
     @property
     def _balanced(self) -> bool:
@@ -56,8 +59,8 @@ class HardMargin(Classification):
             nonnegative_alpha=Line(alpha >= 0, "αᵢ ≥ 0"),
         )
 
-    def _standard_dual(self) -> Form:
-        return self._unit_margin_dual(cap=np.full(self._n, np.inf))
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        return self._unit_margin(y, cap=np.full(len(y), np.inf))
 
     def _check_solvable(self, run: Run) -> None:
         if not self._gram.definiteness.psd:

@@ -28,8 +28,8 @@ class Joint(Costed):
     def _check_targets(self) -> None:
         self._hold(self._data.with_labels(self.y), "y")
 
-    def _check(self) -> None:
-        super()._check()
+    def _check_against_rows(self) -> None:
+        super()._check_against_rows()
         labels, codes = self._data.classes, self._data.codes
         kept = self._in_order(np.flatnonzero(np.bincount(codes, self._costs)))
         if len(kept) < 2:

@@ -12,12 +12,13 @@ from margins._base.errors import InputError
 from margins._base.tables import printable
 from margins._formulation.formulation import Formulation, solved_quietly, with_origin
 from margins._formulation.function import Function, space_of
-from margins._formulation.learner import Origin
+from margins._kernels.kernels import checked_kernel
 from margins._model.model import checked_rows
 from margins._model.record import plain_settings
 from margins._problems.posed import Posed
 from margins._solution import Solution
 from margins._solve.announcing import announced
+from margins._solve.result import Origin
 from margins._solve.run import Run
 
 _DATA = ("X", "y", "pairs", "sample_weight")
@@ -27,21 +28,31 @@ _DATA = ("X", "y", "pairs", "sample_weight")
 class Learner(Posed[Solution]):
     """A problem with its data: validated, and immutable.
 
-    A new learner checks its arguments in `_check` and states its primal in `_stated`, as a user
-    would. Its dual and its form are derived, and no solver needs to hear of it.
+    A new learner checks its arguments in `_check_arguments` and states its primal in `_stated`, as
+    a user would. Its dual and its form are derived, and no solver needs to hear of it.
     """
 
+    _weights: ClassVar[Floats]
+
     def __post_init__(self) -> None:
-        self._check_rows()
+        self._set(kernel=checked_kernel(self.kernel))
+        self._check_arguments()
+        self._take_data()
+
+    @abstractmethod
+    def _check_arguments(self) -> None:
+        """Check the arguments that need no rows, and replace each by its checked value."""
+
+    def _check_data(self) -> None:
+        super()._check_data()
         self._check_targets()
-        self._check()
+        self._check_against_rows()
 
     def _check_targets(self) -> None:
         """Check y, if there is one."""
 
-    @abstractmethod
-    def _check(self) -> None:
-        """Check the learner's own arguments, and replace each by its checked value."""
+    def _check_against_rows(self) -> None:
+        """Check the arguments that speak of the rows, such as their weights."""
 
     @abstractmethod
     def _stated(self) -> Formulation:
@@ -55,7 +66,7 @@ class Learner(Posed[Solution]):
 
     def primal(self) -> Formulation:
         """The primal, as a CVXPY problem to read, edit or solve."""
-        return with_origin(self._stated(), self._origin)
+        return with_origin(self._stated(), self._origin._replace(text=repr(self)))
 
     def dual(self) -> Formulation:
         """The dual, as a CVXPY problem to read or solve."""
@@ -66,14 +77,15 @@ class Learner(Posed[Solution]):
         names = [field.name for field in dataclasses.fields(self)]
         if unknown := sorted(changes.keys() - set(names)):
             raise InputError(f"{type(self).__name__} has no {unknown[0]}. It takes {names}.")
-        if changes.keys() & {"X", "kernel"}:
-            return dataclasses.replace(self, **{"X": self._data, **changes})
+        if self._partitions or changes.keys() & {"X", "kernel"}:
+            return self._made_anew(self._arguments, changes)
         # The rows are read-only, so the copy shares them and whatever is known of their kernel.
         changed = copy.copy(self)
         changed._set(**changes)
+        changed._check_arguments()
         if changes.keys() & {"y", "fit_intercept"}:
             changed._check_targets()
-        changed._check()
+        changed._check_against_rows()
         if changed._balanced == self._balanced:
             changed._set(_gram=self._gram)
         return changed
@@ -81,24 +93,20 @@ class Learner(Posed[Solution]):
     def __repr__(self) -> str:
         values = {name: value for name, value in self._arguments.items() if name not in _DATA}
         arguments = [f"{name}={value!r}" for name, value in values.items() if value is not None]
-        shape = f"{self._n} × {self.X.shape[1]}"
-        return printable(f"{type(self).__name__}({shape}, {', '.join(arguments)})")
+        return printable(f"{type(self).__name__}({self._shape}, {', '.join(arguments)})")
 
     @property
-    def _arguments(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    def _own_arguments(self) -> dict[str, Any]:
+        """Those that say nothing of the rows."""
+        return {k: v for k, v in self._arguments.items() if k not in (*_DATA, "class_weight")}
 
     @property
     def _origin(self) -> Origin:
-        return Origin(type(self).__name__, plain_settings(self._arguments), repr(self))
+        return Origin(type(self).__name__, plain_settings(self._arguments))
 
     def _solve(self, run: Run, route: str = "auto", warm_start: Any = None) -> Solution:
         with run.active():
             return solved_quietly(self.primal(), run, route, warm_start)
-
-    @property
-    def _large_route(self) -> str:
-        return "sparse" if self._gram.linear else "working_set"
 
     def _announced(self, solution: Solution, run: Run) -> Solution:
         return announced(solution, run.settings)
@@ -106,10 +114,10 @@ class Learner(Posed[Solution]):
     def _new_rows(self, X: Any) -> Matrix:
         return checked_rows(X, self.X.shape[1], self._columns)
 
-    def _check_weights(self, class_weight: Any = None) -> Floats:
+    def _check_weights(self, class_weight: Any = None) -> None:
         """The weight of each row, from the learner's `sample_weight` and this `class_weight`."""
         self._hold(self._data.with_weights(self.__dict__["sample_weight"]), "sample_weight")
-        return self._data.weights(class_weight)
+        self._set(_weights=self._data.weights(class_weight))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,11 +129,15 @@ class Costed(Learner):
     C: float = 1.0
     sample_weight: Any = None
 
-    _costs: ClassVar[Floats]
+    def _check_arguments(self) -> None:
+        self._set(C=inputs.number(self.C, "C", above=0))
 
     def _check_targets(self) -> None:
         self._hold(self._data.with_values(self.y), "y")
 
-    def _check(self) -> None:
-        self._set(C=inputs.number(self.C, "C", above=0))
-        self._set(_costs=self.C * self._check_weights())
+    def _check_against_rows(self) -> None:
+        self._check_weights()
+
+    @property
+    def _costs(self) -> Floats:
+        return self.C * self._weights

@@ -12,7 +12,8 @@ from margins._base.arrays import Floats
 from margins._base.errors import InputError, warn
 from margins._base.lazy import cp
 from margins._certificate.certificate import Certified
-from margins._form.form import Form, one_sided
+from margins._form.form import Form
+from margins._form.terms import RowTerms, one_sided
 from margins._formulation.features import DualSpace
 from margins._formulation.plan import solve_form
 from margins._formulation.program import Line, PrimalSpace, Program, program
@@ -39,14 +40,18 @@ class NuMargin(Classification):
     sample_weight: Any = None
     class_weight: Any = None
 
-    _costs: ClassVar[Floats]
     _nu: ClassVar[float]
 
-    def _check(self) -> None:
-        weights = self._check_class_weights()
-        self._set(nu=inputs.number(self.nu, "nu", above=0), _costs=weights / weights.sum())
-        largest = 2 * min(weights[self._signs == side].sum() for side in (-1, 1)) / weights.sum()
-        self._set(_nu=self._feasible_nu(float(largest)))
+    def _check_arguments(self) -> None:
+        self._set(nu=inputs.number(self.nu, "nu", above=0))
+
+    def _check_against_rows(self) -> None:
+        super()._check_against_rows()
+        self._set(_nu=self._feasible_nu(_largest_nu(self._signs, self._weights)))
+
+    @property
+    def _costs(self) -> Floats:
+        return np.asarray(self._weights / self._weights.sum())
 
     def _feasible_nu(self, largest: float) -> float:
         if self.nu > largest * (1 + 1e-15):
@@ -79,22 +84,16 @@ class NuMargin(Classification):
             cap=Line(alpha <= self._costs, "αᵢ ≤ Cᵢ"),
         )
 
-    def _standard_dual(self) -> Form:
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
         # Each class holds ν/2 of α. The two multipliers are b + ρ and b − ρ.
-        return Form(
-            self._gram,
-            np.arange(self._n),
-            np.zeros(self._n),
-            *one_sided(self._signs, self._costs),
-            group=(self._signs > 0).astype(np.intp),
-            sums=(-self._nu / 2, self._nu / 2),
-        )
+        nu, box = self._feasible_nu(_largest_nu(y, weights)), one_sided(y, weights / weights.sum())
+        return RowTerms(np.zeros(len(y)), *box, (y > 0).astype(np.intp), (-nu / 2, nu / 2))
 
     def _band(self, values: Mapping[str, Any]) -> float:
         return float(values.get("rho", 1.0))
 
     def _own_values(self, reading: Reading) -> dict[str, Any]:
-        return {"rho": float(reading.levels[0] - reading.levels[1]) / 2}
+        return {"rho": float(reading.intercepts[0] - reading.intercepts[1]) / 2}
 
     def _multipliers(self, reading: Reading, side: str) -> dict[str, Any]:
         rho = self._own_values(reading)["rho"]
@@ -121,18 +120,20 @@ class NuMargin(Classification):
         """A soft margin with the costs C·Cᵢ is this classifier with ν = Σα/C. Take a large C."""
         form, gram = self._standard, self._gram
         C = _LARGE_C * np.count_nonzero(self._costs) / (float(np.mean(gram.radii**2)) or 1.0)
-        soft = Form(
-            gram, form.rows, -form.sign, C * form.lo, C * form.hi, 0 * form.group, sums=(0.0,)
-        )
+        soft = Form.of(self._unit_margin(form.sign, C * form.cap), gram)
         rough = Settings(1e-2, run.seconds_left, memory=run.memory, progress=False, polish=False)
         found = solve_form(soft, None, own := Run(rough))
         # At the optimum, Σα = ‖w‖² + C Σ Cᵢξᵢ. No ν above Σ Cᵢξᵢ has w = 0.
         nu = math.ceil(100 * (found.certificate.primal + found.norm**2 / 2) / C) / 100
-        feasible = 2 * min(form.cap[form.sign == side].sum() for side in (-1, 1))
+        feasible = _largest_nu(self._signs, self._weights)
         return f" to {nu:g} or more" if own.proves(found) and self.nu < nu <= feasible else ""
 
     def _constants(self) -> list[str]:
         return [f"ν = {self._nu:g}", "Cᵢ = row i's share of the weight"]
+
+
+def _largest_nu(y: Floats, weights: Floats) -> float:
+    return float(2 * min(weights[y == side].sum() for side in (-1, 1)) / weights.sum())
 
 
 class CappedNuMargin(NuMargin):

@@ -4,8 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from margins._base import inputs
+from margins._base.arrays import Floats
 from margins._base.lazy import cp
-from margins._form.form import Form
+from margins._form.terms import RowTerms
 from margins._formulation.features import DualSpace
 from margins._formulation.program import Line, PrimalSpace, Program, program
 from margins._problems.answers import Reading
@@ -25,8 +26,8 @@ class NuRegression(Tube):
     _: KW_ONLY
     nu: float = 0.5
 
-    def _check(self) -> None:
-        super()._check()
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
         self._set(nu=inputs.number(self.nu, "nu", above=0, most=1))
 
     @property
@@ -55,12 +56,13 @@ class NuRegression(Tube):
             total=Line(total <= self._budget, "Σᵢ (αᵢ + αᵢ*) ≤ ν Σᵢ Cᵢ"),
         )
 
-    def _standard_dual(self) -> Form:
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
         # Each side holds half the budget. The two multipliers are b + ε and b − ε.
-        return self._two_sided_dual(0.0, sums=(self._budget / 2, -self._budget / 2))
+        half = self.nu * float((self.C * weights).sum()) / 2
+        return self._two_sided(y, weights, 0.0, sums=(half, -half))
 
     def _own_values(self, reading: Reading) -> dict[str, Any]:
-        epsilon = max(float(reading.levels[0] - reading.levels[1]) / 2, 0.0)
+        epsilon = max(float(reading.intercepts[0] - reading.intercepts[1]) / 2, 0.0)
         return {**super()._own_values(reading), "epsilon": epsilon}
 
     def _multipliers(self, reading: Reading, side: str) -> dict[str, Any]:

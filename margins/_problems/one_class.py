@@ -7,7 +7,7 @@ import numpy as np
 from margins._base.arrays import Floats
 from margins._base.lazy import cp
 from margins._certificate.certificate import Certified
-from margins._form.form import Form
+from margins._form.terms import RowTerms
 from margins._formulation.features import DualSpace
 from margins._formulation.program import Line, PrimalSpace, Program, program
 from margins._problems.answers import object_to_zero, vanishes
@@ -40,10 +40,10 @@ class OneClass(Region):
         objective = Line(cp.Maximize(-space.squared_norm(alpha) / 2), f"−½ {space.formula('αᵢ')}")
         return program(objective, {"alpha": alpha}, **self._simplex(alpha))
 
-    def _standard_dual(self) -> Form:
-        return self._simplex_dual(p=np.zeros(self._n), scale=1.0)
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        return self._on_simplex(np.zeros(len(weights)), weights, scale=1.0)
 
-    def _shape(self, b: float, w: Floats | None, norm: float) -> dict[str, float]:
+    def _region(self, b: float, w: Floats | None, norm: float) -> dict[str, float]:
         return {"rho": -b}
 
     def _check_answer(self, certified: Certified, run: Run) -> None:

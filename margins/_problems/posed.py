@@ -1,17 +1,18 @@
 """What a learner and a `Multiclass` share: a dataset, a kernel, and `solve`."""
 
+import copy
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from margins._base.arrays import frozen
 from margins._base.inputs import ClassWeights
 from margins._base.lazy import cached_property
-from margins._cluster.blocks import is_collection
 from margins._cluster.gathering import gathered
 from margins._kernels.gram import Gram
-from margins._kernels.kernels import Kernel, Linear, Precomputed, checked_kernel
+from margins._kernels.kernels import Kernel, Linear, Precomputed
 from margins._problems.dataset import Dataset
+from margins._problems.spread.problem import Partitions
 from margins._solve.run import Run
 from margins._solve.settings import Settings
 
@@ -19,6 +20,8 @@ Answer = TypeVar("Answer")
 
 LINEAR = Linear()
 _BY_ROW = ("X", "y", "sample_weight")
+_CACHED = ("_gram", "_standard", "_gathered")
+_FROM_THE_ROWS = ("X", "y", "_data", "_weights", "_signs", "_classes", "_parts")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,10 +34,8 @@ class Posed(ABC, Generic[Answer]):
 
     _data: ClassVar[Dataset]
 
-    def __new__(cls, *data: Any, **arguments: Any) -> Self:
-        """A class whose own `_spread` takes these arguments leaves Dask's rows where they are."""
-        spread = is_collection(arguments.get("X", *data[:1])) and vars(cls).get("_spread")
-        return (spread and spread.of(cls, *data, **arguments)) or super().__new__(cls)
+    _partitions: ClassVar[Partitions | None] = None
+    """The rows, where they stay with Dask. Any use of them but `solve` brings them into memory."""
 
     def solve(
         self,
@@ -92,7 +93,7 @@ class Posed(ABC, Generic[Answer]):
         return self._on(self._data.extended(X, y, sample_weight))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in self.__dict__.items() if k not in ("_gram", "_standard")}
+        return {k: v for k, v in self.__dict__.items() if k not in _CACHED}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**{name: frozen(value) for name, value in state.items()})
@@ -104,11 +105,6 @@ class Posed(ABC, Generic[Answer]):
     @abstractmethod
     def _announced(self, solution: Answer, run: Run) -> Answer:
         """The solution, after a warning if it is not optimal."""
-
-    @property
-    def _large_route(self) -> str:
-        """The route that skips CVXPY."""
-        return "auto"
 
     @property
     def _balanced(self) -> bool:
@@ -127,11 +123,62 @@ class Posed(ABC, Generic[Answer]):
     def _columns(self) -> tuple[str, ...] | None:
         return self._data.heading.columns
 
-    def _check_rows(self) -> None:
+    @property
+    def _takes_partitions(self) -> bool:
+        """Whether these arguments allow a fit in passes over Dask's partitions."""
+        return False
+
+    def _take_data(self) -> None:
+        """Check the rows, unless they stay in their partitions."""
+        given = vars(self)
+        if self._takes_partitions and isinstance(self.kernel, Linear):
+            self._set(_partitions=Partitions.of(self.X, given["y"], given["sample_weight"]))
+        if self._partitions:
+            del given["X"], given["y"]
+        else:
+            self._check_data()
+
+    @cached_property
+    def _gathered(self) -> Self:
+        """For a problem on partitions, the same with its rows in memory."""
+        assert self._partitions is not None
+        whole = copy.copy(self)
+        whole._set(X=self._partitions.X, y=self._partitions.y, _partitions=None)
+        whole._check_data()
+        return whole
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name not in _FROM_THE_ROWS or not self._partitions:
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return getattr(self._gathered, name)
+
+    def _check_data(self) -> None:
         given = {name: vars(self)[name] for name in _BY_ROW if name in vars(self)}
         self._set(**dict(zip(given, gathered(*given.values()), strict=True)))
-        self._set(kernel=checked_kernel(self.kernel))
         self._hold(Dataset.of(self.X, square=isinstance(self.kernel, Precomputed)), "X")
+
+    @property
+    def _arguments(self) -> dict[str, Any]:
+        """Those of the constructor, which leaves any partitions where they are."""
+        rows = self._partitions
+        return {
+            name: getattr(rows if rows and name in _BY_ROW else self, name)
+            for name in (field.name for field in fields(self))
+        }
+
+    @property
+    def _shape(self) -> str:
+        return str(self._partitions or f"{self._n} × {self.X.shape[1]}")
+
+    def _made_anew(self, arguments: dict[str, Any], changes: dict[str, Any]) -> Self:
+        """With these changes to these arguments. Rows that stay are not checked again."""
+        rows = {} if self._partitions else {"X": self._data}
+        changed = type(self)(**{**arguments, **rows, **changes})
+        if changed._partitions and self._partitions and not changes.keys() & _BY_ROW:
+            changed._set(_partitions=self._partitions)
+        return changed
 
     def _hold(self, data: Dataset, *names: str) -> None:
         """Keep the dataset, and show these parts of it in place of the arguments given."""

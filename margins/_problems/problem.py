@@ -1,42 +1,64 @@
 """A learner with a shortcut straight to its form, so that solving it need not load CVXPY."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from margins._base.arrays import Floats, Matrix, frozen, taken
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified, certify
 from margins._form.form import Candidate, Form
+from margins._form.terms import RowTerms
 from margins._formulation.formulation import Formulation, solved_quietly
 from margins._formulation.plan import choose_route, solve
 from margins._kernels.kept import free_columns
+from margins._kernels.kernels import Precomputed
+from margins._model.functions import Function
 from margins._model.model import Model
-from margins._model.record import plain_settings
+from margins._model.rules import Rule
 from margins._problems.answers import Reading
 from margins._problems.learner import Learner
+from margins._problems.spread.task import Task
 from margins._solution import Solution
 from margins._solve.loop import State
+from margins._solve.result import FittedFunction, Report, build_solution, decision_function
 from margins._solve.run import Run
 from margins._solve.task import FormTask
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Problem(Learner):
-    """A learner that gives its form in `_standard_dual`. A test ties that to the derived one."""
+    """A learner that gives its form's `_terms` itself. A test ties them to the derived form."""
 
     _task: ClassVar[str] = ""
     """One of "classifier", "tube" or "region", if it has a `View`."""
     _reading: ClassVar[type[Reading]] = Reading
+    _rowwise: ClassVar[bool] = False
+    """Whether a row's terms depend on its own target and weight alone."""
+
+    @classmethod
+    def _without_data(cls, **arguments: Any) -> Self:
+        """The learner with checked arguments and no rows, for its `_terms` and their reading."""
+        learner = object.__new__(cls)
+        learner._set(X=None, y=None, **arguments)
+        learner._check_arguments()
+        return learner
 
     @abstractmethod
-    def _standard_dual(self) -> Form: ...
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        """The terms of rows with these weights and targets. A classifier's are −1 and +1."""
 
     @abstractmethod
-    def _model(self, reading: Reading) -> Model:
-        """The predictor, from f(x) = w·φ(x) + b and the rest of an answer."""
+    def _rule(self, reading: Reading) -> Rule:
+        """How the model gets its answer from f(x)."""
+
+    def _predictor(self, affine: Function) -> Function:
+        """f, from w·φ(x) + b."""
+        return affine
 
     def _own_values(self, reading: Reading) -> dict[str, Any]:
         """The values of the variables other than w, b, slack and alpha."""
@@ -59,12 +81,28 @@ class Problem(Learner):
     def _for_osqp(self) -> Formulation:
         return self.primal()
 
+    def _partition_task(self, survey: Any) -> Task:
+        """This problem as a partition of its rows sees it."""
+        return Task(type(self), self._own_arguments)
+
+    @property
+    def _form_class(self) -> type[Form]:
+        return Form
+
+    @property
+    def _targets(self) -> Floats:
+        """The y of `_terms`."""
+        targets: Floats = self._data.y
+        return targets
+
     @cached_property
     def _standard(self) -> Form:
-        return self._standard_dual()
+        return self._form_class.of(self._terms(self._targets, self._weights), self._gram)
 
     def _solve(self, run: Run, route: str = "auto", warm_start: Any = None) -> Solution:
         with run.active():
+            if self._partitions and str(route) in ("auto", "sparse"):
+                return self._partitions.solution(self, run, warm_start)
             task = FormTask(self._standard, self.X)
             route = choose_route(task, route, warm_start, run.settings)
             if route == "osqp":
@@ -90,23 +128,64 @@ class Problem(Learner):
             beta = np.where(np.isclose(beta, end, 1e-13, 0), end, beta)
         return Candidate(form.feasible(beta))
 
-    @property
-    def _large_route(self) -> str:
-        return FormTask(self._standard).large_route
-
     def _answer(self, certified: Certified, run: Run, route: str, side: str) -> Solution:
         self._check_answer(certified, run)
         free_columns()  # before the support vectors are copied
-        reading = self._reading(self._standard, certified, self.X, self._columns)
-        values = self._own_values(reading)
-        return reading.solution(
-            run,
-            route=route,
-            learner=type(self).__name__,
-            settings=plain_settings(self._arguments),
-            side=side,
-            model=self._model(reading),
-            band=self._band(values),
-            values=values,
-            multipliers=self._multipliers(reading, side or "primal"),
+        gram, w = self._gram, certified.candidate.w
+        if w is not None:  # the intercept so far is that at the centre of the columns
+            w = frozen(certified.stretch * w + 0.0)
+            certified = certified.with_intercept_less(float(gram.shift @ w))
+        reading = self._read(self._standard, certified, w)
+        bare = isinstance(self.kernel, Precomputed) and not run.settings.kernel_rows
+        vectors = np.empty((len(reading.support), 0)) if bare else taken(self.X, reading.support)
+        report = Report.of(run, certified.certificate, gram.definiteness.psd, route, side)
+        model = partial(self._data.heading.model, rule=self._rule(reading))
+        return self._solution(reading, certified, frozen(vectors), gram.radii, model, report)
+
+    def _read(self, terms: RowTerms, certified: Certified, w: Floats | None) -> Reading:
+        beta, intercepts = certified.candidate.beta, certified.multipliers
+        return self._reading(terms, beta, certified.residuals, intercepts, w, certified.norm)
+
+    def _solution(
+        self,
+        reading: Reading,
+        certified: Certified,
+        vectors: Matrix,
+        radii: Floats,
+        model: Callable[[Function], Model],
+        report: Report,
+    ) -> Solution:
+        """This needs none of the learner's own rows, so it serves a pair of classes too."""
+        terms, support, values = reading.terms, reading.support, self._own_values(reading)
+        low, high = certified.intervals.mean(axis=0) if terms.sums else (0, 0)
+        bounded = reading.at_cap[support]
+        f = FittedFunction(
+            kernel=self.kernel,
+            w=reading.w,
+            b=reading.b,
+            b_interval=(float(low) + 0.0, float(high) + 0.0),
+            norm=reading.norm,
+            scores=certified.stretch * np.asarray(certified.candidate.scores)[: reading.n],
+            radii=radii,
+            alpha=reading.alpha,
+            slack=reading.slack,
+            support=support,
+            free_support=support[~bounded],
+            bounded_support=support[bounded],
+            dual_coef=frozen(certified.stretch * reading.coefficients[support]),
+            vectors=vectors,
+        )
+        affine = decision_function(f.kernel, f.w, f.b, reading.n, support, f.dual_coef, vectors)
+        return build_solution(
+            f,
+            {"f": model(self._predictor(affine))},
+            values,
+            self._multipliers(reading, report.side or "primal"),
+            self._origin,
+            report,
+            self._band(values),
+            stretch=certified.stretch,
+            curvature=terms.scale if self._form_class is Form else 0.0,
+            beta=reading.beta,
+            capacity=float(terms.cap.sum()),
         )

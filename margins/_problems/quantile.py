@@ -5,16 +5,15 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from margins._base import inputs
+from margins._base.arrays import Floats
 from margins._base.errors import InputError
 from margins._base.lazy import cp
-from margins._form.form import Form
+from margins._form.terms import RowTerms
 from margins._formulation.formulation import Formulation, minimize
-from margins._model.model import Model
-from margins._model.rules import Value
+from margins._model.rules import Rule, Value
 from margins._problems.answers import Reading, TwoSidedReading
 from margins._problems.learner import Costed
 from margins._problems.problem import Problem
-from margins._problems.spread.problem import Spread
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,10 +30,10 @@ class Quantile(Costed, Problem):
 
     _task = "tube"
     _reading = TwoSidedReading
-    _spread = Spread
+    _takes_partitions = True
 
-    def _check(self) -> None:
-        super()._check()
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
         self._set(tau=inputs.number(self.tau, "tau", above=0))
         if self.tau >= 1:
             raise InputError(f"tau is {self.tau:g}, but must be less than 1, such as 0.9.")
@@ -45,10 +44,9 @@ class Quantile(Costed, Problem):
         loss = cp.maximum(self.tau * error, (self.tau - 1) * error)
         return minimize(f.norm_squared / 2 + self._costs @ loss)
 
-    def _standard_dual(self) -> Form:
-        box = (self.tau - 1) * self._costs, self.tau * self._costs
-        group = np.zeros(self._n, np.intp)
-        return Form(self._gram, np.arange(self._n), -self.y, *box, group=group, sums=(0.0,))
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        box = (self.tau - 1) * (self.C * weights), self.tau * (self.C * weights)
+        return RowTerms(-y, *box, group=np.zeros(len(y), np.intp), sums=(0.0,))
 
-    def _model(self, reading: Reading) -> Model:
-        return self._data.heading.model(reading.function, Value())
+    def _rule(self, reading: Reading) -> Rule:
+        return Value()

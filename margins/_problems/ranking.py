@@ -27,7 +27,10 @@ class Ranking(Learner):
 
     _balanced = False
 
-    def _check(self) -> None:
+    def _check_arguments(self) -> None:
+        self._set(C=inputs.number(self.C, "C", above=0))
+
+    def _check_against_rows(self) -> None:
         pairs = inputs.as_array(self.pairs, "pairs")
         if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
             raise InputError(
@@ -36,7 +39,7 @@ class Ranking(Learner):
             )
         if pairs.dtype.kind not in "iuf" or not np.isin(pairs, np.arange(self._n)).all():
             raise InputError(f"pairs must hold row numbers of X, from 0 to {self._n - 1}.")
-        self._set(C=inputs.number(self.C, "C", above=0), pairs=frozen(pairs.astype(np.intp)))
+        self._set(pairs=frozen(pairs.astype(np.intp)))
 
     def _stated(self) -> Formulation:
         f = self._function(intercept=False)

@@ -3,11 +3,11 @@
 from dataclasses import KW_ONLY, dataclass
 
 from margins._base import inputs
+from margins._base.arrays import Floats
 from margins._base.lazy import cp
-from margins._form.form import Form
+from margins._form.terms import RowTerms
 from margins._formulation.features import DualSpace
 from margins._formulation.program import Line, PrimalSpace, Program, program
-from margins._problems.spread.problem import Spread
 from margins._problems.tube import Tube
 
 
@@ -24,10 +24,10 @@ class Regression(Tube):
     _: KW_ONLY
     epsilon: float = 0.1
 
-    _spread = Spread
+    _takes_partitions = True
 
-    def _check(self) -> None:
-        super()._check()
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
         self._set(epsilon=inputs.number(self.epsilon, "epsilon", least=0))
 
     def _primal(self, space: PrimalSpace) -> Program:
@@ -44,8 +44,8 @@ class Regression(Tube):
         objective = Line(cp.Maximize(fit.cvxpy - width), f"{fit.formula} − ε Σᵢ (αᵢ + αᵢ*)")
         return program(objective, variables, **constraints)
 
-    def _standard_dual(self) -> Form:
-        return self._two_sided_dual(self.epsilon, sums=(0.0,))
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        return self._two_sided(y, weights, self.epsilon, sums=(0.0,))
 
     def _constants(self) -> list[str]:
         return [*super()._constants(), f"ε = {self.epsilon:g}"]

@@ -1,7 +1,7 @@
 """The soft-margin classifier."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._form.form import Form
 from margins._form.l1 import L1Form
+from margins._form.terms import RowTerms
 from margins._formulation.features import DualSpace
 from margins._formulation.program import Line, PrimalSpace, Program, program
 from margins._kernels.kernels import Linear
 from margins._problems.answers import Reading
 from margins._problems.classification import Classification
-from margins._problems.spread.problem import Spread
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,11 +38,9 @@ class SoftMargin(Classification):
     sample_weight: Any = None
     class_weight: Any = None
 
-    _costs: ClassVar[Floats]
     _rowwise = True
-    _spread = Spread
 
-    def _check(self) -> None:
+    def _check_arguments(self) -> None:
         if isinstance(self.C, float) and np.isposinf(self.C):
             raise InputError("C is infinite, which allows no slack. Use HardMargin for that.")
         self._set(
@@ -56,7 +54,18 @@ class SoftMargin(Classification):
                 f"penalty='l1' needs the entries of w, which {self.kernel!r} does not have. Use "
                 "the linear kernel, or penalty='l2'."
             )
-        self._set(_costs=self.C * self._check_class_weights())
+
+    @property
+    def _costs(self) -> Floats:
+        return self.C * self._weights
+
+    @property
+    def _form_class(self) -> type[Form]:
+        return L1Form if self.penalty == "l1" else Form
+
+    @property
+    def _takes_partitions(self) -> bool:
+        return self.penalty == "l2"
 
     @property
     def _balanced(self) -> bool:
@@ -91,7 +100,7 @@ class SoftMargin(Classification):
             bounded = cp.abs(space.weights(self._signed(alpha))) <= 1
             correlation = Line(bounded, "‖Σᵢ αᵢ yᵢ xᵢ‖∞ ≤ 1")
         if self.loss == "squared_hinge":
-            value -= self._diagonal @ cp.square(alpha) / 2
+            value -= self._standard.d @ cp.square(alpha) / 2
             formula += " − ¼ Σᵢ αᵢ² / Cᵢ"
             absent = np.flatnonzero(self._costs == 0)
             cap = Line(alpha[absent] <= 0, "Cᵢ = 0 ⇒ αᵢ ≤ 0") if absent.size else None
@@ -104,17 +113,9 @@ class SoftMargin(Classification):
             correlation=correlation,
         )
 
-    @property
-    def _diagonal(self) -> Floats:
-        """1/(2Cᵢ). A row of weight 0 is held at α = 0 by its cap, so any entry will do there."""
-        return 0.5 / np.where(self._costs > 0, self._costs, self._costs.max())
-
-    def _standard_dual(self) -> Form:
-        kind = L1Form if self.penalty == "l1" else Form
-        if self.loss == "hinge":
-            return self._unit_margin_dual(cap=self._costs, kind=kind)
-        cap = np.where(self._costs > 0, np.inf, 0.0)
-        return self._unit_margin_dual(cap=cap, diagonal=self._diagonal, kind=kind)
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        terms = self._unit_margin(y, cap=self.C * weights)
+        return terms if self.loss == "hinge" else terms.with_squared_slack()
 
     def _multipliers(self, reading: Reading, side: str) -> dict[str, Any]:
         named = reading.multipliers(side)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from margins._base.arrays import Floats
 from margins._base.lazy import cp
-from margins._form.form import Form, one_sided
+from margins._form.terms import RowTerms, one_sided
 from margins._formulation.features import DualSpace
 from margins._formulation.program import Line, PrimalSpace
 from margins._model.model import Model
-from margins._model.rules import Value
+from margins._model.rules import Rule, Value
 from margins._problems.answers import Reading
 from margins._problems.classic import Classic
 from margins._problems.learner import Costed
@@ -49,20 +50,16 @@ class Tube(Costed, Classic):
         }
         return value, {"alpha": above, "alpha_star": below}, constraints
 
-    def _two_sided_dual(self, epsilon: float, sums: tuple[float, ...]) -> Form:
-        """The standard dual with β = (α, −α*), and one sum for all or one for each side."""
-        sign = np.repeat([1.0, -1.0], self._n)
-        return Form(
-            self._gram,
-            np.tile(np.arange(self._n), 2),
-            epsilon * sign - np.tile(self.y, 2),
-            *one_sided(sign, np.tile(self._costs, 2)),
-            group=np.repeat([0, len(sums) - 1], self._n),
-            sums=sums,
-        )
+    def _two_sided(
+        self, y: Floats, weights: Floats, epsilon: float, sums: tuple[float, ...]
+    ) -> RowTerms:
+        """The terms for β = (α, −α*), with one sum for all or one for each side."""
+        sign, group = np.repeat([1.0, -1.0], len(y)), np.repeat([0, len(sums) - 1], len(y))
+        box = one_sided(sign, np.tile(self.C * weights, 2))
+        return RowTerms(epsilon * sign - np.tile(y, 2), *box, group, sums, per_row=2)
 
-    def _model(self, reading: Reading) -> Model:
-        return self._data.heading.model(reading.function, Value())
+    def _rule(self, reading: Reading) -> Rule:
+        return Value()
 
     def _own_values(self, reading: Reading) -> dict[str, Any]:
         above, below = np.abs(reading.by_row(reading.beta))

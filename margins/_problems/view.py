@@ -13,14 +13,14 @@ import numpy as np
 from margins._base.arrays import Floats, Indices, Labels, Matrix
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
-from margins._form.form import Form, one_sided
+from margins._form.form import Form
+from margins._form.terms import one_sided
 from margins._formulation.plan import plan
 from margins._formulation.program import Program
 from margins._kernels.kernels import Kernel
 from margins._problems.classic import Classic
 from margins._problems.dataset import Dataset
 from margins._problems.learner import Learner
-from margins._problems.spread.problem import Spread
 from margins._solution import Solution, Training
 from margins._solve.loop import Outcome, State, run_stages
 from margins._solve.run import Run
@@ -48,7 +48,7 @@ class View:
                 f"{type(problem).__name__}. Pass the problem, then its solution; of a Multiclass, "
                 "pose two classes at a time."
             )
-        view = View(problem._gathered if isinstance(problem, Spread) else problem)
+        view = View(problem._gathered if problem._partitions else problem)
         if rowwise and not view.rowwise:
             raise InputError(
                 f"this needs a problem with one constraint on f for each row, which {problem!r} is "
@@ -206,7 +206,7 @@ class View:
         form = problem._standard
         with run.active():
             start = problem._candidate(beta.reshape(-1, form.size).sum(axis=0))
-            state = State(FormTask(form), run, problem._large_route)
+            state = State(task := FormTask(form), run, task.large_route)
             best = run_stages(state, chain([iter([Outcome(source, 0, start)])], plan(state)))
             route = source if len(run.steps) == 1 else state.route
             solution: Solution = problem._announced(problem._answer(best, run, route, ""), run)

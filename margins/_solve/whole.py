@@ -8,7 +8,7 @@ import numpy as np
 from margins._base.arrays import Floats, Mask, frozen
 from margins._certificate.certificate import Certificate, Certified, relative_error, relative_gap
 from margins._form.form import Candidate, Form
-from margins._form.l1 import L1Form
+from margins._form.terms import RowTerms
 from margins._kernels.gram import Gram
 from margins._kernels.matrices import Definiteness
 from margins._solve.loop import Outcome, Stage, State
@@ -35,18 +35,13 @@ _LANES = 64
 _WORK = 1e9  # entries of its matrix that a form may read, about 0.3 s, before a route takes over
 
 
-def is_plain(form: Form) -> bool:
-    """Whether the compiled solve and its certificate cover this form."""
-    if form.hard or isinstance(form, L1Form) or form.E is not None:
-        return False
-    return len(form.sums) <= 2 and (form.group.min() >= 0 or not form.sums)
-
-
 def supports(form: Form, settings: Settings) -> bool:
     """Whether this is a small kernel form, with one variable for each row or two."""
     n, size = form.gram.n, form.size
     small = n <= _MOST_ROWS and size <= MOST_VARIABLES and BYTES * size**2 <= settings.memory
-    if form.gram.linear or not (small and size in (n, 2 * n) and is_plain(form)):
+    if form.gram.linear or not (small and size in (n, 2 * n)) or form.hard or form.E is not None:
+        return False
+    if len(form.sums) > 2 or (form.sums and form.group.min() < 0):
         return False
     return bool(np.array_equal(form.rows, np.arange(size) % n))
 
@@ -114,7 +109,7 @@ def proven(bounds: Any, intervals: Floats, tol: float) -> Mask:
 
 
 def certified_from(
-    form: Form, candidate: Candidate, intervals: Floats, bounds: Any, known: Definiteness
+    terms: RowTerms, candidate: Candidate, intervals: Floats, bounds: Any, known: Definiteness
 ) -> Certified:
     """The compiled certificate of one form, as `certify` would return it."""
     primal, dual, error, norm_squared, balance, slackness, _ = bounds.tolist()
@@ -124,6 +119,6 @@ def certified_from(
     )
     multipliers = intervals.mean(axis=1)
     assert candidate.scores is not None
-    residuals = -form.p - candidate.scores - form.per_variable(multipliers)
+    residuals = -terms.p - candidate.scores - np.append(multipliers, 0.0)[terms.slot]
     norm = math.sqrt(max(norm_squared, 0.0))
     return Certified(certificate, candidate, 1.0, multipliers, intervals, residuals, norm)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from margins._base import inputs
 from margins._base.arrays import Floats, Labels, Matrix, dense
-from margins._form.form import Form, one_sided
+from margins._form.terms import RowTerms
 from margins._model.conventions import hyperplanes
 from margins._model.model import Model
 from margins._multiclass.problem import Multiclass, OwnClassWeighted
@@ -157,13 +157,10 @@ class LinearRegression(Regression):
     def _balanced(self) -> bool:
         return self.fit_intercept
 
-    def _standard_dual(self) -> Form:
-        dual = super()._standard_dual()
-        if self.squared:
-            diagonal = 0.5 / np.where(dual.cap > 0, dual.cap, dual.cap.max())
-            lo, hi = one_sided(dual.sign, np.where(dual.cap > 0, np.inf, 0.0))
-            dual = replace(dual, lo=lo, hi=hi, diagonal=diagonal)
-        return dual if self.fit_intercept else replace(dual, group=np.full(dual.size, -1), sums=())
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        terms = super()._terms(y, weights)
+        terms = terms.with_squared_slack() if self.squared else terms
+        return terms if self.fit_intercept else replace(terms, group=terms.group - 1, sums=())
 
 
 class LinearSVR(RegressorMixin, _LinearEstimator):  # type: ignore[misc]

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import margins as mg
-from tests.support import EXAMPLES, blobs, example_problem
+from tests.support import EXAMPLES, blobs, example_problem, large_route
 
 X, Y = blobs(30, 3)
 TARGET = X @ [1.0, -2.0, 0.5] + np.sin(3 * X[:, 0])
@@ -37,7 +37,7 @@ def test_every_learner_agrees_with_itself_across_routes(name):
     primal = problem.primal().solve()
     solver = "CLARABEL" if name == "l1" else "OSQP"  # OSQP crawls on a linear program
     raw = problem.dual().solve(finish=False, tol=1e-2, solver=solver)
-    for other in (problem.dual().solve(), problem.solve(route=problem._large_route), raw):
+    for other in (problem.dual().solve(), problem.solve(route=large_route(problem)), raw):
         comparison = mg.compare(primal, other)
         assert comparison.agree, comparison.verdict
 

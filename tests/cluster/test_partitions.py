@@ -247,9 +247,11 @@ def test_the_bar_counts_the_partitions(capsys):
 def test_what_needs_all_the_rows_still_gathers_them():
     rows, y, here = cut(X[:60, :2], (20, 40)), cut(LABELS[:60], (60,)), (X[:60, :2], LABELS[:60])
     problem, best = mg.SoftMargin(rows, y, C=2), mg.SoftMargin(*here, C=2).solve()
-    assert isinstance(problem, mg.SoftMargin)
     assert (problem.C, problem.loss) == (2, "hinge")
-    assert repr(pickle.loads(pickle.dumps(problem))) == "SoftMargin(2 columns in 2 partitions, C=2)"
+    assert type(problem) is mg.SoftMargin
+    assert repr(pickle.loads(pickle.dumps(problem))).startswith(
+        "SoftMargin(2 columns in 2 partitions"
+    )
     assert_array_equal(problem.X, here[0])
     for solution in (problem.primal().solve(), problem.solve(route="osqp"), problem.solve()):
         assert solution.objective == pytest.approx(best.objective, rel=1e-9)

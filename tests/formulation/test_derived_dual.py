@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import margins as mg
 from tests.formulation.drawn import ON_ERRORS, ON_MARGINS, by_clarabel
-from tests.support import LEARNERS, blobs
+from tests.support import LEARNERS, blobs, large_route
 
 X, y = blobs(20, 3)
 t, ONES = X[:, 0] + X[:, 1] ** 2, np.ones(20)
@@ -94,7 +94,7 @@ def test_explain_goes_from_the_lagrangian_to_the_box():
 @pytest.mark.parametrize("name", LEARNERS)
 def test_each_shortcut_has_the_optimum_of_the_dual_derived_from_its_primal(name):
     problem = LEARNERS[name]
-    shortcut = problem.solve(route=problem._large_route)
+    shortcut = problem.solve(route=large_route(problem))
     derived = problem.primal().dual()
     assert by_clarabel(derived.cvxpy_problem)[1] == pytest.approx(shortcut.objective, rel=2e-6)
     assert mg.compare(shortcut, derived.solve())

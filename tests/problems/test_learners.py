@@ -11,7 +11,7 @@ from sklearn import svm
 
 import margins as mg
 from tests import referee
-from tests.support import LEARNERS, blobs
+from tests.support import LEARNERS, blobs, large_route
 
 NAMES = pytest.mark.parametrize("name", LEARNERS)
 
@@ -28,7 +28,7 @@ def unweighted(problem):
 def test_the_primal_the_dual_and_the_large_route_agree(name):
     problem = LEARNERS[name]
     primal, dual = problem.primal().solve(), problem.dual().solve()
-    large = problem.solve(route=problem._large_route)
+    large = problem.solve(route=large_route(problem))
     for solution in (primal, dual, large):
         assert solution.status == "optimal"
         assert abs(referee.gap(unweighted(problem), solution)) < 1e-7
@@ -43,7 +43,7 @@ def test_the_primal_the_dual_and_the_large_route_agree(name):
 @pytest.mark.parametrize("side", ["primal", "dual"])
 def test_the_cvxpy_problem_alone_has_the_right_optimum(name, side):
     problem = LEARNERS[name]
-    optimum = referee.bounds(unweighted(problem), problem.solve(route=problem._large_route))[0]
+    optimum = referee.bounds(unweighted(problem), problem.solve(route=large_route(problem)))[0]
     formulation = getattr(problem, side)()
     assert isinstance(formulation.cvxpy_problem, cp.Problem)
     assert formulation.cvxpy_problem.solve(solver="CLARABEL") == pytest.approx(optimum, rel=1e-5)

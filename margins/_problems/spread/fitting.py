@@ -16,6 +16,8 @@ from margins._certificate.certificate import proves, rank
 from margins._cluster.blocks import Blocks
 from margins._cluster.passes import Passes
 from margins._form.form import Form
+from margins._kernels.gram import Gram
+from margins._kernels.kernels import Linear
 from margins._problems.spread.rows import Survey
 from margins._problems.spread.task import Reader, Task
 from margins._solve.run import Run
@@ -118,7 +120,11 @@ class Fitting:
 
     def __init__(self, survey: Survey, tasks: list[Task], passes: Reporting) -> None:
         self.survey, self.tasks, self.passes, self.run = survey, tasks, passes, passes.run
-        self.like = tasks[0].empty_form(width := len(survey.offset))
+        width = len(survey.offset)
+        self.like = Form.of(
+            tasks[0].unit_terms, Gram(Linear(), np.zeros((1, width)), balanced=False)
+        )
+        """A form of one row, with the right sums and width."""
         shift = survey.offset if self.like.sums else np.zeros(width)
         self.readers = [Reader(mark, survey.classes, shift) for mark in survey.marks]
         self.bytes = _ROW_COPIES * survey.row_bytes + _VARIABLE_BYTES
@@ -145,7 +151,7 @@ class Fitting:
         return fits
 
     def _size(self, task: Task) -> int:
-        return int(task.census(self.survey)[0].sum()) * self.like.size // 2
+        return int(task.census(self.survey)[0].sum()) * self.like.per_row
 
     def _need(self, task: Task) -> float:
         """Bytes for the band that suits this task, with room for it to double."""

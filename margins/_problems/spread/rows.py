@@ -20,7 +20,7 @@ Pass = Callable[[str, Sequence[Callable[..., Any]], Sequence[Blocks]], list[Any]
 """(what it is for, a job for each partition, the sources) → the results"""
 
 
-class Part(NamedTuple):
+class Partition(NamedTuple):
     """The checked rows of one partition."""
 
     X: Matrix
@@ -30,14 +30,14 @@ class Part(NamedTuple):
     classes: Labels | None
 
     @staticmethod
-    def of(labelled: bool, X: Any, y: Any, weights: Any = None) -> "Part":
+    def of(labelled: bool, X: Any, y: Any, weights: Any = None) -> "Partition":
         if not (n := X.shape[0]):
-            return Part(np.empty(X.shape), np.empty(0, np.intp), np.empty(0), None)
+            return Partition(np.empty(X.shape), np.empty(0, np.intp), np.empty(0), None)
         classes, y = labels_of(y, n) if labelled else (None, inputs.vector(y, "y", n))
         weights = np.ones(n) if weights is None else inputs.vector(weights, "sample_weight", n)
         if weights.min() < 0:  # that some are positive is asked of all the partitions together
             inputs.weights(weights, n)
-        return Part(inputs.matrix(X, copy=False), y, weights, classes)
+        return Partition(inputs.matrix(X, copy=False), y, weights, classes)
 
     @property
     def mark(self) -> tuple[float, ...]:
@@ -76,7 +76,7 @@ def _tally(labelled: bool, glimpse: int, *blocks: Any) -> _Tally | None:
     """None where the blocks do not have the same rows."""
     if len({block.shape[0] for block in blocks}) > 1:
         return None
-    part = Part.of(labelled, *blocks)
+    part = Partition.of(labelled, *blocks)
     if part.classes is not None and len(part.classes) > _MOST_LABELS:
         raise InputError(
             f"y has {len(part.classes):,} distinct values, which are too many for classes. If y is "
@@ -107,6 +107,11 @@ class Survey:
     @property
     def lengths(self) -> list[int]:
         return self.sources[0].lengths
+
+    def class_factors(self, class_weight: Any) -> Floats:
+        """The weight of each class."""
+        classes, totals = np.asarray(self.classes), self.totals.sum(axis=0)
+        return inputs.class_factors(class_weight, classes, np.arange(len(totals)), totals)
 
     @staticmethod
     def of(X: Any, others: dict[str, Any], labelled: bool, run: Pass) -> "Survey":

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -10,35 +9,27 @@ from typing import Any
 import numpy as np
 
 from margins._base.arrays import Floats, frozen, squared_norms
-from margins._certificate.certificate import Certificate, Certified
 from margins._cluster.blocks import mapped
-from margins._form.form import Candidate
+from margins._form.terms import RowTerms
+from margins._kernels.kernels import Linear
 from margins._model.functions import Hyperplane
-from margins._problems.fitting import answered, form_of
+from margins._model.record import plain_settings
+from margins._model.rules import Sign, Value
 from margins._problems.spread.fitting import Fit, spread_over
 from margins._problems.spread.rows import Survey
 from margins._problems.spread.task import Reader, Task
-from margins._solution import Named, Solution, Status, Step
+from margins._solution import Solution
+from margins._solve.result import FittedFunction, Origin, Report, build_solution
+from margins._solve.run import Run
 from margins._solvers.linear.shares import Answer
 
-_NO_BOUNDS = Certificate(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
-
-def _read(outline: Any, beta: Any = 0.0, residuals: Any = 0.0) -> Solution:
-    """What the learner makes of β and the residuals of all its rows but the last two."""
-    form, groups = form_of(outline), len(form_of(outline).sums)
-    padded = np.zeros((3, form.size))
-    padded[0, form.rows < form.gram.n - 2], padded[1, form.rows < form.gram.n - 2] = beta, residuals
-    candidate = Candidate(padded[0], np.zeros(1), scores=padded[2])
-    levels, intervals = np.zeros(groups), np.zeros((groups, 2))
-    certified = Certified(_NO_BOUNDS, candidate, 1.0, levels, intervals, padded[1], 1.0)
-    return answered(outline, certified, Step("", 0, 0.0, 0.0, 0.0), "sparse")
-
-
-def _by_row(solution: Solution) -> dict[str, Any]:
-    """The named values and multipliers that have an entry for each row, along their last axis."""
-    named = {**solution.values, **solution.multipliers}
-    return {k: v for k, v in named.items() if np.shape(v)[-1:] == solution.alpha.shape}
+def _named(task: Task, terms: RowTerms, beta: Floats, residuals: Floats) -> tuple[Any, Any]:
+    """The learner's values and its multipliers, each with the rows along its last axis."""
+    learner = task.without_data
+    reading = learner._reading(terms, beta, residuals, np.zeros(1), None, math.nan)
+    values = {"slack": reading.slack, "alpha": reading.alpha, **learner._own_values(reading)}
+    return values, learner._multipliers(reading, "primal")
 
 
 def _members(
@@ -46,16 +37,19 @@ def _members(
 ) -> dict[str, Any]:
     """One partition's piece of every lazy array. Its rows are numbered from `first`."""
     part, gram = reader(*blocks)
-    rows, outline, form = task.posed(part, gram)
+    rows, form = task.posed(part, gram)
     (beta, marks), (w, levels) = spread_over(answer, form), answer.plane
     residuals = -form.p - form.scores(beta, w) - levels[form.slot]
     beta *= scales[(beta > 0).astype(np.intp)]
+    values, multipliers = _named(task, form, beta, residuals)
     pieces = {}
-    for name, values in _by_row(_read(outline, beta, residuals)).items():
-        pieces[name] = np.zeros((gram.n, *values.shape[:-1]))
-        pieces[name][rows] = values.T[:-2]
-    pieces["beta"] = np.zeros((gram.n, form_of(outline).size // (len(rows) + 2)))
-    pieces["beta"][rows] = beta.reshape(pieces["beta"].shape[1], len(rows)).T
+    for name, own in {
+        **values,
+        **multipliers,
+        "beta": beta.reshape(form.per_row, len(rows)),
+    }.items():
+        pieces[name] = np.zeros((gram.n, *own.shape[:-1]))
+        pieces[name][rows] = own.T
     support = np.flatnonzero(marks[0] & scales.all())
     bounded = marks[1:][(scales == 1) & scales.all()].any(axis=0)[support]
     return pieces | {
@@ -92,58 +86,47 @@ def plane_of(fit: Fit) -> tuple[Floats, float, float]:
     return frozen(w + 0.0), float(levels[:-1].sum()) - moved + 0.0, moved
 
 
-def solution_of(
-    fit: Fit,
-    survey: Survey,
-    status: Status,
-    steps: tuple[Step, ...],
-    history: tuple[tuple[float, float], ...],
-    columns: tuple[str, ...] | None,
-    settings: dict[str, Any],
-) -> Solution:
-    """The solution of the learner on two rows, with every member replaced by the true one."""
-    like, array = _read(fit.task.outline(ends=fit.task.labels)), _lazy(fit, survey)
-    (w, b, moved), scales = plane_of(fit), fit.verdict.scales
-    norm, (low, high) = float(np.linalg.norm(w)), fit.verdict.interval
+def report_of(fit: Fit, run: Run) -> Report:
+    return Report.of(run, fit.verdict.certificate, psd=True, route="sparse")
+
+
+def solution_of(fit: Fit, partitions: Any, arguments: dict[str, Any], report: Report) -> Solution:
+    """`arguments` are for the model's record."""
+    task, unit, array = fit.task, fit.task.unit_terms, _lazy(fit, partitions.survey)
+    (w, b, moved), scales, (low, high) = plane_of(fit), fit.verdict.scales, fit.verdict.interval
     support = fit.counts[:, 0] * scales.all()
     bounded = fit.counts[:, 1:] @ (scales == 1) * scales.all()
-    named = {k: array(k, trailing=v.shape[:-1]).T for k, v in _by_row(like).items()}
-    named |= {"w": w, "b": b}
-    kept = {k: v for k, v in like._training.settings.items() if k != "sample_weight"}
-    each = form_of(fit.task.outline()).size // 2  # variables in a row
-    beta = array("beta", trailing=(each,))
-    training = replace(
-        like._training,
-        scores=array("scores"),
-        radii=array("radii"),
-        norm=norm,
-        beta=np.concatenate([beta[:, k] for k in range(each)]),
-        capacity=like._training.capacity / 2 * fit.task.weight(survey),
-        history=history,
-        settings=kept | settings,
+    values, multipliers = (
+        {name: array(name, trailing=one.shape[:-1]).T for name, one in named.items()}
+        for named in _named(task, unit, unit.p, unit.p)
     )
-    alpha = np.abs(array("coefficients"))
-    return replace(
-        like,
-        status=status,
-        certificate=fit.verdict.certificate,
-        model=replace(
-            like.model, _function=Hyperplane(w, np.array(b)), columns=columns, training=None
-        ),
+    f = FittedFunction(
+        kernel=Linear(),
+        w=w,
         b=b,
         b_interval=(low - moved + 0.0, high - moved + 0.0),
-        alpha=alpha,
-        slack=named["slack"],
-        dual_coef=array("dual_coef", support),
+        norm=float(np.linalg.norm(w)),
+        scores=array("scores"),
+        radii=array("radii"),
+        alpha=np.abs(array("coefficients")),
+        slack=values["slack"],
         support=array("support", support, np.intp),
         free_support=array("free_support", support - bounded, np.intp),
         bounded_support=array("bounded_support", bounded, np.intp),
-        support_vectors=array("support_vectors", support, float, w.shape),
-        margin=like.margin / norm if norm else math.inf,
-        route="sparse",
-        steps=steps,
-        multipliers=Named({name: named[name] for name in like.multipliers}),
-        values=Named({name: named[name] for name in like.values}),
-        _w=w,
-        _training=training,
+        dual_coef=array("dual_coef", support),
+        vectors=array("support_vectors", support, float, w.shape),
+    )
+    rule = Value() if task.labels is None else Sign(task.labels)
+    beta = array("beta", trailing=(unit.per_row,))
+    return build_solution(
+        f,
+        {"f": partitions.heading.model(Hyperplane(w, np.array(b)), rule)},
+        values,
+        multipliers,
+        Origin(task.learner.__name__, plain_settings(arguments)),
+        report,
+        stretch=1.0,
+        curvature=1.0,
+        beta=np.concatenate([beta[:, k] for k in range(unit.per_row)]),
+        capacity=float(unit.cap.sum()) * task.weight(partitions.survey),
     )

@@ -1,7 +1,7 @@
 """One problem with one decision function, as a partition sees it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Labels, shifted
 from margins._base.errors import InputError
+from margins._base.lazy import cached_property
 from margins._form.form import Form
+from margins._form.terms import RowTerms
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Linear
-from margins._problems.fitting import form_of
-from margins._problems.spread.rows import Part, Survey
+from margins._problems.spread.rows import Partition, Survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,32 +27,28 @@ class Task:
     """For each class, 1 if it is positive, 0 if negative, and −1 if it takes no part."""
     factors: Floats | None = None
     """The weight of each class."""
-    labels: Any = (0, 1)
+    labels: Any = None
     """What the model calls the two sides."""
 
-    def outline(self, y: Any = (), weights: Any = (), ends: Any = (0, 1)) -> Any:
-        """The problem with every x at 0. Two more rows at the end make sure that it is one."""
-        X, weights = np.zeros((len(y) + 2, 1)), np.append(weights, (1.0, 1.0))
-        y = np.append(y, np.array(ends, y.dtype)) if len(y) else ends
-        return self.learner(X, y, sample_weight=weights, **self.arguments)
+    @cached_property
+    def without_data(self) -> Any:
+        return self.learner._without_data(**self.arguments)
 
-    def posed(self, part: Part, gram: Gram) -> tuple[Indices, Any, Form]:
-        """The partition's rows that take part, their outline, and their share of the form."""
+    @cached_property
+    def unit_terms(self) -> RowTerms:
+        """Those of one row of weight 1, which show what kind of form this is."""
+        terms: RowTerms = self.without_data._terms(np.ones(1), np.ones(1))
+        return terms
+
+    def posed(self, part: Partition, gram: Gram) -> tuple[Indices, Form]:
+        """The partition's rows that take part, and their share of the form."""
         rows, y, weights = np.arange(len(part.y)), part.y, part.weights
         if self.sides is not None and self.factors is not None:
-            y, weights = self.sides.astype(np.int8)[y], weights * self.factors[y]
+            y, weights = (2.0 * self.sides - 1)[y], weights * self.factors[y]
             if self.sides.min() < 0:
-                rows = np.flatnonzero(y >= 0)
+                rows = np.flatnonzero(y >= -1)
                 y, weights = y[rows], weights[rows]
-        padded = form_of(outline := self.outline(y, weights))
-        one_each: Any = padded.size == len(rows) + 2 and slice(len(rows))  # which copies nothing
-        own = padded.subset(one_each or np.flatnonzero(padded.rows < len(rows)))
-        return rows, outline, replace(own, gram=gram, rows=rows[own.rows])
-
-    def empty_form(self, width: int) -> Form:
-        """A form with the right sums and width, and the variables of two rows of zeros."""
-        gram = Gram(Linear(), np.zeros((2, width)), balanced=False)
-        return replace(form_of(self.outline()), gram=gram)
+        return rows, Form.of(self.without_data._terms(y, weights), gram, rows)
 
     def weight(self, survey: Survey) -> float:
         """Of all the rows that take part."""
@@ -77,8 +74,8 @@ class Reader:
     classes: Labels | None
     shift: Floats
 
-    def __call__(self, *blocks: Any) -> tuple[Part, Gram]:
-        part = Part.of(self.classes is not None, *blocks)
+    def __call__(self, *blocks: Any) -> tuple[Partition, Gram]:
+        part = Partition.of(self.classes is not None, *blocks)
         if not np.allclose(part.mark, self.mark, rtol=1e-9, atol=0):
             raise InputError(
                 "the rows are not those of the pass before. Give a collection that comes out the "
@@ -97,4 +94,4 @@ class Reader:
 
 def _do(reader: Reader, jobs: list[tuple[Task, Callable[[Form], Any]]], *blocks: Any) -> list[Any]:
     part, gram = reader(*blocks)
-    return [job(task.posed(part, gram)[2]) for task, job in jobs]
+    return [job(task.posed(part, gram)[1]) for task, job in jobs]
