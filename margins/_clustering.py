@@ -21,7 +21,7 @@ from margins._solution import Solution
 _NEIGHBOURS = 40
 _NEW_NEIGHBOURS = 10  # for a new point
 _ROUNDS = (2, 6, 16, _NEIGHBOURS)  # a later round tries only the pairs that are not joined yet
-_SCOUTS = 700  # rows among which every pair in different parts is a candidate
+_SAMPLED_ROWS = 700  # rows among which every pair in different clusters is a candidate
 _PAIRS_PER_LINK = 10
 _MOST_LINKS = 30_000
 _HALVINGS = 4  # a segment is tested at 15 points, at most
@@ -81,37 +81,40 @@ def cluster(X: Any, *, kernel: Kernel, nu: float = 0.1) -> Clustering:
     members, labels = frozen(problem.X[inside]), np.full(problem._n, -1)
     if len(inside):
         with limit_threads(None):
-            parts = _parts(solution, members)
-        labels[inside] = np.argsort(np.argsort(-np.bincount(parts), kind="stable"))[parts]
+            clusters = _clusters(solution, members)
+        labels[inside] = np.argsort(np.argsort(-np.bincount(clusters), kind="stable"))[clusters]
     return Clustering(frozen(labels), solution, members)
 
 
-def _parts(solution: Solution, X: Matrix) -> Indices:
+def _clusters(solution: Solution, X: Matrix) -> Indices:
     from scipy.sparse.csgraph import connected_components
 
-    parts = np.arange(X.shape[0])
+    clusters = np.arange(X.shape[0])
 
     def merged(i: Indices, j: Indices) -> Indices:
-        i, j = np.unique(np.sort([i, j], axis=0)[:, parts[i] != parts[j]], axis=1)
-        joined, count = _joined(solution, X, i, X, j), parts.max() + 1
-        links = np.ones(joined.sum()), (parts[i[joined]], parts[j[joined]])
-        return np.asarray(connected_components(sparse.csr_array(links, (count, count)))[1][parts])
+        i, j = np.unique(np.sort([i, j], axis=0)[:, clusters[i] != clusters[j]], axis=1)
+        joined, count = _joined(solution, X, i, X, j), clusters.max() + 1
+        links = np.ones(joined.sum()), (clusters[i[joined]], clusters[j[joined]])
+        graph = sparse.csr_array(links, (count, count))
+        return np.asarray(connected_components(graph)[1][clusters])
 
     neighbours = _neighbours(X, X, _NEIGHBOURS)
     for start, end in zip((0, *_ROUNDS), _ROUNDS, strict=False):
         near = neighbours[:, start:end]
-        parts = merged(np.repeat(np.arange(len(near)), near.shape[1]), near.ravel())
-    return merged(*_closest_pairs(X, parts))
+        clusters = merged(np.repeat(np.arange(len(near)), near.shape[1]), near.ravel())
+    return merged(*_closest_pairs(X, clusters))
 
 
-def _closest_pairs(X: Matrix, parts: Indices) -> tuple[Indices, Indices]:
-    """For each two parts, the shortest pairs between them, among a sample that covers them all."""
-    shuffled = np.random.default_rng(0).permutation(len(parts))
-    scouts = np.sort(shuffled[np.argsort(_ranks(parts[shuffled]), kind="stable")[:_SCOUTS]])
-    first, second = np.nonzero(parts[scouts, None] < parts[scouts])
-    order = np.argsort(_distances(X[scouts], X[scouts])[first, second], kind="stable")
-    i, j = scouts[first[order]], scouts[second[order]]
-    kept = np.flatnonzero(_ranks(parts[i] * len(parts) + parts[j]) < _PAIRS_PER_LINK)[:_MOST_LINKS]
+def _closest_pairs(X: Matrix, clusters: Indices) -> tuple[Indices, Indices]:
+    """The shortest pairs between each two clusters, in a sample that covers all the clusters."""
+    shuffled = np.random.default_rng(0).permutation(len(clusters))
+    covering = shuffled[np.argsort(_ranks(clusters[shuffled]), kind="stable")]
+    sample = np.sort(covering[:_SAMPLED_ROWS])
+    first, second = np.nonzero(clusters[sample, None] < clusters[sample])
+    order = np.argsort(_distances(X[sample], X[sample])[first, second], kind="stable")
+    i, j = sample[first[order]], sample[second[order]]
+    links = clusters[i] * len(clusters) + clusters[j]
+    kept = np.flatnonzero(_ranks(links) < _PAIRS_PER_LINK)[:_MOST_LINKS]
     return i[kept], j[kept]
 
 
@@ -150,18 +153,14 @@ def _joined(solution: Solution, A: Matrix, i: Indices, B: Matrix, j: Indices) ->
     joined, kernel = np.ones(len(i), dtype=bool), solution._training.kernel
     fine = _FINE_ENOUGH**2 * solution.values["radius_squared"]
     for span in spans(len(i), 64 * (2**16 // A.shape[1] + 1)):
-        starts, ends, whole = A[i[span]], B[j[span]], joined[span]
+        starts, ends, inside = A[i[span]], B[j[span]], joined[span]
         lengths = kernel._diagonal(starts) + kernel._diagonal(ends)
         for s in spans(len(lengths), 64):
             lengths[s] -= 2 * kernel._matrix(starts[s], ends[s]).diagonal()
-        for level in range(1, _HALVINGS + 1):
-            for share in np.arange(1, 2**level, 2) / 2**level:
-                if (
-                    left := np.flatnonzero(
-                        whole & (lengths > fine * 4 ** (level - 1) * (level > 1))
-                    )
-                ).size:
-                    whole[left] = (
-                        solution.predict(starts[left] + share * (ends[left] - starts[left])) > 0
-                    )
+        for depth in range(1, _HALVINGS + 1):
+            for share in np.arange(1, 2**depth, 2) / 2**depth:
+                left = np.flatnonzero(inside & (lengths > fine * 4 ** (depth - 1) * (depth > 1)))
+                if left.size:
+                    points = starts[left] + share * (ends[left] - starts[left])
+                    inside[left] = solution.predict(points) > 0
     return joined

@@ -18,9 +18,9 @@ ROUNDOFF = 2.0**-53
 """The relative error of one float64 operation."""
 
 HIDDEN = 1e300
-"""A penalty that no value outweighs."""
+"""Added to a value, this keeps it from being a minimum; subtracted, from being a maximum."""
 
-_OFFSET_SAMPLE = 256  # rows that `offset` reads; any shift is valid, so a rough one will do
+_OFFSET_SAMPLE = 256  # rows that `offset` reads; any shift is valid, so an approximate one will do
 _OFFSET_SPREADS = 4.0  # nearer the origin than this, centring gains too little to pay for a copy
 
 T = TypeVar("T")
@@ -166,5 +166,5 @@ def with_unit_rows(X: Matrix, rows: Indices, columns: Indices) -> Matrix:
 
 
 def nudged(b: Any, steps: Any) -> Floats:
-    """An intercept, moved by so many of its last digit, so that where f was 0 it has that sign."""
+    """The intercept b plus `steps` units in the last place, so that an f of 0 takes their sign."""
     return frozen(np.array(b + steps * np.maximum(np.spacing(np.abs(b)), sys.float_info.min)))

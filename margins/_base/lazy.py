@@ -1,4 +1,4 @@
-"""What waits for first need: packages, so that `import margins` stays quick, and properties."""
+"""Lazy imports, so that `import margins` stays quick, and lazy properties."""
 
 import functools
 import importlib
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class cached_property(functools.cached_property[T]):
-    """Without Python 3.11's lock, which all instances share: two threads could deadlock on two."""
+    """The standard one without Python 3.11's lock, which all instances share and can deadlock."""
 
     def __init__(self, function: Callable[[Any], T]) -> None:
         super().__init__(function)

@@ -141,7 +141,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 
 def interruptibly(work: Callable[[threading.Event], T], enough: Callable[[], bool] = bool) -> T:
-    """Run compiled code that is deaf to Ctrl-C in another thread, while this one listens.
+    """Run compiled code that ignores Ctrl-C in another thread, so that this one can respond.
 
     `work` receives an event that is set once nobody waits for it, or once `enough()` is true.
     """

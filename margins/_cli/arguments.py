@@ -12,7 +12,7 @@ from margins._base.version import VERSION
 from margins._kernels import kernels
 from margins._problems.hard_margin import HardMargin
 from margins._problems.quantile import Quantile
-from margins._selection.learners import Learner
+from margins._selection.learners import BoundLearner
 from margins._selection.scoring import NAMES
 from margins._tables.times import checked_format
 
@@ -102,7 +102,7 @@ def _file_options(sub: Any, files: str | None = None) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether a table's first row names the columns (guessed)",
     )
-    between = "what parts a table's cells, such as ';' or tab (guessed)"
+    between = "what separates a table's cells, such as ';' or tab (guessed)"
     sub.add_argument("--separator", metavar="CHARACTER", help=between)
     mark = "what marks the decimals, '.' or ',' (as the numbers show)"
     sub.add_argument("--decimal", choices=(".", ","), metavar="MARK", help=mark)
@@ -186,20 +186,20 @@ def kernel(options: Any, width: int) -> kernels.Kernel:
 
 def learner(
     options: Any, classes: Labels | None, deviation: float, width: int
-) -> tuple[Learner, list[str]]:
+) -> tuple[BoundLearner, list[str]]:
     """The learner for rows of this many features, and a note on any arguments that it was given.
 
     A regression's C and ε, unless the options set them, suit the standard deviation of its target.
     """
-    given = Learner(HardMargin) if options.hard else Learner.usual(classes)
+    given = BoundLearner(HardMargin) if options.hard else BoundLearner.default(classes)
     if (tau := getattr(options, "quantile", None)) is not None:
-        given = Learner(Quantile, {"tau": tau})
+        given = BoundLearner(Quantile, {"tau": tau})
     epsilon = getattr(options, "epsilon", None)
     given = given.having(kernel=kernel(options, width), C=options.C, epsilon=epsilon)
     if classes is not None:
         return given, []
     unit = float(f"{deviation:.2g}")
-    found = given.having(C=given.arguments.get("C", unit)).with_tube(unit)
+    found = given.having(C=given.arguments.get("C", unit)).with_epsilon(unit)
     values = [f"{k} = {v:g}" for k, v in found.arguments.items() if k not in given.arguments]
     return found, [f"Chose {' and '.join(values)} to suit the target's scale."] * bool(values)
 

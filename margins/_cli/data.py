@@ -36,8 +36,8 @@ def note(message: object) -> None:
     print(visible(str(message)), file=sys.stderr)
 
 
-def written(label: Any) -> str:
-    """A label or a value, as its file had it."""
+def label_text(label: Any) -> str:
+    """A label or a value as text, spelled as in a file: 1.0 is "1"."""
     return spelled(label) if isinstance(label, float) else str(label)
 
 
@@ -62,7 +62,7 @@ class Rows:
         """
         yield job(self, warn)
 
-    def remembered(self, model: Model) -> Model:
+    def model_for_files(self, model: Model) -> Model:
         return for_files(model, self.target, self.first_index)
 
     def task(self, given: str) -> str:
@@ -118,7 +118,7 @@ def training_rows(options: Any) -> Rows:
 
 
 def target_of(table: Table, options: Any) -> int:
-    """Where the column to predict stands. What reading the table left out is said too."""
+    """The position of the column to predict. It also prints the notes from reading the table."""
     names = table.column_names
     for line in table.notes:
         note(line)
@@ -180,7 +180,7 @@ def _with_typed_target(table: Table, j: int, spelled: bool, task: str | None) ->
 
 
 def _blank(table: Table, target: int) -> Mask:
-    """The rows that have nothing but perhaps a target."""
+    """The rows in which every feature is empty."""
     blank = np.ones(len(table), bool)
     for column in table.without_columns([target]).content:
         if column.codes is None:
@@ -193,7 +193,7 @@ def _blank(table: Table, target: int) -> Mask:
 
 
 def _libsvm_rows(options: Any) -> Rows:
-    """A test file has a say in where the indices start."""
+    """The indices count from 0 if either the training or the test file uses index 0."""
     path, test = options.file, options.test
     if given := [name for name in ABOUT_A_TABLE if getattr(options, name) not in (None, [])]:
         raise InputError(

@@ -10,7 +10,9 @@ from margins._base.lazy import require
 from margins._model.storage import has_description
 
 
-class Kind(NamedTuple):
+class FileFormat(NamedTuple):
+    """What a message calls a kind of output, and a test of a file's content for it."""
+
     name: str
     recognises: Callable[[IO[bytes]], bool]
 
@@ -25,12 +27,12 @@ def _is_onnx(stream: IO[bytes]) -> bool:
         return False
 
 
-SAVED_MODEL = Kind("a saved model", has_description)
-LIBSVM_MODEL = Kind("a LIBSVM model", lambda stream: stream.read(9) == b"svm_type ")
-ONNX_MODEL = Kind("an ONNX model", _is_onnx)
+SAVED_MODEL = FileFormat("a saved model", has_description)
+LIBSVM_MODEL = FileFormat("a LIBSVM model", lambda stream: stream.read(9) == b"svm_type ")
+ONNX_MODEL = FileFormat("an ONNX model", _is_onnx)
 
 
-def check_output(path: str, kind: Kind, *sources: str | None) -> None:
+def check_output(path: str, kind: FileFormat, *sources: str | None) -> None:
     """Refuse a file that cannot or must not be written, before the work and not after."""
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
         raise InputError(f"cannot write {path}. Give a file's name, in a folder that exists.")

@@ -28,7 +28,7 @@ from margins._model.model import Heading, Model
 from margins._model.preprocessing import Preprocessing
 from margins._model.raw_rows import for_raw_rows
 from margins._selection.metrics import Moments, total
-from margins._selection.preparation import Statistics, fitted, read_columns
+from margins._selection.preparation import Statistics, preprocessing_for, read_columns
 from margins._selection.targets import CLASSIFICATION, MOST_CLASSES, chosen_task
 from margins._selection.training import Trained
 from margins._solve.progress import progress_bar
@@ -52,18 +52,18 @@ def is_partitioned(path: str, options: Any) -> bool:
 class Partitions(Rows):
     """Rows that are never in memory together. X and y hold a sample of them."""
 
-    pieces: list[parquet.Piece]
+    partitions: list[parquet.Partition]
     read: Callable[[Table], Rows | None]
     """Gives a partition's rows, or None if it has none to use."""
 
     def each(self, job: Job, *, large_results: bool = False) -> Iterator[Any]:
-        passes, n, warned = Passes(), len(self.pieces), []
+        passes, n, warned = Passes(), len(self.partitions), []
         with progress_bar(None, total=n, unit=" partitions") as bar:
             for span in spans(n, 4 * passes.threads if large_results else n):
-                pieces = self.pieces[span]
-                jobs = [partial(_run, job, self.read, piece.name) for piece in pieces]
+                partitions = self.partitions[span]
+                jobs = [partial(_run, job, self.read, part.name) for part in partitions]
                 watch = partial(_advance, bar, span.start)
-                found = passes(jobs, [Blocks.made(pieces)], watch, numbered=False)
+                found = passes(jobs, [Blocks.made(partitions)], watch, numbered=False)
                 for result, messages in filter(None, found):
                     warned += messages
                     yield result
@@ -89,15 +89,15 @@ def _run(job: Job, read: Callable[[Table], Rows | None], file: str, table: Table
 
 def new_rows(path: str, model: Model, options: Any) -> Partitions:
     """Every row of the files. A missing column is reported once, and at once."""
-    pieces = parquet.pieces(path, model_options(model, options))
+    partitions = parquet.partitions(path, model_options(model, options))
     read = partial(matched_rows, model=model)
-    return Partitions(**vars(read(pieces[0](1))), pieces=pieces, read=read)
+    return Partitions(**vars(read(partitions[0](1))), partitions=partitions, read=read)
 
 
 def training_rows(options: Any) -> "TrainingPartitions | None":
     """The rows that have an answer. None, after a note, where they must be in one table."""
-    pieces = parquet.pieces(options.file, training_options(options))
-    n = sum(piece.rows for piece in pieces)
+    partitions = parquet.partitions(options.file, training_options(options))
+    n = sum(part.rows for part in partitions)
     needs = {
         "--tune": options.tune,
         "--probability": options.probability,
@@ -106,8 +106,8 @@ def training_rows(options: Any) -> "TrainingPartitions | None":
         f"--kernel {options.kernel}": options.kernel not in (None, "linear"),
     }
     if not any(needs.values()):
-        sample = _sample(pieces, options.file)
-        rows = TrainingPartitions.of(pieces, sample, options)
+        sample = _sample(partitions, options.file)
+        rows = TrainingPartitions.of(partitions, sample, options)
         totals, doubtful = summaries.summary_rows(sample) if len(sample) == n else ((), None)
         needs = {"a row of totals": len(totals) or doubtful, "free text": rows.columns.texts}
         if not any(needs.values()):
@@ -116,17 +116,17 @@ def training_rows(options: Any) -> "TrainingPartitions | None":
     return None
 
 
-def _sample(pieces: list[parquet.Piece], path: str) -> Table:
-    if sum(piece.rows for piece in pieces) <= _SAMPLED_ROWS:
-        return parquet.joined([piece() for piece in pieces], path)
+def _sample(partitions: list[parquet.Partition], path: str) -> Table:
+    if sum(part.rows for part in partitions) <= _SAMPLED_ROWS:
+        return parquet.joined([part() for part in partitions], path)
     most = _SAMPLED_ROWS // _SAMPLED_PARTITIONS
-    tables = [piece(most) for piece in pieces[:: len(pieces) // _SAMPLED_PARTITIONS + 1]]
+    tables = [part(most) for part in partitions[:: len(partitions) // _SAMPLED_PARTITIONS + 1]]
     unseen = [j for j, column in enumerate(tables[0].content) if column.kind == Kind.TEXT]
-    for piece in pieces:  # text that is missing so far may be dates or sentences further on
+    for part in partitions:  # text that is missing so far may be dates or sentences further on
         unseen = [j for j in unseen if all(table.column(j).missing.all() for table in tables)]
         if not unseen:
             break
-        table = piece()
+        table = part()
         tables += [table[np.flatnonzero(~table.column(j).missing)[:most]] for j in unseen]
     return parquet.joined([table for table in tables if len(table)], path)
 
@@ -136,25 +136,27 @@ class TrainingPartitions(Partitions):
     """The rows that have an answer, with the schema that their sample shows."""
 
     columns: Columns
-    """None of the rows, as that schema reads them."""
+    """No rows, but the schema and the names of the columns."""
     notes: list[str]
 
     @staticmethod
-    def of(pieces: list[parquet.Piece], sample: Table, options: Any) -> "TrainingPartitions":
+    def of(
+        partitions: list[parquet.Partition], sample: Table, options: Any
+    ) -> "TrainingPartitions":
         target = target_of(sample, options)
         read = partial(_labelled_rows, sample.column_names[target])
-        first = read(sample) or next(filter(None, (read(piece()) for piece in pieces)), None)
+        first = read(sample) or next(filter(None, (read(part()) for part in partitions)), None)
         if first is None:
             raise InputError(f"no row of {options.file} has a {options.target!r}. Check --target.")
         rows = features_of(first.X, target, first.y, options)
         columns, notes = read_columns(rows.X, **rows.column_options)
         empty = columns[np.arange(0)]
         return TrainingPartitions(
-            **vars(rows), pieces=pieces, read=read, columns=empty, notes=notes
+            **vars(rows), partitions=partitions, read=read, columns=empty, notes=notes
         )
 
     def fit(self, options: Any, given: dict[str, Any]) -> tuple[Trained, list[str]]:
-        """The fit, and notes on what was chosen. `given` holds the arguments of `Data.read`."""
+        """The fit, and notes on what was chosen. `given` is as for `TrainingData.read`."""
         statistics, counted, moments = self._survey()
         labels, codes = inputs.labels(list(counted), len(counted))
         counts = np.bincount(codes, list(counted.values()))
@@ -164,10 +166,10 @@ class TrainingPartitions(Partitions):
             raise InputError(f"y has more than {MOST_CLASSES:,} values, too many for classes.")
         if classes is None and math.isnan(moments.mean):
             raise InputError(f"{self.target!r} is not a number. Check --target and --task.")
-        steps = fitted(self.columns, statistics, given["scale"])
+        steps = preprocessing_for(self.columns, statistics, given["scale"])
         learner, chosen = arguments.learner(options, classes, moments.unit, steps.features)
-        jobs = [partial(_features, self.columns, steps, self.read)] * len(self.pieces)
-        both = mapped(jobs, [Blocks.made(self.pieces)])
+        jobs = [partial(_features, self.columns, steps, self.read)] * len(self.partitions)
+        both = mapped(jobs, [Blocks.made(self.partitions)])
         X, y = (mapped([itemgetter(k)] * len(jobs), [both]) for k in (0, 1))
         learner = learner.having(class_weight=given["class_weight"])
         problem = learner.problem(X.array(float, (steps.features,)), y.array(object), classes)
@@ -185,7 +187,7 @@ class TrainingPartitions(Partitions):
         for j, met in zip(self.columns.schema.categorical, statistics.categories, strict=True):
             if X.column(j).kind == Kind.TEXT and X.names[j] not in declared:
                 require_few_categories(X, j, len(met))
-        n = sum(piece.rows for piece in self.pieces)
+        n = sum(part.rows for part in self.partitions)
         if n > _SAMPLED_ROWS and summaries.has_grand_total([part.condensed for part in parts]):
             raise InputError(
                 f"a row of {self.X.file} holds the totals of the others. Remove it, or give the "
@@ -194,14 +196,17 @@ class TrainingPartitions(Partitions):
         if unlabelled := n - int(moments.weight):
             warn(f"rows with no {self.target!r} were left out: {unlabelled:,} of {n:,}.")
         self.columns.report_gaps((moments.weight - statistics.known).astype(np.intp))
-        return statistics, sum((part.labels for part in parts), Counter()), moments
+        counted = Counter[Any]()
+        for part in parts:
+            counted.update(part.labels)
+        return statistics, counted, moments
 
 
 class _Summary(NamedTuple):
     """What the choice of the task and of the preprocessing needs to know of one partition."""
 
     statistics: Statistics
-    labels: Counter[Any]
+    labels: dict[Any, int]
     """How many rows have each value of y. It ends once they are too many for classes."""
     moments: Moments
     """Of y, or NaN if that is no number."""
@@ -214,7 +219,7 @@ def _summary(like: Columns, rows: Rows, _: Report) -> _Summary:
     y = rows.y.astype(float) if rows.y.dtype.kind in "biuf" else np.full(len(weights), np.nan)
     return _Summary(
         Statistics.of(columns, weights),
-        Counter(counts.head(MOST_CLASSES + 1).to_dict()),
+        counts.head(MOST_CLASSES + 1).to_dict(),
         Moments.of(y, weights),
         summaries.condensed(np.column_stack([columns.numbers, y])),
     )

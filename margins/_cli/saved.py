@@ -11,7 +11,7 @@ import numpy as np
 from margins._base.errors import InputError, visible
 from margins._base.files import reading, replacing
 from margins._cli import arguments, outputs, partitioned
-from margins._cli.data import note, require_rereadable, written
+from margins._cli.data import label_text, note, require_rereadable
 from margins._cli.new_rows import new_rows
 from margins._cli.scores import predict_and_score
 from margins._io.libsvm_model import read_libsvm_model, write_libsvm_model
@@ -30,7 +30,7 @@ def predict(options: Any) -> None:
     if options.probability:
         if not has_probabilities(model):
             raise InputError(f"{options.model} has no probabilities. Train it with --probability.")
-        note("\t".join(["label", *map(written, np.asarray(model.classes).tolist())]))
+        note("\t".join(["label", *map(label_text, np.asarray(model.classes).tolist())]))
     lines = partial(_lines, model, options.probability, sys.stdout.isatty())
     in_parts = partitioned.is_partitioned(options.file, options)
     if options.client and not in_parts:
@@ -42,7 +42,7 @@ def predict(options: Any) -> None:
 
 def _lines(model: Model, probability: bool, on_screen: bool, X: Any, predicted: Any, f: Any) -> str:
     """A line of the file that is no row gets an empty one, so that both stay side by side."""
-    columns = [list(map(written, part.tolist())) for part in np.atleast_2d(predicted.T)]
+    columns = [list(map(label_text, part.tolist())) for part in np.atleast_2d(predicted.T)]
     if probability:
         columns += np.char.mod("%.6g", model._probabilities(f).T).tolist()
     rows: list[Any] = list(zip(*columns, strict=True))

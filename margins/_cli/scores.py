@@ -14,7 +14,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats
 from margins._base.errors import InputError, MarginsWarning, Report, warn
 from margins._base.tables import listed
-from margins._cli.data import Rows, note, written
+from margins._cli.data import Rows, label_text, note
 from margins._model.model import Model
 from margins._selection.metrics import Moments, r_squared, total
 from margins._selection.predictors import task_of_model
@@ -51,7 +51,7 @@ class Score:
         actual, predicted, n = actual[labelled], predicted[labelled], int(labelled.sum())
         if not n or task_of_model(model) != REGRESSION:
             pairs = Counter(zip(actual.tolist(), predicted.tolist(), strict=True))
-            hits = {a: count for (a, b), count in pairs.items() if written(a) == written(b)}
+            hits = {a: count for (a, b), count in pairs.items() if label_text(a) == label_text(b)}
             return Score(n, Counter(actual.tolist()), Counter(hits))
         if actual.dtype.kind not in "biuf":
             return Score(n, loss=np.nan)
@@ -78,8 +78,8 @@ class Score:
             r2 = r_squared(loss, self.values.variance)
             return f"root mean squared error {np.sqrt(loss):.6g}, R² {r2:.4f}"
         if model.classes is not None:
-            known = list(map(written, model.classes.tolist()))
-            if unknown := sorted(set(map(written, self.labels)) - set(known)):
+            known = list(map(label_text, model.classes.tolist()))
+            if unknown := sorted(set(map(label_text, self.labels)) - set(known)):
                 warn(
                     f"the labels {listed(list(map(repr, unknown)))} are not among the model's, "
                     f"{listed(list(map(repr, known)))}, so their rows count as errors."
@@ -117,7 +117,7 @@ def report_training(model: Model, rows: Rows, class_weight: Any) -> None:
         labels = np.array(sorted(score.labels), object)
         counts, hits = (np.array([each[k] for k in labels]) for each in (score.labels, score.hits))
         share = counts.max() / score.rows
-        note(f"baseline: always answering {written(labels[counts.argmax()])} scores {share:.2%}")
+        note(f"baseline: always answering {label_text(labels[counts.argmax()])} scores {share:.2%}")
         weights = inputs.class_factors(class_weight, labels, np.arange(len(labels)), counts)
         loss, baseline = weights @ (counts - hits), weights @ counts - (weights * counts).max()
     else:

@@ -22,7 +22,7 @@ from margins._kernels.kernels import Linear
 from margins._model.model import Heading
 from margins._problems.dataset import Dataset
 from margins._selection.targets import CLASSIFICATION
-from margins._selection.training import Data
+from margins._selection.training import TrainingData
 from margins._solution import Solution
 
 # Beyond these, CVXPY's primal and dual take longer than someone at a terminal would wait.
@@ -31,31 +31,32 @@ _MOST_ENTRIES = 250_000
 _TO_EXPLORE = [[1, 1], [2, 3], [3, 1], [0, 4], [5, 4], [4, 6], [7, 3], [7, 6]], [-1] * 4 + [1] * 4
 
 
-class _Posed:
-    """The problem that the options describe, on rows that are ready for it."""
+class _CommandProblem:
+    """The problem that the options describe, on the preprocessed rows."""
 
     def __init__(self, name: str, rows: Rows, options: Any, task: str = CLASSIFICATION) -> None:
         scale = (-1, 1) if options.scale else None
-        data = Data.read(rows.X, rows.y, scale=scale, task=rows.task(task), **rows.column_options)
+        given = {"scale": scale, "task": rows.task(task), **rows.column_options}
+        data = TrainingData.read(rows.X, rows.y, **given)
         for line in data.remarks:
             note(line)
-        data = data.suiting([None])  # w and b are shown, and they depend on the shift
+        data = data.for_kernels([None])  # w and b are shown, and they depend on the shift
         if data.targets.classes is not None and (k := len(data.targets.classes)) > 2:
             raise InputError(
                 f"{name} has {k:,} labels, but this command shows two. Use margins train."
             )
         self.rows, self.data, names = rows, data, data.columns.names
-        X: Any = data.whole.apply(data.columns)
-        if data.whole.affine and names and not "".join(names).isdigit():
+        X: Any = data.preprocessing.apply(data.columns)
+        if data.preprocessing.affine and names and not "".join(names).isdigit():
             X = replace(Dataset.of(X, square=False), heading=Heading(names))
-        targets = data.targets
-        learner, _ = arguments.learner(options, targets.classes, targets.unit, data.whole.features)
-        self.problem = learner.posed(X, targets, targets.used)
+        targets, width = data.targets, data.preprocessing.features
+        learner, _ = arguments.learner(options, targets.classes, targets.unit, width)
+        self.problem = learner.problem_on(X, targets, targets.used)
         self.title = f"{name}{', scaled' * bool(scale)}: {self.problem!r}"
         self.options = options
 
     def scores(self, solution: Solution) -> dict[str, str]:
-        model = self.rows.remembered(self.data.model(solution))
+        model = self.rows.model_for_files(self.data.model(solution))
         training = Score.of(model, self.rows.y, solution.predict(self.problem.X))
         found = {"training": training.line(model)}
         if path := self.options.test:
@@ -64,8 +65,8 @@ class _Posed:
         return {f"{k} accuracy": text.removeprefix("accuracy ") for k, text in found.items()}
 
 
-def _posed(options: Any, task: str = CLASSIFICATION) -> _Posed:
-    return _Posed(options.file, training_rows(options), options, task)
+def _problem_of_file(options: Any, task: str = CLASSIFICATION) -> _CommandProblem:
+    return _CommandProblem(options.file, training_rows(options), options, task)
 
 
 def _has_file(options: Any) -> bool:
@@ -78,24 +79,24 @@ def _has_file(options: Any) -> bool:
 def compare(options: Any) -> None:
     """Print the primal's and the dual's answers, for a file or for two examples."""
     if _has_file(options):
-        _compare(_posed(options))
+        _compare(_problem_of_file(options))
         return
     from sklearn.datasets import load_breast_cancer
 
     example = textbook.example("li_hang_example_7_1")
     by_hand = arguments.parser().parse_args(["compare", "--hard"])
     print(f"A hand-worked example, whose answer is w = (1/2, 1/2) and b = -2.\n{example.source}.\n")
-    _compare(_Posed("Three points", Rows(example.problem.X, example.problem.y), by_hand))
+    _compare(_CommandProblem("Three points", Rows(example.problem.X, example.problem.y), by_hand))
     print("\n")
     options.scale = options.scale is not False
     _compare(
-        _Posed(
+        _CommandProblem(
             "scikit-learn's breast cancer data", Rows(*load_breast_cancer(return_X_y=True)), options
         )
     )
 
 
-def _compare(posed: _Posed) -> None:
+def _compare(posed: _CommandProblem) -> None:
     problem = posed.problem
     linear = isinstance(problem.kernel, Linear)
     if (
@@ -120,7 +121,7 @@ def _compare(posed: _Posed) -> None:
 def explain(options: Any) -> None:
     """Print the worked solution, and save its picture."""
     figure = _figure(options.plot) if options.plot else None
-    posed = _posed(options)
+    posed = _problem_of_file(options)
     problem = posed.problem
     try:
         solution = problem.solve()
@@ -142,9 +143,9 @@ def explore(options: Any) -> None:
     if options.test:
         raise InputError("explore scores no rows. Drop --test, or use margins compare.")
     if _has_file(options):
-        posed = _posed(options, CLASSIFICATION if options.hard else "auto")
+        posed = _problem_of_file(options, CLASSIFICATION if options.hard else "auto")
     else:
-        posed = _Posed("Eight points", Rows(*_TO_EXPLORE), options)
+        posed = _CommandProblem("Eight points", Rows(*_TO_EXPLORE), options)
     if plot.explore(posed.problem).canvas.required_interactive_framework is None:
         note("matplotlib has no window here. Use a desktop, with tkinter or PyQt installed.")
     with warnings.catch_warnings():

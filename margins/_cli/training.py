@@ -11,10 +11,10 @@ from margins._cli.new_rows import labelled, new_rows
 from margins._cli.scores import NO_BETTER, chosen_score, predict_and_score, report_training
 from margins._model.model import Model
 from margins._problems.quantile import Quantile
-from margins._selection.probabilities import usual_folds
+from margins._selection.probabilities import default_folds
 from margins._selection.targets import CLASSIFICATION, REGRESSION
-from margins._selection.training import Data, Trained
-from margins._selection.tuning import USUAL_SCALE, tune
+from margins._selection.training import Trained, TrainingData
+from margins._selection.tuning import DEFAULT_SCALE, tune
 from margins._solve.settings import Settings
 
 
@@ -35,12 +35,12 @@ def train(options: Any) -> None:
     rows = _training_rows(options)
     scaled = options.tune or rows.target is not None if options.scale is None else options.scale
     given = {
-        "scale": (USUAL_SCALE if options.scale is None else (-1, 1)) if scaled else None,
+        "scale": (DEFAULT_SCALE if options.scale is None else (-1, 1)) if scaled else None,
         **rows.column_options,
         "task": rows.task(options.task),
         "class_weight": arguments.class_weight(options.class_weight, rows.y[:1].tolist()),
     }
-    model = rows.remembered((_tuned if options.tune else _fitted)(rows, options, given))
+    model = rows.model_for_files((_tuned if options.tune else _fitted)(rows, options, given))
     model.save(options.output)
     note(f"Saved {options.output}{', with its scaling' * scaled}.")
     if options.test:
@@ -73,11 +73,12 @@ def _fitted(rows: Rows, options: Any, given: dict[str, Any]) -> Model:
 
 def _fit(rows: Rows, options: Any, given: dict[str, Any]) -> tuple[Trained, list[str]]:
     """The fit to rows in memory, and notes on what was chosen."""
-    targets = (data := Data.read(rows.X, rows.y, **given)).targets
-    learner, chosen = arguments.learner(options, targets.classes, targets.unit, data.whole.features)
-    folds = usual_folds(targets) if options.probability else None
+    data = TrainingData.read(rows.X, rows.y, **given)
+    targets, width = data.targets, data.preprocessing.features
+    learner, chosen = arguments.learner(options, targets.classes, targets.unit, width)
+    folds = default_folds(targets) if options.probability else None
     settings = Settings.checked(time_limit=arguments.time_left(options), client=options.client)
-    trained = data.suiting([learner.arguments["kernel"]]).fit(learner, settings, folds)
+    trained = data.for_kernels([learner.arguments["kernel"]]).fit(learner, settings, folds)
     return trained, [*data.notes, *chosen]
 
 

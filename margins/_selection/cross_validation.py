@@ -19,7 +19,7 @@ from margins._selection.learners import takes_pairs
 from margins._selection.predictors import predictions, row_count, task_of_predictor
 from margins._selection.scoring import Scorer, task_of
 from margins._selection.targets import Targets
-from margins._selection.training import Data
+from margins._selection.training import TrainingData
 from margins._tables.sources import taken, with_named_columns
 
 
@@ -87,15 +87,15 @@ def cross_validate(
     X, y, groups = gathered(X, y, groups)
     X = X.tocsr() if sparse.issparse(X) else X
     about_y: dict[str, Any] = {"implied": {"scoring": task_of(scoring)}, "pairs": takes_pairs(fit)}
-    data = None if text is None else Data.read(X, y, scale=None, text=text, **about_y)
+    data = None if text is None else TrainingData.read(X, y, scale=None, text=text, **about_y)
     read = data.read_targets if data else partial(Targets.read, y, row_count(X), **about_y)
-    parts = split(with_named_columns(X), targets := read(), folds, seed, groups, repeats)
+    splits = split(with_named_columns(X), targets := read(), folds, seed, groups, repeats)
     notes, pairwise = list(data.remarks if data else ()), False
 
     def fitted(train: Indices, test: Indices) -> tuple[Any, Any]:
         rows = [targets.rows(part) for part in (train, test)]
         if data is not None:
-            X_train, X_test = data.features(data.preprocessing(train), None, train, test)
+            X_train, X_test = data.features(data.preprocessing_of(train), None, train, test)
         elif pairwise:
             X_train, X_test = (matrix(X, copy=False)[part][:, rows[0]] for part in rows)
         else:
@@ -105,18 +105,18 @@ def cross_validate(
         return found.solve() if unsolved else found, X_test
 
     try:  # only a fit shows whether X holds a kernel's values, and whole numbers were classes
-        first = fitted(*parts[0])
+        first = fitted(*splits[0])
     except ValueError:
         if data or not _may_be_kernel_matrix(X):
             raise
         pairwise = True
-        first = fitted(*parts[0])
+        first = fitted(*splits[0])
         notes.append("X is a precomputed kernel, so each fold took its rows and its columns.")
     if np.ndim(targets.given) == 1:
         read = partial(read, task=task_of_predictor(first[0], targets.y, predictions(*first)))
     scorer = Scorer.checked(scoring, read(), first[0])
-    kept = scorer.scorable(parts)
-    scores = [scorer.of_predictor(*(first if f is parts[0] else fitted(*f)), f.test) for f in kept]
+    kept = scorer.scorable(splits)
+    scores = [scorer.of_predictor(*(first if f is splits[0] else fitted(*f)), f.test) for f in kept]
     said = (*notes, *scorer.notes)
     return CrossValidation(frozen(np.array(scores)), scorer.name, scorer.baseline(kept), said)
 

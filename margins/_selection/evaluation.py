@@ -10,10 +10,10 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, frozen
 from margins._base.errors import InputError
 from margins._base.tables import aligned, printable
-from margins._selection.metrics import Moments, Tally, r_squared
+from margins._selection.metrics import ClassCounts, Moments, r_squared
 from margins._selection.predictors import (
     common_codes,
-    predictions_beside,
+    predictions_and_y,
     task_of_model,
     task_of_predictor,
 )
@@ -102,7 +102,7 @@ def evaluate(model: Any, X: Any, y: Any) -> ClassFigures | RegressionFigures:
 
     `model` is a solution, a model, or anything else with `predict`.
     """
-    predicted, y = predictions_beside(model, X, y)
+    predicted, y = predictions_and_y(model, X, y)
     n = len(predicted)
     labels, codes = inputs.labels(y, n)
     if task_of_predictor(model, labels[codes], predicted) == REGRESSION:
@@ -115,17 +115,17 @@ def evaluate(model: Any, X: Any, y: Any) -> ClassFigures | RegressionFigures:
             f"y and the predictions have {k:,} labels, and the limit is {MOST_LABELS:,}. Check "
             "that y holds this classifier's labels."
         )
-    tally = Tally.of(actual, given, np.ones(n), k)
+    counts = ClassCounts.of(actual, given, np.ones(n), k)
     return ClassFigures(
-        accuracy=tally.accuracy,
+        accuracy=counts.accuracy,
         error=float(np.mean(actual != given)),
-        balanced_accuracy=tally.balanced_accuracy,
-        baseline=float(tally.actual.max() / n),
+        balanced_accuracy=counts.balanced_accuracy,
+        baseline=float(counts.actual.max() / n),
         classes=frozen(classes),
         confusion=frozen(np.bincount(actual * k + given, minlength=k * k).reshape(k, k)),
-        precision=frozen(tally.precision),
-        recall=frozen(tally.recall),
-        f1=frozen(tally.f1),
+        precision=frozen(counts.precision),
+        recall=frozen(counts.recall),
+        f1=frozen(counts.f1),
     )
 
 
@@ -144,7 +144,7 @@ def error_rate(model: Any, X: Any, y: Any) -> float:
     """The share of rows whose label is not the one that `model.predict` gives."""
     if task_of_model(model) == REGRESSION:
         raise InputError("a regression predicts quantities, not labels. Use evaluate for it.")
-    predicted, y = predictions_beside(model, X, y)
+    predicted, y = predictions_and_y(model, X, y)
     labels, codes = inputs.labels(y, len(predicted))
     _, actual, given = common_codes(labels[codes], predicted)
     return float(np.mean(actual != given))

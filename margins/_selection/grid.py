@@ -19,8 +19,8 @@ _STANDARD_C = 2.0 ** np.arange(-5, 16, 2)
 _STANDARD_GAMMA = 2.0 ** np.arange(-15, 4, 2)
 
 
-class Line(NamedTuple):
-    """A setting but for its C."""
+class GridLine(NamedTuple):
+    """A kernel and a scaling: all of a setting except C, which varies along the line."""
 
     kernel: Kernel | None
     """None for a learner that has its own."""
@@ -38,8 +38,10 @@ class Line(NamedTuple):
         return self.kernel.gamma if isinstance(self.kernel, RBF) else None
 
 
-class Cell(NamedTuple):
-    line: Line
+class GridPoint(NamedTuple):
+    """One setting to try."""
+
+    line: GridLine
     C: float
 
     @property
@@ -52,7 +54,7 @@ class Cell(NamedTuple):
         return {"kernel": self.line.name, "C": self.C, "gamma": self.line.gamma, **scale}
 
 
-Paths = dict[Line, tuple[float, ...]]
+Paths = dict[GridLine, tuple[float, ...]]
 """The values of C to try on each line, in increasing order."""
 
 
@@ -63,7 +65,7 @@ class Grid:
     kernels: tuple[Kernel | None, ...]
     """Those that the caller has fixed."""
     given_Cs: tuple[float, ...]
-    any_gamma: bool
+    free_gamma: bool
     """Whether there are RBF kernels too, whose γ is the search's to choose."""
     unit: float
     """What the search's own values of C are multiplied by."""
@@ -86,31 +88,31 @@ class Grid:
                 kernels += [RBF(gamma=g) for g in _values(gamma, "gamma")]
         if gamma is not None and "rbf" not in wanted:
             raise InputError(f"gamma is for kernel='rbf', but the kernel is {kernel!r}. Drop one.")
-        any_gamma = gamma is None and "rbf" in wanted
-        return Grid(tuple(dict.fromkeys(kernels)), _values(C, "C"), any_gamma, unit)
+        free_gamma = gamma is None and "rbf" in wanted
+        return Grid(tuple(dict.fromkeys(kernels)), _values(C, "C"), free_gamma, unit)
 
     @property
     def open(self) -> bool:
-        """Whether the caller gave no grid: something is open, and nothing has several values."""
+        """Whether the caller gave no grid: C or γ is unset, and nothing has several values."""
         several = len(self.given_Cs) > 1 or len(self.kernels) > 1
-        return (self.any_gamma or not self.given_Cs) and not several
+        return (self.free_gamma or not self.given_Cs) and not several
 
     @property
     def paths(self) -> Paths:
         """The whole grid. A large γ takes longest, so it must not come last."""
-        own = [RBF(gamma=gamma) for gamma in _STANDARD_GAMMA.tolist() if self.any_gamma]
-        return {Line(kernel): self._Cs for kernel in reversed([*self.kernels, *own])}
+        own = [RBF(gamma=gamma) for gamma in _STANDARD_GAMMA.tolist() if self.free_gamma]
+        return {GridLine(kernel): self._Cs for kernel in reversed([*self.kernels, *own])}
 
-    def around(self, cell: Cell) -> Paths:
-        """A grid four times as fine, which reaches halfway to this cell's neighbours."""
-        lines = [cell.line]
-        if cell.line.gamma is not None:
-            lines = [Line(RBF(gamma=gamma)) for gamma in _near(cell.line.gamma, self._gammas)]
-        return dict.fromkeys(reversed(lines), _near(cell.C, self._Cs))
+    def around(self, point: GridPoint) -> Paths:
+        """A grid four times as fine, which reaches halfway to this point's neighbours."""
+        lines = [point.line]
+        if point.line.gamma is not None:
+            lines = [GridLine(RBF(gamma=gamma)) for gamma in _near(point.line.gamma, self._gammas)]
+        return dict.fromkeys(reversed(lines), _near(point.C, self._Cs))
 
-    def edges(self, cell: Cell) -> list[str]:
-        """The settings of this cell that are the least or the greatest of several tried."""
-        axes = ("C", cell.C, self._Cs), ("gamma", cell.line.gamma, self._gammas)
+    def edges(self, point: GridPoint) -> list[str]:
+        """The settings of this point that are the least or the greatest of several tried."""
+        axes = ("C", point.C, self._Cs), ("gamma", point.line.gamma, self._gammas)
         return [
             name for name, value, tried in axes if len(tried) > 2 and value in (tried[0], tried[-1])
         ]

@@ -1,4 +1,4 @@
-"""Posing and solving any learner: one of the classes, or a function that states a problem."""
+"""Stating and solving the problem of any learner: a built-in class, or a caller's function."""
 
 import inspect
 import math
@@ -29,9 +29,9 @@ FOLD_GAP = 1e-3
 """The certified gap at which a fold stops: its score has far more noise than that."""
 REMEDY = "Scale the features, or try smaller values of C."
 
-_FLAT = 0.05  # the standard deviation of f over its size; fifty times FOLD_GAP
+_FLAT = 0.05  # the standard deviation of f over its mean; fifty times FOLD_GAP
 _CONSTANT = 1e-5  # the same, at ten times the final fit's gap
-_TUBE = 0.1  # the usual ε, in standard deviations of y
+_EPSILON_SHARE = 0.1  # the usual ε, in standard deviations of y
 
 
 class OutOfTime(Exception):
@@ -39,21 +39,21 @@ class OutOfTime(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Learner:
-    """`build(X, y, **arguments)` states a problem."""
+class BoundLearner:
+    """A learner with its arguments: `build(X, y, **arguments)` states a problem."""
 
     build: Any
     arguments: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
-    def usual(classes: Labels | None) -> "Learner":
-        return Learner(Regression if classes is None else SoftMargin)
+    def default(classes: Labels | None) -> "BoundLearner":
+        return BoundLearner(Regression if classes is None else SoftMargin)
 
     @staticmethod
-    def checked(given: Any) -> "Learner":
+    def checked(given: Any) -> "BoundLearner":
         """A caller's class or function, which must take X, y and C."""
         unwrapped = isinstance(given, partial) and not given.args
-        learner = Learner(given.func, given.keywords) if unwrapped else Learner(given)
+        learner = BoundLearner(given.func, given.keywords) if unwrapped else BoundLearner(given)
         try:
             inspect.signature(learner.build).bind_partial(
                 None, None, **learner.having(C=1).arguments
@@ -86,18 +86,18 @@ class Learner:
         parameters = inspect.signature(self.build).parameters
         return name in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
-    def having(self, **arguments: Any) -> "Learner":
+    def having(self, **arguments: Any) -> "BoundLearner":
         """With these arguments too, leaving out any that is None."""
         given = {name: value for name, value in arguments.items() if value is not None}
         return replace(self, arguments=self.arguments | given)
 
-    def with_tube(self, unit: float) -> "Learner":
+    def with_epsilon(self, unit: float) -> "BoundLearner":
         """With an ε that suits a y of this standard deviation, if it needs one and has none."""
         named = inspect.signature(self.build).parameters.keys() - self.arguments.keys()
-        epsilon = float(f"{_TUBE * unit:.15g}")  # 0.11, and not 0.11000000000000001
+        epsilon = float(f"{_EPSILON_SHARE * unit:.15g}")  # 0.11, and not 0.11000000000000001
         return self.having(epsilon=epsilon) if self.built_in and "epsilon" in named else self
 
-    def posed(self, X: Matrix, targets: Targets, rows: Indices) -> Any:
+    def problem_on(self, X: Matrix, targets: Targets, rows: Indices) -> Any:
         """The problem for these rows, whose features are X."""
         weighted = self.having(sample_weight=targets.training_weights(rows))
         return weighted.problem(X, targets.for_learner(rows), targets.classes)
@@ -136,19 +136,19 @@ def is_flat(decision: Floats) -> bool:
     What little order it gives the rows at `FOLD_GAP` is then the solver's, and not the optimum's.
     A score or a sigmoid that depends on that order needs a fit as exact as the final one.
     """
-    spread, level = decision.std(axis=0), np.abs(decision.mean(axis=0))
-    return len(decision) > 1 and bool(np.any(spread < _FLAT * level))
+    spread, mean = decision.std(axis=0), np.abs(decision.mean(axis=0))
+    return len(decision) > 1 and bool(np.any(spread < _FLAT * mean))
 
 
 def without_noise(decision: Floats) -> Floats:
-    """f from such a fit, made constant where it varies by no more than the solver's error."""
-    spread, level = decision.std(axis=0), decision.mean(axis=0)
+    """f, made constant where it varies by no more than the error of a fit to the final gap."""
+    spread, mean = decision.std(axis=0), decision.mean(axis=0)
     return np.where(
-        (spread < _CONSTANT * np.abs(level)) & (len(decision) > 1), level.round(4), decision
+        (spread < _CONSTANT * np.abs(mean)) & (len(decision) > 1), mean.round(4), decision
     )
 
 
-def solution_by(
+def solve_before(
     deadline: float, problem: Any, settings: Settings, earlier: Any = None, *, quiet: bool = False
 ) -> Any:
     """The solution, or `OutOfTime` if it is not found before `time.time()` passes the deadline."""

@@ -22,7 +22,7 @@ def _ratio(part: Any, whole: Any) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ClassCounts:
     """For each class, the weight of its rows, of the rows given its label, and of both."""
 
     actual: Floats
@@ -30,9 +30,9 @@ class Tally:
     right: Floats
 
     @staticmethod
-    def of(actual: Indices, predicted: Indices, weights: Floats, k: int) -> "Tally":
+    def of(actual: Indices, predicted: Indices, weights: Floats, k: int) -> "ClassCounts":
         parts = (actual, weights), (predicted, weights), (actual, weights * (actual == predicted))
-        return Tally(
+        return ClassCounts(
             *(np.bincount(codes, counted, k).astype(np.float64) for codes, counted in parts)
         )
 

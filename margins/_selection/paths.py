@@ -24,23 +24,23 @@ from margins._problems.fitting import keep_kernel_matrix
 from margins._problems.regression import Regression
 from margins._problems.soft_margin import SoftMargin
 from margins._selection.learners import (
-    Learner,
+    BoundLearner,
     OutOfTime,
     for_folds,
     is_flat,
-    solution_by,
+    solve_before,
     without_noise,
 )
 from margins._selection.probabilities import classifier_of, with_sigmoid_of
 from margins._selection.scoring import Scorer
-from margins._selection.training import Data
+from margins._selection.training import TrainingData
 from margins._solve.settings import LEAST_MEMORY, Settings
 
 _WARM_ROUTES = ("sparse", "working_set")
 _SOLVER_SHARE = 8  # a solve may use this part of the memory; the rest is for kernel matrices
 
 
-class Part(NamedTuple):
+class PreparedFold(NamedTuple):
     """A fold or a sample of it, with the preprocessing that all its training rows give."""
 
     train: Indices
@@ -48,10 +48,10 @@ class Part(NamedTuple):
     preprocessing: Preprocessing
 
 
-class _Fit(NamedTuple):
+class _FoldFit(NamedTuple):
     model: Model
     decision: Floats
-    """f at the part's test rows."""
+    """f at the fold's test rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Job:
 
     kernel: Kernel | None
     Cs: tuple[float, ...]
-    parts: tuple[Part, ...]
+    folds: tuple[PreparedFold, ...]
     deadline: float
     baseline: float = math.inf
     """Once a C has beaten this score, the job ends where a larger C promises no gain."""
@@ -68,30 +68,30 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """All that a job needs. Nothing in it depends on the threads or on where the job runs."""
+    """The data, learner and scorer that all jobs share, on whichever thread or worker they run."""
 
-    data: Data
-    learner: Learner
+    data: TrainingData
+    learner: BoundLearner
     scorer: Scorer
     memory: int
     calibrated: bool = False
-    """Whether the model is to have probabilities. One sigmoid then serves all parts of a job."""
+    """Whether the model is to have probabilities. One sigmoid then serves all folds of a job."""
 
     def footprint(self, job: Job) -> int:
         """The bytes that a job holds while it runs."""
         return self._solver_memory + 8 * self.stored(job)
 
     def stored(self, job: Job) -> int:
-        """How many kernel values a job stores: among its training rows, then at its test rows.
+        """How many kernel values a job stores: K(train, train), and K(train, test) if that fits.
 
-        Only a whole path repays that.
+        Storing them pays only for a path that runs through all its values of C.
         """
         if len(job.Cs) < 2 or job.baseline < math.inf or isinstance(job.kernel, Linear):
             return 0
         room = (self.memory - self._solver_memory) // 8
-        among = max(len(train) ** 2 for train, _, _ in job.parts)
-        across = max(len(train) * (len(train) + len(test)) for train, test, _ in job.parts)
-        sizes = (size * len(job.parts) for size in (across, among))
+        among = max(len(train) ** 2 for train, _, _ in job.folds)
+        across = max(len(train) * (len(train) + len(test)) for train, test, _ in job.folds)
+        sizes = (size * len(job.folds) for size in (across, among))
         return next((size for size in sizes if size <= room), 0)
 
     def run(
@@ -99,23 +99,23 @@ class Study:
         job: Job,
         threads: int,
         advance: Callable[[float], Any] = float,
-        space: Floats | None = None,
+        buffer: Floats | None = None,
     ) -> list[Floats]:
-        """For each C that is reached, the score on each part; NaN where it is not certified.
+        """For each C that is reached, the score on each fold; NaN where it is not certified.
 
-        `advance` hears how many fits were finished or passed over. `space` is an array for the
+        `advance` hears how many fits were finished or passed over. `buffer` is an array for the
         stored values, which jobs may use in turn: fresh memory can cost as much as computing them.
         """
         found: list[Floats] = []
-        space = np.empty(self.stored(job)) if space is None else space[: self.stored(job)]
-        paths = map(partial(self._path, job), job.parts, np.split(space, len(job.parts)))
+        buffer = np.empty(self.stored(job)) if buffer is None else buffer[: self.stored(job)]
+        paths = map(partial(self._path, job), job.folds, np.split(buffer, len(job.folds)))
         with limit_threads(threads), suppress(OutOfTime):
             for fits in zip(*paths, strict=True):
-                found.append(np.array(self._scores(job.parts, fits)))
+                found.append(np.array(self._scores(job.folds, fits)))
                 advance(len(fits))
                 if self._past_the_peak(job, np.mean(found, axis=1).tolist()):
                     break
-        advance((len(job.Cs) - len(found)) * len(job.parts))
+        advance((len(job.Cs) - len(found)) * len(job.folds))
         return found
 
     @property
@@ -123,43 +123,45 @@ class Study:
         return max(self.memory // _SOLVER_SHARE, LEAST_MEMORY)
 
     def _past_the_peak(self, job: Job, scores: list[float]) -> bool:
-        """Whether the next C would lose merit, even if it gained as much as the last one did."""
+        """Whether the next C would lower the penalised score, even with the last gain again."""
         scorer, k = self.scorer, len(scores)
         if not (1 < k < len(job.Cs) and scorer.beats(max(scores), job.baseline)):
             return False
-        hoped = scorer.merit(2 * scores[-1] - scores[-2], job.Cs[k])
-        return not hoped > max(map(scorer.merit, scores, job.Cs))
+        hoped = scorer.penalised(2 * scores[-1] - scores[-2], job.Cs[k])
+        return not hoped > max(map(scorer.penalised, scores, job.Cs))
 
-    def _scores(self, parts: tuple[Part, ...], fits: tuple[_Fit | float, ...]) -> list[float]:
-        """The score of each part's fit, as the model that `tune` returns would answer."""
-        made = {k: fit for k, fit in enumerate(fits) if isinstance(fit, _Fit)}
-        tests = {k: parts[k].test for k in made}
+    def _scores(
+        self, folds: tuple[PreparedFold, ...], fits: tuple[_FoldFit | float, ...]
+    ) -> list[float]:
+        """The score of each fold's fit, as the model that `tune` returns would answer."""
+        made = {k: fit for k, fit in enumerate(fits) if isinstance(fit, _FoldFit)}
+        tests = {k: folds[k].test for k in made}
         if self.calibrated and self.scorer.ranks:  # one sigmoid must suit the f of every fit
             scores = self.scorer.of_pooled([(*made[k], tests[k]) for k in made])
         else:
             made = self._with_probabilities(made, tests) if self.calibrated else made
             scores = [self.scorer.of_decision(*made[k], tests[k]) for k in made]
         own = dict(zip(made, scores, strict=True))
-        return [own[k] if isinstance(fit, _Fit) else fit for k, fit in enumerate(fits)]
+        return [own[k] if isinstance(fit, _FoldFit) else fit for k, fit in enumerate(fits)]
 
     def _with_probabilities(
-        self, fits: dict[int, _Fit], tests: dict[int, Indices]
-    ) -> dict[int, _Fit]:
+        self, fits: dict[int, _FoldFit], tests: dict[int, Indices]
+    ) -> dict[int, _FoldFit]:
         """A fit that missed a class has other functions, so it shares no sigmoid with the rest."""
         alike: dict[Any, list[int]] = {}
         for k, fit in fits.items():
             alike.setdefault(tuple(classifier_of(fit.model).classes.tolist()), []).append(k)
-        found: dict[int, _Fit] = {}
+        found: dict[int, _FoldFit] = {}
         for group in alike.values():
             rows = np.concatenate([tests[k] for k in group])
             decision = np.concatenate([fits[k].decision for k in group])
             model = with_sigmoid_of(fits[group[0]].model, self.data.targets, rows, decision)
-            found |= {k: _Fit(model, fits[k].decision) for k in group}
+            found |= {k: _FoldFit(model, fits[k].decision) for k in group}
         return {k: found[k] for k in fits}
 
-    def _path(self, job: Job, part: Part, space: Floats) -> Iterator[_Fit | float]:
-        """For each C a fit, or else the part's score: NaN where the fit is not certified."""
-        (train, test, preprocessing), targets, scorer = part, self.data.targets, self.scorer
+    def _path(self, job: Job, fold: PreparedFold, buffer: Floats) -> Iterator[_FoldFit | float]:
+        """For each C a fit, or else the fold's score: NaN where the fit is not certified."""
+        (train, test, preprocessing), targets, scorer = fold, self.data.targets, self.scorer
         if targets.classes is not None and not np.ptp(targets.values[train]):
             yield from [scorer.constant(train, test)] * len(job.Cs)  # it has seen a single class
             return
@@ -173,41 +175,41 @@ class Study:
                 problem = problem.replace(C=C)
             else:
                 solution = solution if getattr(solution, "route", None) in _WARM_ROUTES else None
-                problem = self.learner.having(kernel=job.kernel, C=C).posed(X, targets, train)
+                problem = self.learner.having(kernel=job.kernel, C=C).problem_on(X, targets, train)
                 if self.learner.built_in:
-                    keep_kernel_matrix(problem, space)
-                    across = _across(problem, held_out, space[X.shape[0] ** 2 :])
+                    keep_kernel_matrix(problem, buffer)
+                    across = _test_kernel_values(problem, held_out, buffer[X.shape[0] ** 2 :])
             for settings in (for_folds(exact), exact):
                 try:
-                    solution = solution_by(job.deadline, problem, settings, solution, quiet=True)
+                    solution = solve_before(job.deadline, problem, settings, solution, quiet=True)
                 except SolverError:  # one setting's failure must not lose the search
                     solution = None
                 fit = _fit(solution, held_out, across)
                 if not (fit and (self.calibrated or scorer.ranks) and is_flat(fit.decision)):
                     break
             else:
-                fit = fit and _Fit(fit.model, without_noise(fit.decision))
+                fit = fit and _FoldFit(fit.model, without_noise(fit.decision))
             yield fit or math.nan
 
 
-def _fit(solution: Any, held_out: Matrix, across: Floats | None) -> _Fit | None:
+def _fit(solution: Any, held_out: Matrix, across: Floats | None) -> _FoldFit | None:
     """None unless it is certified."""
     if solution is None or solution.status != "optimal":
         return None
     if across is None:
-        return _Fit(solution.model, solution.model.decision_function(held_out))
+        return _FoldFit(solution.model, solution.model.decision_function(held_out))
     with np.errstate(over="ignore", invalid="ignore"):
         f = weighted_rows(across, solution.support, solution.dual_coef) + solution.b
-    return _Fit(solution.model, finite(f, "f(x)"))
+    return _FoldFit(solution.model, finite(f, "f(x)"))
 
 
-def _across(problem: Any, held_out: Matrix, space: Floats) -> Floats | None:
+def _test_kernel_values(problem: Any, held_out: Matrix, buffer: Floats) -> Floats | None:
     """K(training rows, held-out rows), where it fits and f is a plain sum over the first."""
     shape = problem.X.shape[0], held_out.shape[0]
     plain = isinstance(problem, SoftMargin | Regression) and problem.kernel != Precomputed()
-    if not plain or len(space) < math.prod(shape):
+    if not plain or len(buffer) < math.prod(shape):
         return None
-    values = space[: math.prod(shape)].reshape(shape)
+    values = buffer[: math.prod(shape)].reshape(shape)
     with np.errstate(over="ignore", invalid="ignore"):
         fill_between(problem.kernel, problem.X, held_out, values)
     return values

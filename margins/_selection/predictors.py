@@ -30,7 +30,7 @@ def predictions(predictor: Any, X: Any, method: str = "predict", outputs: Any = 
     return np.asarray(found) if outputs else inputs.per_row(found, name, n)
 
 
-def predictions_beside(predictor: Any, X: Any, y: Any) -> tuple[Labels, Any]:
+def predictions_and_y(predictor: Any, X: Any, y: Any) -> tuple[Labels, Any]:
     """The predictions and y in memory, row for row. Our own models leave X in its partitions."""
     if is_collection(X) and (model := model_of(predictor)) and not hasattr(predictor, "model_"):
         found, y = gathered(model.predict(X), y)

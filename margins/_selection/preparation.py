@@ -78,7 +78,7 @@ class Statistics:
         return Statistics(low, high, self.sums + other.sums, self.known + other.known, categories)
 
 
-def fitted(columns: Columns, statistics: Statistics, scale: Range) -> Preprocessing:
+def preprocessing_for(columns: Columns, statistics: Statistics, scale: Range) -> Preprocessing:
     """The preprocessing for columns that have these statistics."""
     schema, categories = columns.schema, tuple(tuple(sorted(c)) for c in statistics.categories)
     return Preprocessing(

@@ -24,7 +24,7 @@ HeldOut = Callable[[list[tuple[Indices, Indices]], Settings], list[Floats]]
 """(folds, how to solve) → f at each fold's test rows, from a fit to its training rows"""
 
 
-def usual_folds(targets: Targets, seed: int = 0) -> list[Fold]:
+def default_folds(targets: Targets, seed: int = 0) -> list[Fold]:
     """No more folds than the commonest class has rows, so that they can be stratified."""
     folds = min(_FOLDS, max(int(np.bincount(targets.values[targets.used]).max()), 2))
     return split(None, targets, folds, seed, None)
@@ -92,4 +92,4 @@ def calibrated(
             return [together[test].reshape(shape) for _, test in folds]
         return [refitted(*fold, settings).reshape(shape) for fold in folds]
 
-    return with_sigmoid(model, targets, usual_folds(targets, seed), held_out, settings)
+    return with_sigmoid(model, targets, default_folds(targets, seed), held_out, settings)

@@ -17,21 +17,21 @@ from margins._base.lazy import cached_property
 from margins._model.conventions import sorted_scores
 from margins._model.model import Model
 from margins._selection.folds import Fold
-from margins._selection.metrics import Moments, Tally, mean, r_squared
+from margins._selection.metrics import ClassCounts, Moments, mean, r_squared
 from margins._selection.predictors import common_codes, model_of, predictions
 from margins._selection.targets import CLASSIFICATION, RANKING, REGRESSION, Pairs, Targets
 
-_OF_LABELS: dict[str, Callable[[Tally], Any]] = {
-    "accuracy": lambda tally: tally.accuracy,
-    "balanced_accuracy": lambda tally: tally.balanced_accuracy,
-    "matthews_corrcoef": lambda tally: tally.matthews,
-    "f1": lambda tally: tally.f1[1],
-    "precision": lambda tally: tally.precision[1],
-    "recall": lambda tally: tally.recall[1],
-    "f1_macro": lambda tally: tally.macro(tally.f1),
-    "precision_macro": lambda tally: tally.macro(tally.precision),
-    "recall_macro": lambda tally: tally.macro(tally.recall),
-    "f1_weighted": lambda tally: np.average(tally.f1, weights=tally.actual),
+_OF_LABELS: dict[str, Callable[[ClassCounts], Any]] = {
+    "accuracy": lambda counts: counts.accuracy,
+    "balanced_accuracy": lambda counts: counts.balanced_accuracy,
+    "matthews_corrcoef": lambda counts: counts.matthews,
+    "f1": lambda counts: counts.f1[1],
+    "precision": lambda counts: counts.precision[1],
+    "recall": lambda counts: counts.recall[1],
+    "f1_macro": lambda counts: counts.macro(counts.f1),
+    "precision_macro": lambda counts: counts.macro(counts.precision),
+    "recall_macro": lambda counts: counts.macro(counts.recall),
+    "f1_weighted": lambda counts: np.average(counts.f1, weights=counts.actual),
 }
 _OF_VALUES: dict[str, Callable[[Floats, Floats, Floats], float]] = {  # of y, errors and weights
     "r2": lambda y, e, w: r_squared(mean(e * e, w), Moments.of(y, w).variance),
@@ -44,15 +44,15 @@ _TWO_CLASSES = ("f1", "precision", "recall", *_OF_RANKS)
 _OF_POSITIVES = ("f1", "precision", "recall", "average_precision")
 NAMES = (*_OF_LABELS, *_OF_RANKS, *_OF_VALUES)
 PINBALL, ORDERED_PAIRS = "neg_mean_pinball_loss", "ordered_pairs"
-"""The names of two learners' own scores."""
+"""The names of the default scores of `Quantile` and of `Ranking`."""
 
 # What scikit-learn calls the second argument of a metric that takes no predicted labels.
 _TAKES_SCORES = ("y_score", "pred_decision")
 _TAKES_PROBABILITIES = ("y_prob", "y_proba", "probas_pred")
 
-# Both are shares of the error, which is what a score lacks of the perfect one.
+# Both are shares of the error: the distance between a score and the perfect score.
 _CLEAR_GAIN = 0.01
-_PRICE = 0.004  # times √C, so C = 16 must gain 1.2% on C = 1, and C = 1024 must gain 12%
+_C_PENALTY = 0.004  # times √C, so C = 16 must gain 1.2% on C = 1, and C = 1024 must gain 12%
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Scorer:
 
     @staticmethod
     def checked(scoring: Any, targets: Targets, predictor: Any = None) -> "Scorer":
-        """With no `scoring`, the one that suits the targets and a predictor of the learner's."""
+        """The scorer of a caller's `scoring`. None chooses one by the targets and the predictor."""
         classes = targets.classes
         if scoring == PINBALL:  # of a quantile at its own level, and else of the median
             return Scorer(Pinball.of(predictor) or Pinball(0.5), targets)
@@ -182,7 +182,7 @@ class Scorer:
         return self._of_answers(model, answers, rows)
 
     def of_pooled(self, fits: list[tuple[Model, Floats, Indices]]) -> list[float]:
-        """For each model, with its f at its rows, its score, less what all lose when pooled.
+        """The score of each (model, f, rows), less any loss from ranking all the rows together.
 
         Where w is nearly 0, each fit may rank its own rows well, though f differs more from fit to
         fit than from row to row. No sigmoid could then give probabilities that tell rows apart.
@@ -207,9 +207,9 @@ class Scorer:
 
     def constant(self, train: Indices, test: Indices) -> float:
         """The score of the best answer that ignores X: the commonest class, or the mean."""
-        level = self.scoring.tau if isinstance(self.scoring, Pinball) else None
+        tau = self.scoring.tau if isinstance(self.scoring, Pinball) else None
         shape = len(test), *self.targets.values.shape[1:]
-        return self(test, np.full(shape, self.targets.constant(train, level)))
+        return self(test, np.full(shape, self.targets.constant(train, tau)))
 
     def baseline(self, folds: Iterable[Fold]) -> float:
         """The mean of that score over the folds."""
@@ -224,13 +224,13 @@ class Scorer:
         luck = 0 if self.targets.classes is None else math.sqrt(error / tested) / 2
         return score - max(_CLEAR_GAIN * error, luck) > other
 
-    def merit(self, score: float, C: float) -> float:
-        """The score, less a price on a large C, which must earn the time that it takes to fit."""
-        return score - _PRICE * math.sqrt(C / self.targets.unit) * abs(self._perfect - score)
+    def penalised(self, score: float, C: float) -> float:
+        """The score, less a penalty on a large C, which takes longer to fit."""
+        return score - _C_PENALTY * math.sqrt(C / self.targets.unit) * abs(self._perfect - score)
 
     def scorable(self, folds: list[Fold]) -> list[Fold]:
-        """The folds but for those whose test rows give one score, or none, whatever the answers."""
-        kept = [fold for fold in folds if self._tells(fold.test)]
+        """The folds on which the score is defined and depends on the predictions."""
+        kept = [fold for fold in folds if self._is_informative(fold.test)]
         cause = f"have the same y in all their test rows, where {self.name} is not defined"
         if not kept:
             raise InputError(f"all the folds {cause}. Use fewer folds, or another scoring.")
@@ -253,7 +253,7 @@ class Scorer:
     def _perfect(self) -> float:
         return self(self.targets.used, self.targets.values[self.targets.used])
 
-    def _tells(self, rows: Indices) -> bool:
+    def _is_informative(self, rows: Indices) -> bool:
         """Whether right answers score differently from wrong ones, as they do where y varies."""
         right, classes = self.targets.values[rows], self.targets.classes
         if np.ptp(right) or not np.ptp(self.targets.values[self.targets.used]):
@@ -277,7 +277,8 @@ class Scorer:
         if classes is None:
             return _OF_VALUES[self.scoring](actual, answers - actual, weights)
         if not self.ranks:
-            return float(_OF_LABELS[self.scoring](Tally.of(actual, answers, weights, len(classes))))
+            counts = ClassCounts.of(actual, answers, weights, len(classes))
+            return float(_OF_LABELS[self.scoring](counts))
         from sklearn import metrics
 
         metric = getattr(metrics, f"{self.scoring}_score")

@@ -16,8 +16,8 @@ from margins._base.threads import limit_threads, parallel_map, thread_count
 from margins._cluster.blocks import Blocks
 from margins._cluster.passes import Passes, Watch, checked_client
 from margins._selection.folds import Fold, sample
-from margins._selection.grid import Cell, Line, Paths
-from margins._selection.paths import Job, Part, Study
+from margins._selection.grid import GridLine, GridPoint, Paths
+from margins._selection.paths import Job, PreparedFold, Study
 from margins._solve.progress import progress_bar
 from margins._solve.settings import Settings
 
@@ -32,15 +32,15 @@ class Round:
 
     rows: int
     """The size of a fold's training sample, or the number of all rows if none is taken."""
-    whole: bool
+    on_all_rows: bool
     folds: dict[int, Fold]
-    scores: dict[Cell, Floats] = field(default_factory=dict)
+    scores: dict[GridPoint, Floats] = field(default_factory=dict)
 
     @property
-    def means(self) -> dict[Cell, float]:
-        """The mean score of each cell that was certified on every fold."""
-        means = {cell: float(scores.mean()) for cell, scores in self.scores.items()}
-        return {cell: mean for cell, mean in means.items() if not math.isnan(mean)}
+    def means(self) -> dict[GridPoint, float]:
+        """The mean score of each point that was certified on every fold."""
+        means = {point: float(scores.mean()) for point, scores in self.scores.items()}
+        return {point: mean for point, mean in means.items() if not math.isnan(mean)}
 
 
 class Search:
@@ -54,9 +54,8 @@ class Search:
         self.cut_short = False
         self._client = checked_client(client)
         self._settings, self._deadline, self._turns = settings, deadline, count()
-        self._preprocessing = cache(
-            lambda k, standard: replace(study.data, standard=standard).preprocessing(folds[k].train)
-        )
+        data = {standard: replace(study.data, standard=standard) for standard in (False, True)}
+        self._preprocessing = cache(lambda k, kind: data[kind].preprocessing_of(folds[k].train))
 
     def begin(self, size: int | None = None, enough: float = math.inf) -> Round:
         """A new round on the next folds, or on samples of them, until `enough` rows are tested.
@@ -68,40 +67,40 @@ class Search:
         while len(folds) < most and (tested < enough or (size is None and len(folds) < 2)):
             train, test = self.folds[k := next(self._turns) % len(self.folds)]
             if size is not None:
-                train, test = (
-                    sample(targets, train, size),
-                    sample(targets, test, max(int(enough), 2 * size)),
-                )
+                train = sample(targets, train, size)
+                test = sample(targets, test, max(int(enough), 2 * size))
             folds[k], tested = Fold(train, test), tested + len(test)
         rows = len(targets.used) if size is None else max(len(train) for train, _ in folds.values())
         self.rounds.append(Round(rows, size is None, dict(sorted(folds.items()))))
         return self.rounds[-1]
 
-    def add(self, paths: Paths, title: str, *, climb: bool = False) -> None:
-        """Score the cells that the last round lacks. With `climb`, C rises only while it gains.
+    def add(self, paths: Paths, title: str, *, stop_early: bool = False) -> None:
+        """Score the points that the last round lacks. `stop_early` ends a path after its peak.
 
         Nothing can be returned without a score, so the very first line has no deadline.
         """
-        last, jobs = self.rounds[-1], list[tuple[Line, Job]]()
-        baseline = self.study.scorer.baseline(last.folds.values()) if climb else math.inf
-        together = [[*last.folds]] if climb or self.study.calibrated else [[k] for k in last.folds]
+        last, jobs = self.rounds[-1], list[tuple[GridLine, Job]]()
+        baseline = self.study.scorer.baseline(last.folds.values()) if stop_early else math.inf
+        together = stop_early or self.study.calibrated  # a job then needs the fits of every fold
+        batches = [[*last.folds]] if together else [[k] for k in last.folds]
         for line, wanted in paths.items():
-            Cs = tuple(C for C in wanted if Cell(line, C) not in last.scores)
+            Cs = tuple(C for C in wanted if GridPoint(line, C) not in last.scores)
             first = not (jobs or any(earlier.scores for earlier in self.rounds))
             deadline = math.inf if first else self._deadline
-            for folds in together if Cs else ():
-                parts = (Part(*last.folds[k], self._preprocessing(k, line.standard)) for k in folds)
-                jobs.append((line, Job(line.kernel, Cs, (*parts,), deadline, baseline)))
-        found: dict[Cell, list[float]] = {}
+            for batch in batches if Cs else ():
+                steps = {k: self._preprocessing(k, line.standard) for k in batch}
+                prepared = (PreparedFold(*last.folds[k], steps[k]) for k in batch)
+                jobs.append((line, Job(line.kernel, Cs, (*prepared,), deadline, baseline)))
+        found: dict[GridPoint, list[float]] = {}
         results = self._run([job for _, job in jobs], title) if jobs else []
         for (line, job), path in zip(jobs, results, strict=True):
             for C, scores in zip(job.Cs, path, strict=False):
-                found.setdefault(Cell(line, C), []).extend(scores)
+                found.setdefault(GridPoint(line, C), []).extend(scores)
         last.scores.update({c: np.array(s) for c, s in found.items() if len(s) == len(last.folds)})
         self.cut_short |= time.time() >= self._deadline
 
     def _run(self, jobs: list[Job], title: str) -> list[list[Floats]]:
-        fits = sum(len(job.Cs) * len(job.parts) for job in jobs)
+        fits = sum(len(job.Cs) * len(job.folds) for job in jobs)
         layout = f"{title}: {{percentage:3.0f}}%|{{bar:20}}| {{elapsed}}"
         with progress_bar(self._settings.progress, total=fits, bar_format=layout) as bar:
             if self._client is not None:
@@ -117,10 +116,10 @@ class Search:
         study, threads = self.study, self._settings.threads or thread_count()
         fitting = max(study.memory // max(map(study.footprint, jobs)), 1)
         workers = min(threads, len(jobs), fitting) if study.learner.concurrent else 1
-        space = cache(lambda _thread: np.empty(max(map(study.stored, jobs))))
+        buffer = cache(lambda _thread: np.empty(max(map(study.stored, jobs))))
 
         def run(job: Job) -> list[Floats]:
-            return study.run(job, threads // workers, advance, space(get_ident()))
+            return study.run(job, threads // workers, advance, buffer(get_ident()))
 
         with limit_threads(workers):
             return parallel_map(run, jobs)

@@ -91,8 +91,9 @@ class Targets:
         settled: str | None = None,
         pairs: bool | None = None,
     ) -> "Targets":
-        """`implied` gives the task that each of the caller's arguments is for, if only one.
+        """Check y, and decide the task.
 
+        `implied` gives the task that each of the caller's arguments is for, if only one.
         `settled` is the task of the learner, where that is known. `pairs` says whether it ranks,
         and None that it is the usual one, whose y must be flat.
         """
@@ -123,7 +124,7 @@ class Targets:
         return Targets(None, values, inputs.weights(sample_weight, n), np.asarray(y))
 
     def rows(self, entries: Indices) -> Indices:
-        """The rows of X that these entries speak of."""
+        """The rows of X that these entries refer to."""
         return entries
 
     def row_weights(self, entries: Indices) -> Floats:
@@ -169,11 +170,11 @@ class Targets:
         codes, weights = self.values[rows], self.weights[rows]
         return inputs.class_factors(self.class_weight, self.classes, codes, weights)
 
-    def constant(self, rows: Indices, level: float | None = None) -> Any:
-        """As in `values`: the commonest class, the mean, or the quantile at this level."""
-        if level is not None:
+    def constant(self, rows: Indices, tau: float | None = None) -> Any:
+        """As in `values`: the commonest class, the mean, or the `tau` quantile."""
+        if tau is not None:
             weights = self.weights[rows]
-            return np.quantile(self.values[rows], level, weights=weights, method="inverted_cdf")
+            return np.quantile(self.values[rows], tau, weights=weights, method="inverted_cdf")
         if self.classes is None:
             return np.average(self.values[rows], axis=0, weights=self.weights[rows])
         return np.bincount(self.values[rows], self.weights[rows]).argmax()
@@ -212,7 +213,7 @@ class Pairs(Targets):
         above, below = predicted[self.for_learner(entries)].T
         return np.asarray(above - below)
 
-    def constant(self, rows: Indices, level: float | None = None) -> float:
+    def constant(self, rows: Indices, tau: float | None = None) -> float:
         return 0.0
 
 

@@ -22,8 +22,14 @@ from margins._model.preprocessing import Preprocessing
 from margins._model.raw_rows import for_raw_rows
 from margins._selection import probabilities
 from margins._selection.folds import LEAST_SAMPLE, Fold, sample
-from margins._selection.learners import REMEDY, Learner, OutOfTime, solution_by, without_noise
-from margins._selection.preparation import Range, Statistics, checked_scale, fitted, read_columns
+from margins._selection.learners import REMEDY, BoundLearner, OutOfTime, solve_before, without_noise
+from margins._selection.preparation import (
+    Range,
+    Statistics,
+    checked_scale,
+    preprocessing_for,
+    read_columns,
+)
 from margins._selection.targets import Targets
 from margins._solve.settings import Settings
 from margins._tables.columns import Columns
@@ -36,7 +42,7 @@ _MOST_FILLED = 25_000_000  # values of sparse rows that may be made dense, at 20
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class TrainingData:
     """Raw rows with their targets, and the range that their numbers are to be scaled to."""
 
     columns: Columns
@@ -45,15 +51,15 @@ class Data:
     read_targets: Callable[..., Targets]
     """Reads y again, with further arguments of `Targets.read`."""
     first_index: int | None
-    """That of the LIBSVM file that the rows are from."""
+    """The index of the first column, if the rows are from a LIBSVM file."""
     remarks: tuple[str, ...]
     """How the rows were read."""
     standard: bool = False
     """Whether each numeric column gets a standard deviation of 1 in place of the range."""
 
     @staticmethod
-    def read(X: Any, y: Any, *, scale: Any, **others: Any) -> "Data":
-        """The others are the arguments of `read_columns` and of `Targets.read`."""
+    def read(X: Any, y: Any, *, scale: Any, **others: Any) -> "TrainingData":
+        """Read X and y. `others` are the arguments of `read_columns` and of `Targets.read`."""
         about_X = {name: others.pop(name, None) for name in ("categorical", "text", "date_format")}
         scale, table, notes = checked_scale(scale), table_of(X, flat_text=True), list[str]()
         if table.file is None and len(summaries := _summaries(table, y, about_X)):
@@ -67,22 +73,22 @@ class Data:
         read_targets = partial(Targets.read, y, len(columns), **others)
         remarks, targets = (*notes, *found), read_targets()
         columns.report_gaps(columns.gaps)
-        return Data(columns, targets, scale, read_targets, first_index_of(X), remarks)
+        return TrainingData(columns, targets, scale, read_targets, first_index_of(X), remarks)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What was guessed."""
         return *self.targets.notes, *self.remarks
 
-    def suiting(self, kernels: Iterable[Kernel | None]) -> "Data":
-        """The data in a form that these kernels see as they would see dense rows.
+    def for_kernels(self, kernels: Iterable[Kernel | None]) -> "TrainingData":
+        """The data, made dense if scaling it as sparse rows would change these kernels' models.
 
-        Scaling does not shift a sparse column that is mostly 0. An RBF kernel and a hyperplane with
-        an intercept cannot tell. Any other kernel can, and so can an unknown problem, None.
+        Scaling does not shift a sparse column that is mostly 0. RBF, and a hyperplane with an
+        intercept, are invariant to that. Other kernels are not, nor is an unknown problem, None.
         """
         X = self.columns.numbers
-        blind = all(isinstance(kernel, RBF | Linear | Precomputed) for kernel in kernels)
-        if blind or self.scale is None or not sparse.issparse(X):
+        invariant = all(isinstance(kernel, RBF | Linear | Precomputed) for kernel in kernels)
+        if invariant or self.scale is None or not sparse.issparse(X):
             return self
         if math.prod(X.shape) <= _MOST_FILLED:
             return replace(self, columns=replace(self.columns, numbers=dense(X)))
@@ -92,10 +98,10 @@ class Data:
         )
         return self
 
-    def preprocessing(self, rows: Indices) -> Preprocessing:
+    def preprocessing_of(self, rows: Indices) -> Preprocessing:
         """The preprocessing that these training rows give."""
         columns, weights = self.columns[self.targets.rows(rows)], self.targets.row_weights(rows)
-        found = fitted(columns, Statistics.of(columns, weights), self.scale)
+        found = preprocessing_for(columns, Statistics.of(columns, weights), self.scale)
         if not self.standard:
             return found
         from sklearn.preprocessing import StandardScaler
@@ -106,9 +112,9 @@ class Data:
         return replace(found, origin=origin, factor=factor)
 
     @cached_property
-    def whole(self) -> Preprocessing:
+    def preprocessing(self) -> Preprocessing:
         """The preprocessing that all the rows give."""
-        return self.preprocessing(self.targets.used)
+        return self.preprocessing_of(self.targets.used)
 
     def features(
         self, preprocessing: Preprocessing, kernel: Kernel | None, *parts: Indices
@@ -123,14 +129,14 @@ class Data:
         return [X[:, parts[0]] for X in found]
 
     def model(self, solution: Any) -> Model:
-        """The model for raw rows, of a solution for rows that `whole` has preprocessed."""
+        """The model for raw rows, of a solution for rows that went through `preprocessing`."""
         return for_raw_rows(
-            solution.model, Heading(self.columns.names, self.first_index), self.whole
+            solution.model, Heading(self.columns.names, self.first_index), self.preprocessing
         )
 
     def fit(
         self,
-        learner: Learner,
+        learner: BoundLearner,
         settings: Settings,
         folds: list[Fold] | None = None,
         rows: Indices | None = None,
@@ -139,14 +145,14 @@ class Data:
         """Fit to these rows, or to all. With `folds`, also fit probabilities on them."""
         targets, kernel = self.targets, learner.arguments.get("kernel")
         rows = np.arange(len(targets.values)) if rows is None else rows
-        (X,) = self.features(self.whole, kernel, rows)
-        problem = learner.posed(X, targets, rows)
-        solution = solution_by(deadline, problem, settings)
+        (X,) = self.features(self.preprocessing, kernel, rows)
+        problem = learner.problem_on(X, targets, rows)
+        solution = solve_before(deadline, problem, settings)
         model = self.model(solution)
 
         def refitted(train: Indices, test: Indices, settings: Settings) -> Any:
-            X, X_test = self.features(self.preprocessing(train), kernel, train, test)
-            refit = solution_by(deadline, learner.posed(X, targets, train), settings)
+            X, X_test = self.features(self.preprocessing_of(train), kernel, train, test)
+            refit = solve_before(deadline, learner.problem_on(X, targets, train), settings)
             return refit.decision_function(X_test)
 
         def held_out(folds: list[tuple[Indices, Indices]], settings: Settings) -> list[Any]:
@@ -158,8 +164,8 @@ class Data:
         constant = model.classes is not None and _is_constant(solution.model, X)
         return Trained(model, problem, solution, len(rows), constant)
 
-    def fit_by(
-        self, deadline: float, learner: Learner, settings: Settings, folds: list[Fold] | None
+    def fit_before(
+        self, deadline: float, learner: BoundLearner, settings: Settings, folds: list[Fold] | None
     ) -> "Trained":
         """The fit to all rows, or to the largest of doubling samples whose fit ends in time.
 

@@ -9,7 +9,7 @@ from margins._base.errors import warn
 from margins._base.tables import aligned, printable
 from margins._model.model import Model
 from margins._model.record import scored
-from margins._selection.grid import Cell
+from margins._selection.grid import GridPoint
 from margins._selection.learners import FOLD_GAP, REMEDY
 from margins._selection.search import Round, Search
 from margins._selection.training import Trained
@@ -66,12 +66,12 @@ class Tuned:
 
 
 def outcome(
-    search: Search, last: Round, best: Cell, refit: Trained, notes: list[str], edges: list[str]
+    search: Search, last: Round, best: GridPoint, refit: Trained, notes: list[str], edges: list[str]
 ) -> Tuned:
-    """`best` won the round `last`. `edges` names its settings that lie at the edge of the grid."""
+    """The result where `best` won the round `last`. `edges` are as `Grid.edges` gives them."""
     data, scorer, scores = search.study.data, search.study.scorer, last.scores[best]
     score, baseline = float(scores.mean()), scorer.baseline(last.folds.values())
-    notes = [*data.notes, *notes, *scorer.notes, *_account(search, last, refit.rows)]
+    notes = [*data.notes, *notes, *scorer.notes, *_search_notes(search, last, refit.rows)]
     if refit.constant and score > baseline:
         score = baseline
         notes.append("The fit to all rows has w = 0, unlike some folds, and scores as a constant.")
@@ -90,16 +90,16 @@ def outcome(
     return Tuned(model, refit.solution, setting, *figures, tuple(notes), len(scores) == 1)
 
 
-def _account(search: Search, last: Round, fitted: int) -> Iterator[str]:
+def _search_notes(search: Search, last: Round, fitted: int) -> Iterator[str]:
     """What was tried on how many rows, unless that is everything on all of them."""
     n, rows = len((targets := search.study.data.targets).used), targets.entries
     if len(search.rounds) > 1:
         rounds = [r for r in search.rounds if r.scores]
-        tried = [f"{len(r.scores)} on {'all ' * r.whole}{r.rows:,} {rows}" for r in rounds]
+        tried = [f"{len(r.scores)} on {'all ' * r.on_all_rows}{r.rows:,} {rows}" for r in rounds]
         yield f"Settings tried: {', then '.join(tried)}."
     if search.cut_short:
         yield "The time limit ended the search."
-    if not last.whole:
+    if not last.on_all_rows:
         yield f"The score is that of a fit to {last.rows:,} {rows}, tested on others."
     elif len(last.folds) < len(search.folds):
         yield f"The score is that of {len(last.folds)} of the {len(search.folds)} folds."
@@ -108,10 +108,10 @@ def _account(search: Search, last: Round, fitted: int) -> Iterator[str]:
 
 
 def _table(rounds: list[Round]) -> Table:
-    latest = {cell: (r.rows, scores) for r in rounds for cell, scores in r.scores.items()}
+    latest = {point: (r.rows, scores) for r in rounds for point, scores in r.scores.items()}
     rows = [
-        cell.described() | {"score": float(s.mean()), "spread": float(s.std()), "rows": count}
-        for cell, (count, s) in latest.items()
+        point.described() | {"score": float(s.mean()), "spread": float(s.std()), "rows": count}
+        for point, (count, s) in latest.items()
     ]
     if failed := sum(math.isnan(row["score"]) for row in rows):
         warn(

@@ -19,9 +19,9 @@ from margins._selection import strategies
 from margins._selection.folds import LEAST_SAMPLE, sample, split, warn_of_untrained_classes
 from margins._selection.grid import Grid
 from margins._selection.learners import (
-    Learner,
+    BoundLearner,
     for_folds,
-    solution_by,
+    solve_before,
     takes_pairs,
 )
 from margins._selection.paths import Study
@@ -30,7 +30,7 @@ from margins._selection.probabilities import classifier_of
 from margins._selection.scoring import Scorer, task_of
 from margins._selection.search import Search
 from margins._selection.targets import CLASSIFICATION, REGRESSION
-from margins._selection.training import Data
+from margins._selection.training import TrainingData
 from margins._selection.tuned import Tuned, outcome
 from margins._solve.settings import Settings
 from margins._tables.sources import with_named_columns
@@ -40,11 +40,11 @@ _MOSTLY_ZERO = 0.1  # the share of values that are not 0, in data that counts as
 _SEARCH_SHARE = 0.5  # of a time limit; the rest is for the refit
 
 
-class _Usual(tuple[float, float]):
+class _DefaultScale(tuple[float, float]):
     """A default that can be told from the same range given by the caller."""
 
 
-USUAL_SCALE = _Usual((-1, 1))
+DEFAULT_SCALE = _DefaultScale((-1, 1))
 
 
 def tune(
@@ -56,7 +56,7 @@ def tune(
     gamma: Any = None,
     epsilon: float | None = None,
     refine: bool = True,
-    scale: tuple[float, float] | None = USUAL_SCALE,
+    scale: tuple[float, float] | None = DEFAULT_SCALE,
     categorical: Any = None,
     class_weight: Any = None,
     sample_weight: Any = None,
@@ -113,54 +113,56 @@ def tune(
         "epsilon": None if epsilon is None else REGRESSION,
     }
     about_X = {"scale": scale, "categorical": categorical, "text": text, "date_format": date_format}
-    data = Data.read(X, y, implied=implied, **about_X, **about_y)
+    data = TrainingData.read(X, y, implied=implied, **about_X, **about_y)
     notes: list[str] = []
     if isinstance(kernel, str) and kernel == "auto":
         kernel, notes = ("rbf", notes) if gamma is not None else _automatic_kernels(data)
     grid = Grid.checked(kernel, C, gamma, 1.0)
     if learner is None:
-        chosen, model = Learner.usual(data.targets.classes), None
-        data = data.suiting(grid.kernels)
+        chosen, model = BoundLearner.default(data.targets.classes), None
+        data = data.for_kernels(grid.kernels)
     else:
-        chosen, data = Learner.checked(learner), data.suiting([None])
-        grid = _left_open(grid, chosen)
+        chosen, data = BoundLearner.checked(learner), data.for_kernels([None])
+        grid = _without_fixed(grid, chosen)
         model = _trial(chosen, data, [*grid.paths][-1].kernel, settings)
         settled = task_of_model(model)
         data = replace(data, targets=data.read_targets(settled=settled))
         if probability:
             classifier_of(model)  # refuses before the search, and not after it
     targets, grid = data.targets, replace(grid, unit=data.targets.unit)
-    chosen = chosen.having(epsilon=epsilon).with_tube(targets.unit)
+    chosen = chosen.having(epsilon=epsilon).with_epsilon(targets.unit)
     scorer = Scorer.checked(scoring, targets, model)
     every_fold = split(X, targets, folds, seed, groups)
-    parts = scorer.scorable(every_fold)
-    scorer.require_gain(parts)
-    warn_of_untrained_classes(targets, parts)
+    scorable_folds = scorer.scorable(every_fold)
+    scorer.require_gain(scorable_folds)
+    warn_of_untrained_classes(targets, scorable_folds)
 
     study = Study(data, chosen, scorer, settings.memory, probability)
-    search = Search(study, parts, client, settings, started + _SEARCH_SHARE * limit)
+    search = Search(study, scorable_folds, client, settings, started + _SEARCH_SHARE * limit)
     if raced := grid.open and len(targets.used) > strategies.GRID_ROWS:
-        any_scale = scale is USUAL_SCALE and not grid.given_Cs
-        any_scale &= chosen.built_in and data.columns.numbers.shape[1] > 0
-        freedom = {"any_scale": any_scale, "every_fold": not isinstance(folds, int)}
+        free_scale = scale is DEFAULT_SCALE and not grid.given_Cs
+        free_scale &= chosen.built_in and data.columns.numbers.shape[1] > 0
+        freedom = {"free_scale": free_scale, "every_fold": not isinstance(folds, int)}
         best, last = strategies.race(search, grid, refine=refine, **freedom)
     else:
-        best, last = strategies.whole_grid(search, grid, refine=refine, hurried=limit < math.inf)
+        limited = limit < math.inf
+        best, last = strategies.whole_grid(search, grid, refine=refine, time_limited=limited)
 
     data = replace(data, standard=best.line.standard)
     chosen = chosen.having(kernel=best.line.kernel, C=best.C)
+    calibration_folds = every_fold if probability else None
     with limit_threads(settings.threads):
-        refit = data.fit_by(started + limit, chosen, settings, every_fold if probability else None)
+        refit = data.fit_before(started + limit, chosen, settings, calibration_folds)
     if scoring is None and scorer.name == "r2" and not chosen.built_in:
         notes.append("R² suits an estimate of the mean. For another aim, give its scoring.")
     edges = [] if raced or search.cut_short else grid.edges(best)
     return outcome(search, last, best, refit, notes, edges)
 
 
-def _automatic_kernels(data: Data) -> tuple[list[str], list[str]]:
+def _automatic_kernels(data: TrainingData) -> tuple[list[str], list[str]]:
     """The kernels to try, and a note that says so."""
     rows = sample(data.targets, data.targets.used, strategies.GRID_ROWS)
-    (X,) = data.features(data.whole, None, rows)
+    (X,) = data.features(data.preprocessing, None, rows)
     if not _wide_and_sparse(X):
         return ["linear", "rbf"], ["The kernel was chosen by trial, linear against rbf."]
     why = "with so many features, most of them 0, a curved boundary seldom helps"
@@ -173,20 +175,22 @@ def _wide_and_sparse(X: Matrix) -> bool:
     return bool(d >= min(n, _MANY_FEATURES) and filled <= _MOSTLY_ZERO * n * d)
 
 
-def _left_open(grid: Grid, learner: Learner) -> Grid:
-    """The grid, but for what the learner has settled itself."""
+def _without_fixed(grid: Grid, learner: BoundLearner) -> Grid:
+    """The grid, with any C or kernel that the learner has fixed in place of its own."""
     if "C" in learner.arguments and not grid.given_Cs:
         grid = replace(grid, given_Cs=(learner.arguments["C"],))
     if "kernel" in learner.arguments or not learner.takes("kernel"):
-        return replace(grid, kernels=(learner.arguments.get("kernel"),), any_gamma=False)
+        return replace(grid, kernels=(learner.arguments.get("kernel"),), free_gamma=False)
     return grid
 
 
-def _trial(learner: Learner, data: Data, kernel: Kernel | None, settings: Settings) -> Model:
+def _trial(
+    learner: BoundLearner, data: TrainingData, kernel: Kernel | None, settings: Settings
+) -> Model:
     """A model of a small sample, which shows what the learner predicts."""
     rows = sample(data.targets, data.targets.used, LEAST_SAMPLE)
     trial = learner.having(kernel=kernel, C=learner.arguments.get("C", 1.0))
-    (X,) = data.features(data.whole, kernel, rows)
-    problem = trial.posed(X, data.targets, rows)
-    model: Model = solution_by(math.inf, problem, for_folds(settings), quiet=True).model
+    (X,) = data.features(data.preprocessing, kernel, rows)
+    problem = trial.problem_on(X, data.targets, rows)
+    model: Model = solve_before(math.inf, problem, for_folds(settings), quiet=True).model
     return model

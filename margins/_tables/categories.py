@@ -30,7 +30,7 @@ class Categories(NamedTuple):
     codes: Indices
     """Each row's position among the names."""
     spelled: bool
-    """Whether any cell was text, which tells "3.10" from "3.1"."""
+    """Whether any cell was text. Only text tells "3.10" from "3.1"."""
     untyped: bool = False
     """Whether a spreadsheet may have taken the zeros off a code such as 007."""
 
@@ -77,13 +77,13 @@ def places(known: Sequence[str], texts: Sequence[str], *, exact: bool = True) ->
     position = {category: k for k, category in enumerate(known)}
     if all(text in position for text in texts):
         return np.array([position[text] for text in texts], np.intp)
-    alike = Counter(loose := list(map(loosely, known)))
+    alike = Counter(loose := list(map(normalised, known)))
     nearly = {form: k for k, form in enumerate(loose) if alike[form] == 1}
 
     def place(text: str) -> int:
         converted = not exact or text.lower() in GAPS or _CONVERTED.fullmatch(text)
         value = position.get(by_value(text), -1) if converted else -1
-        return position.get(text, nearly.get(loosely(text), value))
+        return position.get(text, nearly.get(normalised(text), value))
 
     return np.array([place(category_of(text)) for text in texts], np.intp)
 
@@ -105,7 +105,7 @@ def by_value(cell: Any) -> str:
     return str(int(number))
 
 
-def loosely(text: str) -> str:
-    """What is left without letter case, the width of characters and a word's final full stop."""
+def normalised(text: str) -> str:
+    """The text in NFKC and lower case, with single spaces and without a final full stop."""
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return plain.removesuffix(".") if plain[-2:-1].isalnum() else plain

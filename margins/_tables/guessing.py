@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._tables.categories import category_of, loosely
+from margins._tables.categories import category_of, normalised
 from margins._tables.cells import UNKNOWN_MARK, is_gap, is_number, text_of
 from margins._tables.table import Column, Kind, Table
 
@@ -113,7 +113,7 @@ def _as_text(table: Table, j: int, labels: bool) -> tuple[Table, list[str]]:
     for k in np.argsort(-np.bincount(codes), kind="stable"):
         if (plain := text_of(text := texts[k])) not in gaps:
             is_word = not coded and (len(plain) > _SHORT or plain.lower() == "no")
-            form = loosely(plain) if is_word else plain
+            form = normalised(plain) if is_word else plain
             spelling[text] = usual.setdefault(form, text)
     merged = [(a, b) for a, b in spelling.items() if b and text_of(a) != text_of(b)]
     notes = [

@@ -17,7 +17,7 @@ from margins._tables.identifiers import are_addresses, why_no_data
 from margins._tables.table import Kind, Table
 
 MOST_CATEGORIES = 1000
-"""For a column that `categorical` does not name."""
+"""The limit for a column that `categorical` does not name."""
 
 _FEW_CATEGORIES = 20  # up to here, any column that is declared as text passes for categories
 _FEW_TEXTS = 10  # fewer different values than this are categories, however long
@@ -117,7 +117,7 @@ def positions(table: Table, given: Any, argument: str) -> list[int]:
 
 
 def _time_format(table: Table, j: int, date_format: str | None) -> str | None:
-    """None unless the column holds times. One that does so but for a few entries is refused."""
+    """The column's format if it holds times, or else None. A stray entry in it is refused."""
     if table.column(j).kind in (Kind.NUMBER, Kind.CATEGORY):
         return None
     if (format := times.format_of(table, j, date_format)) is None:
@@ -135,7 +135,7 @@ def _time_format(table: Table, j: int, date_format: str | None) -> str | None:
 
 
 def _role(table: Table, j: int, declared: bool, notes: list[str]) -> str:
-    """Of a typed column that holds no times. `notes` gains what the user should hear."""
+    """The role of a typed column that holds no times. Any remark is added to `notes`."""
     if (kind := table.column(j).kind) != Kind.TEXT:
         return _unless_no_data(table, j, _CATEGORY if kind == Kind.CATEGORY else _NUMBER, notes)
     found = Categories.of(table.column(j))

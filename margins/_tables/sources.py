@@ -126,7 +126,7 @@ def _is_flat_text(X: Any) -> bool:
 
 
 def _columns_of_frame(X: Any) -> tuple[Column, ...]:
-    """None where X is no frame, or is a pandas frame of plain numbers, which stay one matrix."""
+    """A frame's columns. Empty for no frame, and for plain pandas numbers, which stay a matrix."""
     if hasattr(X, "iloc") and X.ndim == 2:
         return _columns_of_pandas(X)
     if hasattr(X, "get_columns"):
@@ -209,7 +209,7 @@ def _of_pandas(series: Any) -> Column:
 
 
 def _of_polars(series: Any) -> Column:
-    """By way of NumPy, as polars does not bring pyarrow along."""
+    """Convert through NumPy, as polars may be installed without pyarrow."""
     if series.dtype.is_integer() and series.null_count():  # NumPy would round them
         return Column.of_cells(series.to_list(), Kind.NUMBER)
     kinds = {"Categorical": Kind.CATEGORY, "Enum": Kind.CATEGORY, "String": Kind.TEXT}

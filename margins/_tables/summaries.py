@@ -26,7 +26,7 @@ _ROUNDING = 1e-3  # between a total and the sum of the figures as they are shown
 def summary_rows(
     table: Table, kept: Collection[int] = (), target: Column | None = None
 ) -> tuple[Indices, tuple[int, int] | None]:
-    """The rows of totals, subtotals and means; and the cell of a label that no arithmetic confirms.
+    """The rows of totals, subtotals and means, and (column, row) of a "Total" that does not add up.
 
     Words in the columns `kept` are categories, whatever they say. `target` is one more column.
     """
@@ -137,7 +137,7 @@ def _has_numbers(values: Floats, body: Mask, rows: slice) -> bool:
 
 
 def _is_total(own: Floats, others: Floats) -> bool:
-    """Whether most numbers of a row with no label are the others' sums or means, one a sum."""
+    """Whether most numbers of a row are sums or statistics of the others, at least one a sum."""
     agrees = _is_sum(own, others, _LEAST_TERMS, 1e-9) | _is_sum(own, others, _MANY_TERMS, _ROUNDING)
     if not agrees.any():
         return False

@@ -164,7 +164,7 @@ class Table:
     notes: tuple[str, ...] = ()
     """What reading the file left out."""
     unit: str = "line"
-    """What `lines` count."""
+    """The word for what `lines` count, in a message."""
 
     ndim = 2
 
@@ -174,7 +174,7 @@ class Table:
 
     @property
     def column_names(self) -> list[str]:
-        """As an Arrow table has them."""
+        """The names as a list, which is how an Arrow table gives them."""
         return list(self.names or ())
 
     @property

@@ -5,14 +5,20 @@ from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler
 
 import margins as mg
-from margins._selection.preparation import Statistics, checked_scale, fitted, read_columns
+from margins._selection.preparation import (
+    Statistics,
+    checked_scale,
+    preprocessing_for,
+    read_columns,
+)
 from margins._tables.schema import MOST_CATEGORIES
 from margins._tables.sources import table_of
 
 
 def fit_preprocessing(X, scale=(-1, 1), **named):
     columns, _ = read_columns(table_of(X, flat_text=True), **named)
-    return fitted(columns, Statistics.of(columns, np.ones(len(columns))), checked_scale(scale))
+    statistics = Statistics.of(columns, np.ones(len(columns)))
+    return preprocessing_for(columns, statistics, checked_scale(scale))
 
 
 def test_the_training_range_becomes_the_scale_and_a_constant_column_stays_at_zero():

@@ -24,7 +24,7 @@ def read_table(path: str, options: Options) -> Table:
     if options.sheet is not None and not excel.is_workbook(path):
         raise InputError(f"{path} is no Excel workbook, so it has no sheets. Leave out --sheet.")
     if parquet.is_parquet(path):
-        return parquet.joined([piece() for piece in parquet.pieces(path, options)], path)
+        return parquet.joined([part() for part in parquet.partitions(path, options)], path)
     if excel.is_workbook(path):
         table = excel.read(path, options)
     elif arff.is_arff(lines := _lines(path, options.encoding)):

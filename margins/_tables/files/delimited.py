@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from margins._base.errors import InputError
 from margins._tables.cells import COMMA, POINT, UNKNOWN_MARK, decimal_mark, is_gap, is_number
-from margins._tables.files.grid import Rows, table_of_grid
+from margins._tables.files.grid import Records, table_of_grid
 from margins._tables.files.layout import checked_separator, layout, quoting
 from margins._tables.files.options import Options
 from margins._tables.table import Column, Kind, Table
@@ -25,7 +25,7 @@ def read(lines: list[str], path: str, options: Options) -> Table:
     try:
         separator, start = layout(lines[:_HEAD], options.words, given, path)
         quotes = quoting(lines[start:], separator)
-        rows: Rows = {
+        rows: Records = {
             number: next(csv.reader([line], delimiter=separator), [])
             for number, line in enumerate(lines[:start], 1)
         }
@@ -48,13 +48,13 @@ def read(lines: list[str], path: str, options: Options) -> Table:
     return replace(table, content=tuple(columns))
 
 
-def _rows(lines: list[str], start: int, separator: str, quotes: int, path: str) -> Rows:
+def _rows(lines: list[str], start: int, separator: str, quotes: int, path: str) -> Records:
     """The cells of each record, by the number of its first line."""
     last = lines[-1].rstrip("\n") + "\n"
     # An empty line more, which only a quote that is never closed takes in.
     source = [*lines[start:-1], last, "\n"]
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, quoting=quotes)  # type: ignore[arg-type]
-    rows, spans, number = Rows(), dict[int, int](), start + 1
+    rows, spans, number = Records(), dict[int, int](), start + 1
     for row in reader:
         end = start + reader.line_num
         rows[number] = row if len(row) > 1 or (row and lines[number - 1].strip()) else []

@@ -11,14 +11,14 @@ from margins._base.errors import InputError, MarginsError
 from margins._base.files import reading
 from margins._base.lazy import require
 from margins._base.tables import listed
-from margins._tables.files.grid import Rows, table_of_grid, texts
+from margins._tables.files.grid import Records, table_of_grid, texts
 from margins._tables.files.layout import first_row
 from margins._tables.files.options import Options
 from margins._tables.names import position_of
 from margins._tables.table import Column, Table
 
 MOST_CELLS = 50_000_000
-"""Of the rectangle around a sheet's values."""
+"""The limit on the rectangle around a sheet's values."""
 
 _SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".ods")
 _HEAD = 200  # rows among which the header is looked for
@@ -26,7 +26,7 @@ _OLD_FORMAT = b"\xd0\xcf\x11\xe0"  # that of .xls, and of a workbook with a pass
 
 
 def is_workbook(path: str) -> bool:
-    """By its name or its content. Programs also write CSV under the name .xls."""
+    """Whether the file is a workbook, by name or content. A file named .xls may well be CSV."""
     if not os.path.isfile(path) or path.lower().endswith(_SUFFIXES):
         return os.path.isfile(path)
     with reading(path), open(path, "rb") as stream:
@@ -47,7 +47,7 @@ def read(path: str, options: Options) -> Table:
             "outside the table, or save it as Parquet."
         )
     lines = range(min(rows), max(rows) + 1)
-    grid: Rows = {n: [*rows.get(n, ())[left:], *[""] * width][:width] for n in lines}
+    grid: Records = {n: [*rows.get(n, ())[left:], *[""] * width][:width] for n in lines}
     start = lines[first_row([texts(grid[n]) for n in lines[:_HEAD]], width, options.words)]
     return replace(table_of_grid(grid, start, path, options, _column), unit="row")
 
@@ -56,7 +56,7 @@ def _column(cells: Sequence[Any]) -> Column:
     return Column.of_cells([None if cell in ("", "#N/A") else cell for cell in cells])
 
 
-def _values(path: str, sheet: str | None) -> Rows:
+def _values(path: str, sheet: str | None) -> Records:
     openpyxl = require("openpyxl", "tables")
     with reading(path), open(path, "rb") as stream, warnings.catch_warnings(action="ignore"):
         try:
@@ -105,7 +105,7 @@ def _rows_of(sheet: Any) -> Any:
             yield number, cells
 
 
-def _require_computed(formulas: Any, rows: Rows, path: str) -> None:
+def _require_computed(formulas: Any, rows: Records, path: str) -> None:
     """A program that writes a formula leaves its value to the spreadsheet that next opens it."""
     computed, first = False, None
     for number, cells in _rows_of(formulas):

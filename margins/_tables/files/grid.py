@@ -16,7 +16,7 @@ from margins._tables.files.options import Options
 from margins._tables.names import numbered_names
 from margins._tables.table import Column, Table
 
-Rows = dict[int, Sequence[Any]]
+Records = dict[int, Sequence[Any]]
 """The cells of each line, by its number. An empty cell is "", and an empty line has no cells."""
 
 
@@ -25,7 +25,7 @@ def texts(row: Sequence[Any]) -> list[str]:
 
 
 def table_of_grid(
-    rows: Rows, start: int, path: str, options: Options, column: Callable[[Any], Column]
+    rows: Records, start: int, path: str, options: Options, column: Callable[[Any], Column]
 ) -> Table:
     """The table that starts at the line `start`, or without a header perhaps above it."""
     first, width = texts(rows[start]), len(rows[start])
@@ -78,7 +78,7 @@ def _is_words(cell: Any) -> bool:
     return isinstance(cell, str) and any(map(str.isalpha, cell)) and not is_number(cell.strip())
 
 
-def _has_header(rows: Rows, start: int, lines: list[int], path: str, options: Options) -> bool:
+def _has_header(rows: Records, start: int, lines: list[int], path: str, options: Options) -> bool:
     if options.header is not None:
         return options.header
     first = texts(rows[start])
@@ -98,7 +98,7 @@ def _has_header(rows: Rows, start: int, lines: list[int], path: str, options: Op
 
 
 def _named(
-    header: list[str] | None, cells: list[Any], rows: Rows, lines: list[int], path: str
+    header: list[str] | None, cells: list[Any], rows: Records, lines: list[int], path: str
 ) -> dict[int, str]:
     """The name of each column to keep, by its position. Empty columns with no name are none."""
     filled = [any(str(cell).strip() for cell in column) for column in cells]
@@ -124,7 +124,7 @@ def _named(
     return names
 
 
-def _require_even(rows: Rows, lines: list[int], width: int, path: str) -> None:
+def _require_even(rows: Records, lines: list[int], width: int, path: str) -> None:
     """A short line does not show which of its values is missing."""
     counts = {n: min(len(rows[n]), width) for n in lines if any(cell != "" for cell in rows[n])}
     most = max(counts.values(), default=0)

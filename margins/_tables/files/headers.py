@@ -16,7 +16,10 @@ Cells = Sequence[str]
 
 
 def is_header(first: Cells, below: Sequence[Cells], repeats: bool, options: Options) -> bool | None:
-    """None where it may be either. `below` holds the columns, but for the `repeats` of this row."""
+    """Whether `first` is a header, or None where it may be either.
+
+    `below` holds the columns under it, less any copies of it. `repeats` says that there are some.
+    """
     known = options.keys
     words = [k for k, cell in enumerate(first) if not is_gap(cell) and not is_number(cell)]
     if any(key(first[k]) in known for k in words):
@@ -39,7 +42,7 @@ def is_header(first: Cells, below: Sequence[Cells], repeats: bool, options: Opti
 
 
 def _is_header_of_numbers(first: Cells, below: Sequence[Cells], options: Options) -> bool | None:
-    """Names such as years count only together, as one alone may be a value."""
+    """The same for a row with numbers, such as years. One known name alone may be a value."""
     known = options.keys
     named = len(known & set(map(key, first))) >= max(len(known) - 1, 1)
     if named and not known <= set(numbered_names(len(first) + len(known))):

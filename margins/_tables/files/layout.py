@@ -62,7 +62,7 @@ class _Split:
         return not self.known.isdisjoint(map(key, self.rows[k]))
 
     @property
-    def merit(self) -> tuple[bool, float, int]:
+    def preference(self) -> tuple[bool, float, int]:
         # Decimal commas and spaces in text split lines too, but seldom evenly, and not the header.
         evenness = self.evenness * (self.width > 1) * (0.7 if self.separator == " " else 1.0)
         named = any(len(self.rows[k]) >= self.width - 1 for k in self.headers)
@@ -102,8 +102,8 @@ def layout(lines: list[str], known: set[str], separator: str | None, name: str) 
     `known` are the keys of names that the header may have.
     """
     splits = {each: _Split(lines, each, known) for each in separator or _SEPARATORS}
-    split = max(splits.values(), key=lambda split: split.merit)
-    if separator is None and splits["\t"].width == 1 and not split.merit[0]:
+    split = max(splits.values(), key=lambda split: split.preference)
+    if separator is None and splits["\t"].width == 1 and not split.preference[0]:
         uneven = split.evenness < _LEAST_EVENNESS and not (split.headers and split.separator != " ")
         if split.width <= 1 or uneven or splits["\t"].is_named(splits["\t"].first_row()):
             split = splits["\t"]  # one column, whose text may hold any other separator

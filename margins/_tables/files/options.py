@@ -11,7 +11,7 @@ from margins._tables.names import key, position_of
 
 @dataclass(frozen=True)
 class Options:
-    """None leaves it to the file to show."""
+    """How to read a file. What is None is guessed from the file."""
 
     header: bool | None = None
     separator: str | None = None

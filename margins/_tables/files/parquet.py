@@ -23,7 +23,7 @@ from margins._tables.sources import column_of
 from margins._tables.table import Column, Kind, Table, joined_columns
 
 _SUFFIXES, _MAGIC = (".parquet", ".parq", ".pq"), b"PAR1"
-_PIECE_VALUES = 2**23  # a file with more is read a few row groups at a time
+_PARTITION_VALUES = 2**23  # a file with more is read a few row groups at a time
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"  # in a folder's name
 _WILD = re.compile(r"[*?\[]")
 
@@ -79,7 +79,7 @@ def _decoding(name: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class Partition:
     """Some row groups of one file. Calling it reads them, in whichever process."""
 
     name: str
@@ -117,7 +117,7 @@ def _opened(name: str) -> Any:
     return parquet.ParquetFile(name, coerce_int96_timestamp_unit="us")
 
 
-def pieces(path: str, options: Options) -> list[Piece]:
+def partitions(path: str, options: Options) -> list[Partition]:
     """The rows of the files, in order. Only their footers are read."""
     root, files = _files(path)
     footers = []
@@ -140,7 +140,7 @@ def pieces(path: str, options: Options) -> list[Piece]:
         own = {name: column[[k]] for name, column in outside.items() if name not in schema.names}
         for groups in _split(sizes, len(names)):
             rows, first = sum(sizes[g] for g in groups), sum(sizes[: groups[0]])
-            found.append(Piece(file, groups, rows, first, names, own, categorical))
+            found.append(Partition(file, groups, rows, first, names, own, categorical))
     if not found:
         raise InputError(f"{path} has no rows. Give at least one.")
     return found
@@ -160,7 +160,7 @@ def _folder_values(relative: str) -> dict[str, str]:
 
 
 def _names(schema: Any, from_folders: dict[str, str]) -> list[str]:
-    """Those of the folders come first, unless pandas has kept the order of the columns."""
+    """A file's column names. Those from folders come first, unless pandas noted their order."""
     names = [*(name for name in from_folders if name not in schema.names), *schema.names]
     order = [column.get("field_name") for column in _of_pandas(schema, "columns")]
     return sorted(names, key=order.index) if set(names) <= set(order) else names
@@ -207,13 +207,13 @@ def _split(sizes: list[int], width: int) -> Iterator[tuple[int, ...]]:
     groups, rows = list[int](), 0
     for group, size in enumerate(sizes):
         groups, rows = [*groups, group], rows + size
-        if rows and (rows * width >= _PIECE_VALUES or group == len(sizes) - 1):
+        if rows and (rows * width >= _PARTITION_VALUES or group == len(sizes) - 1):
             yield tuple(groups)
             groups, rows = [], 0
 
 
 def joined(tables: Sequence[Table], path: str) -> Table:
-    """One table of the pieces' tables."""
+    """One table of the partitions' tables."""
     columns, names = [], tables[0].names
     for j, name in enumerate(names or ()):
         if (column := joined_columns([table.column(j) for table in tables])) is None:
