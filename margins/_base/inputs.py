@@ -30,9 +30,6 @@ class Rational(float):
         self.exact = exact
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.exact,)
-
 
 def _real(value: Any) -> float:
     if isinstance(value, Rational):
