@@ -22,6 +22,19 @@ import numpy as np, margins as mg
 X = np.random.default_rng(0).standard_normal(({rows}, 13))
 mg.SoftMargin(X, X[:, 0] + X[:, 1] ** 2 > 1, kernel=mg.RBF(gamma=1 / 13)).solve()
 """
+FIVE_FITS = """
+import numpy as np, margins as mg
+from scipy import sparse
+random, rbf = np.random.default_rng(0), mg.RBF(gamma=0.1)
+X = random.standard_normal((6000, 10))
+target = X[:, 0] * X[:, 1] + X[:, 2] + 0.3 * random.standard_normal(6000)
+wide = sparse.random_array((6000, 5000), density=0.005, rng=random, format="csr")
+mg.SoftMargin(X, target > 0, kernel=rbf).solve()
+mg.Regression(X, target, kernel=rbf).solve()
+mg.SoftMargin(X, target > 0).solve()
+mg.SoftMargin(wide, wide @ random.standard_normal(5000) > 0).solve()
+mg.Multiclass(X, target.argsort().argsort() // 1500, kernel=rbf).solve()
+"""
 
 
 def growth(folder, budget: float) -> str:
@@ -93,13 +106,19 @@ def one_row(folder, budget: float) -> str:
 def starting(folder, budget: float) -> str:
     """Seconds for a process to import margins and fit: the first ever, and the next two."""
     found = []
-    for rows in (300, 6000):
+    for name, code in (
+        ("RBF, 300 rows", FIRST_FIT.format(rows=300)),
+        ("RBF, 6,000 rows", FIRST_FIT.format(rows=6000)),
+        ("five kinds, 6,000 rows", FIVE_FITS),
+    ):
         with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-c", FIRST_FIT.format(rows=rows)]
+            command = [sys.executable, "-c", code]
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
             run = partial(subprocess.run, command, env=environment, cwd=cache, check=True)
-            found.append([f"{rows:,}", *(f"{timed(run, 0)[0]:.2f}" for _ in range(3))])
-    return table(["rows", "first process, s", "second, s", "third, s"], found)
+            seconds = [timed(run, 0)[0] for _ in range(3)]
+        wait = sum(seconds) - 3 * min(seconds)
+        found.append([name, *(f"{value:.2f}" for value in (*seconds, wait))])
+    return table(["fits", "first process, s", "second, s", "third, s", "whole wait, s"], found)
 
 
 SUITES = {

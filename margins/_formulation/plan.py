@@ -15,7 +15,7 @@ from margins._formulation.osqp_route import TextbookTask
 from margins._formulation.solving import ConicTask, DerivedTask, written_task
 from margins._native.waiting import avoids_compiler, standing_in
 from margins._solve import l1, whole
-from margins._solve.iteration import iterate, until_stalled
+from margins._solve.iteration import in_numpy, iterate, until_stalled
 from margins._solve.loop import Outcome, Stage, State, run_stages
 from margins._solve.run import Run
 from margins._solve.settings import Settings
@@ -74,8 +74,9 @@ def plan(state: State) -> Iterator[Stage]:
         yield task.infeasibility(state) if solver else hubs.search(state, solve_form)
     if form.E is not None:
         yield _without_equalities(state, route)
-    compiled = 16 * form.size**2 > settings.memory or not avoids_compiler(form.size)
-    if compiled and whole.supports(form, settings):
+    one_call = whole.supports(form, settings)
+    compiled = not (avoids_compiler(form.size) if one_call else in_numpy(form, route, settings))
+    if compiled and one_call:
         yield whole.in_one_call(state)
     attempts = iterate(state, route, compiled)
     attempts = attempts if compiled else _charged(attempts)

@@ -4,9 +4,7 @@ import numpy as np
 
 from margins._base.arrays import Indices, Matrix, frozen
 from margins._native.records import Terms
-from margins._native.waiting import SMALL, called, is_first_solve
-
-_FIRST_SOLVE = 50_000  # rows that the interpreter matches sooner than the loop compiles
+from margins._native.waiting import call_or_interpret
 
 
 def first_equal_row(X: Matrix, terms: Terms | None = None) -> Indices:
@@ -24,6 +22,5 @@ def first_equal_row(X: Matrix, terms: Terms | None = None) -> Indices:
         n, rows, alike = len(terms.p), terms.rows, [terms.p, terms.slot]
     direction = np.random.default_rng(0).random(X.shape[1]) + 0.5
     table, first = np.zeros(2 << n.bit_length(), np.int32), np.empty(n, np.intp)
-    small = n <= (_FIRST_SOLVE if is_first_solve() else SMALL)
-    called(fill_firsts, arrays(X), rows, tuple(alike), direction, table, first, small=small)
+    call_or_interpret(n, fill_firsts, arrays(X), rows, tuple(alike), direction, table, first)
     return first

@@ -1,8 +1,6 @@
 """A function of dot products from one compiled loop, and when that beats BLAS."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from margins._base.arrays import Floats, Indices
 from margins._base.threads import parallel_map, spans
 from margins._kernels.dots import DotRows
 from margins._kernels.storage import FEW_VALUES, Blas, Tiled
-from margins._native.waiting import SMALL, either, is_first_solve
+from margins._native.waiting import avoids_compiler, standing_in
 
 _NARROW = 96  # entries in a row: up to here a strip stays in the first cache
 _MOST_DENSE = 2048  # features: up to here it stays in the second
@@ -52,21 +50,26 @@ class Fused(Tiled):
         return self.block(rows, columns)
 
     def write(self, rows: Indices, columns: Indices, values: Any, slots: Indices) -> None:
+        if self._avoids_compiler():
+            with standing_in():
+                Blas(self.a, self.b, self.dtype).write(rows, columns, values, slots)
+            return
+
         def fill(place: tuple[slice, slice]) -> None:
             part, span = place
             targets, block = slots[part] * values.shape[1] + span.start, values.reshape(-1)
             self._sweep(self.b, columns[span], self.a, rows[part], block=block, targets=targets)
 
-        parts, size = (
-            spans(len(rows), self.side),
-            self._task(len(columns), min(len(rows), self.side)),
-        )
-        places = [(part, span) for part in parts for span in spans(len(columns), size)]
-        self._or_blas(partial(parallel_map, fill, places), Blas.write, rows, columns, values, slots)
+        parts = spans(len(rows), self.side)
+        size = self._task(len(columns), min(len(rows), self.side))
+        parallel_map(fill, [(part, span) for part in parts for span in spans(len(columns), size)])
 
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
         if weights.ndim > 1:
             return super().times(rows, columns, weights)
+        if self._avoids_compiler():
+            with standing_in():
+                return Blas(self.a, self.b, self.dtype).times(rows, columns, weights)
 
         def product(span: slice) -> Floats:
             sums = np.zeros(span.stop - span.start)
@@ -74,22 +77,20 @@ class Fused(Tiled):
                 self._sweep(self.a, rows[span], self.b, columns[part], weights[part], sums)
             return sums
 
-        def fast() -> Floats:
-            pieces = parallel_map(product, spans(len(rows), self._task(len(rows), len(columns))))
-            return np.concatenate([np.empty(0), *pieces])
-
-        return np.asarray(self._or_blas(fast, Blas.times, rows, columns, weights))
+        pieces = parallel_map(product, spans(len(rows), self._task(len(rows), len(columns))))
+        return np.concatenate([np.empty(0), *pieces])
 
     def _task(self, packed: int, passing: int) -> int:
         """How many points to pack in one piece of work, which prepares the passing ones anew."""
         least = min(max(packed // 8 + 1, 2048), 8192)
         return max(int(_TASK_WORK / self.cost) // max(passing, 1), least)
 
-    def _or_blas(self, fast: Callable[[], Any], plain: Any, *given: Any) -> Any:
-        # A prediction reads each value once, and so does the end of a solve in float64.
-        once = self.a is not self.b or (self.dtype == np.float64 and is_first_solve())
-        small = self.A.shape[0] * self.B.shape[0] <= (100 if once else 1) * SMALL**2
-        return either(fast, lambda: plain(Blas(self.a, self.b, self.dtype), *given), when=small)
+    def _avoids_compiler(self) -> bool:
+        """A prediction reads each value only once, so it counts as small for longer than a fit."""
+        from margins._native import fused
+
+        size = math.isqrt(self.A.shape[0] * self.B.shape[0]) // (1 if self.symmetric else 10)
+        return avoids_compiler(size, fused.sweep, None if self.abreast else fused.Listed.of(0, 0))
 
     def _sweep(
         self,
@@ -115,14 +116,14 @@ class Fused(Tiled):
         else:
             points, places = fused.Points(*others.arrays), np.zeros(d, np.uint32)
             entries = np.empty((points.starts[members + 1] - points.starts[members]).sum())
-            listed = fused.Listed(np.zeros(m + 1, np.uintp), np.empty(len(entries), np.uint32))
+            listed = fused.Listed.of(m, len(entries))
             size = fused.list_entries(points, members, count, places, listed, entries)
             entries = (root * entries[: listed.starts[m]]).astype(dtype, copy=False)
         fused.sweep(
+            listed,
             fused.Points(*packed.arrays),
             np.array(rows, np.intp),
             fused.Passing(entries.reshape(-1), terms, places, root, others.degree),
-            listed,
             lanes.aligned_zeros(size, entries),
             np.array(weights, dtype),
             np.asarray(sums, np.float64),

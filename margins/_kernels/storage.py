@@ -5,9 +5,9 @@ Costs are in multiply-adds for each value, at the rate of the fused loop.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, stored
 from margins._base.threads import parallel_map, spans, stop_if_abandoned
 from margins._kernels.dots import DotRows
 from margins._kernels.kernels import Kernel
-from margins._native.waiting import SMALL, either
+from margins._native.waiting import avoids_compiler, standing_in
 
 _TILE_SIDE = 512  # a tile of 1 or 2 MB: larger ones fall out of the cache
 _TILE_FEATURES = 256  # of dense rows that BLAS takes at once
@@ -29,8 +29,6 @@ FEW_VALUES = 40_000
 
 task_bytes: ContextVar[int] = ContextVar("task_bytes", default=2**24)
 """What one thread may use for a piece of work."""
-
-T = TypeVar("T")
 
 
 class Storage(ABC):
@@ -73,32 +71,27 @@ class Stored(Storage):
 
 def weighted_rows(K: Any, rows: Indices, weights: Floats) -> Floats:
     """weights @ K[rows], with no copy of a large K."""
-
-    def fast() -> Floats:
+    if K.size > FEW_VALUES:
         from margins._native.matrix_loops import add_columns
 
-        add_columns(frozen(K.view()), rows, weights, total := np.zeros(K.shape[1]))
-        return total
-
-    return _by_size(K.size, fast, lambda: weights @ K[rows])
+        if not avoids_compiler(math.isqrt(K.size), add_columns, K := frozen(K.view())):
+            add_columns(K, rows, weights, total := np.zeros(K.shape[1]))
+            return total
+    with standing_in() if K.size > FEW_VALUES else nullcontext():
+        return np.asarray(weights @ K[rows])
 
 
 def gathered(K: Any, rows: Indices, columns: Indices) -> Any:
     """K[rows, columns]"""
-
-    def fast() -> Any:
+    if (size := len(rows) * len(columns)) > FEW_VALUES:
         from margins._native.matrix_loops import gather
 
-        block = np.empty((len(rows), len(columns)), K.dtype)
-        gather(frozen(K.view()), np.array(rows, np.intp), np.array(columns, np.intp), block)
-        return block
-
-    return _by_size(len(rows) * len(columns), fast, lambda: K[np.ix_(rows, columns)])
-
-
-def _by_size(values: int, fast: Callable[[], T], plain: Callable[[], T]) -> T:
-    """Few values are not worth loading numba for, and somewhat more not worth its compiling."""
-    return plain() if values <= FEW_VALUES else either(fast, plain, when=values <= SMALL**2)
+        if not avoids_compiler(math.isqrt(size), gather, K := frozen(K.view())):
+            block = np.empty((len(rows), len(columns)), K.dtype)
+            gather(K, np.array(rows, np.intp), np.array(columns, np.intp), block)
+            return block
+    with standing_in() if size > FEW_VALUES else nullcontext():
+        return K[np.ix_(rows, columns)]
 
 
 class Tiled(Storage):

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -29,7 +30,7 @@ from margins._multiclass.solution import (
 from margins._multiclass.spread import solve_in_passes
 from margins._multiclass.starts import Earlier
 from margins._multiclass.subproblems import Subproblems, present_classes
-from margins._native.waiting import avoids_compiler
+from margins._native.waiting import avoids_compiler, standing_in
 from margins._problems.classification import Classification
 from margins._problems.fitting import keep_kernel_matrix
 from margins._problems.learner import Learner
@@ -167,7 +168,8 @@ class Multiclass(Posed[MulticlassSolution]):
             with bar.get_lock():
                 bar.update(count)
 
-        with bar, limit_threads(run.settings.threads):
+        unbatched = standing_in() if parts.paired and avoids_compiler(self._n) else nullcontext()
+        with bar, limit_threads(run.settings.threads), unbatched:
             batch, entries, rest = None, list[Entries](), np.arange(len(parts))
             if len(chosen := self._batched(route, run)):
                 start = earlier and earlier.coefficients()

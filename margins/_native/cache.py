@@ -17,39 +17,29 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
 
 
-class CheckedCache(FunctionCache):  # type: ignore[misc]
-    """The cache of one function."""
+class CacheFiles:
+    """The entries of one function. numba calls `load` and `save`."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _Entries(Path(self.cache_path), function)
-
-    def save_overload(self, signature: Any, code: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next process a compilation, and no more
-            super().save_overload(signature, code)
-
-
-def holds(dispatcher: Any) -> bool:
-    """Whether the disk has current code for this loop, for some types of arguments."""
-    cache = dispatcher._cache
-    return isinstance(cache, CheckedCache) and cache._cache_file.any()
-
-
-class _Entries:
-    def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
+    def __init__(
+        self, folder: Path, function: Callable[..., Any], dumps: Callable[[Any], bytes]
+    ) -> None:
         self._folder, self._name = folder, f"{function.__module__}.{function.__name__}"
-        self._stamp = source_stamp(function)
+        self._stamp, self._dumps = source_stamp(function), dumps
 
     def load(self, key: Any) -> Any:
         code = self._code(self._path(key))
         return code and pickle.loads(code)
 
-    def any(self) -> bool:
-        return any(map(self._code, self._folder.glob(f"{self._name}.*.nbc")))
+    def save(self, key: Any, data: Any) -> None:
+        code = self._dumps(data)
+        self._path(key).write_bytes(self._checksum(code) + b"\n" + code)
+
+    def holds(self, first: Any = None) -> bool:
+        """Whether some entry is current, for this type of the first argument if one is given."""
+        pattern = f"{self._name}.{'*' if first is None else _digest(first)}.*.nbc"
+        return any(map(self._code, self._folder.glob(pattern)))
 
     def _code(self, path: Path) -> bytes | None:
         with suppress(OSError):
@@ -58,20 +48,18 @@ class _Entries:
                 return code
         return None
 
-    def save(self, key: Any, data: Any) -> None:
-        code = dumps(data)
-        self._path(key).write_bytes(self._checksum(code) + b"\n" + code)
-
     def _checksum(self, code: bytes) -> bytes:
         return hashlib.sha256(self._stamp + code).hexdigest().encode()
 
     def _path(self, key: Any) -> Path:
         """A file for each choice of argument types, processor and Python."""
         signature, processor, _ = key
-        variant = repr((signature, _fields(signature), processor, sys.implementation.cache_tag))
-        return (
-            self._folder / f"{self._name}.{hashlib.sha256(variant.encode()).hexdigest()[:16]}.nbc"
-        )
+        variant = signature, _fields(signature), processor, sys.implementation.cache_tag
+        return self._folder / f"{self._name}.{_digest(signature[0])}.{_digest(variant)}.nbc"
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
 
 
 def _fields(kinds: Any) -> list[Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._native.jit import compiled
+from margins._native.jit import compiled, scratch
 from margins._native.rows import row_dot, rows_equal
 
 _PROBES = 32  # a longer search would be quadratic where rounding makes many keys equal
@@ -17,7 +17,7 @@ def fill_firsts(X: Any, rows: Any, alike: Any, direction: Any, table: Any, first
     They must also agree in the two arrays of `alike`. The table's length is a power of 2, and it
     starts at 0. It holds places, counted from 1.
     """
-    keys, (values, kinds), last = np.zeros(len(rows)), alike, len(table) - 1
+    keys, (values, kinds), last = scratch(len(rows)), alike, len(table) - 1
     for i in range(len(rows)):
         keys[i] = row_dot(X, np.uintp(rows[i]), direction) + values[i] + 0.3 * kinds[i] + 0.1
     halves = keys.view(np.uint32)

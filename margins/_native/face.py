@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._native.jit import helper
+from margins._native.jit import helper, scratch
 
 _SHIFT = 4e-12  # the diagonal is enlarged by this share, as the Hessian is often singular
 
@@ -21,7 +21,7 @@ def descend(H: Any, pull: Any, beta: Any, lo: Any, hi: Any, ends: Any) -> None:
     The variables from each of `ends` to the next keep their sum.
     """
     n = len(beta)
-    Z, work = np.zeros((n, n)), np.zeros((4, n))
+    Z, work = scratch((n, n)), scratch((4, n))
     step, bend, spare, held = work[0], work[1], work[2], work[3]
     if not _inverse_factor(H, Z, spare):
         return

@@ -55,13 +55,18 @@ class Listed(NamedTuple):
     starts: Any
     offsets: Any
 
+    @staticmethod
+    def of(points: int, entries: int) -> "Listed":
+        """Room for so many, which `list_entries` fills."""
+        return Listed(np.zeros(points + 1, np.uintp), np.empty(entries, np.uint32))
+
 
 @compiled
 def sweep(
+    listed: Listed | None,
     packed: Points,
     rows: Any,
     passing: Passing,
-    listed: Listed | None,
     strip: Any,
     weights: Any,
     sums: Any,

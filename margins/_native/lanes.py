@@ -15,8 +15,6 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import chebyshev
 
-from margins._native.jit import helper
-
 # Four to eight registers: fewer would wait for one another's results, and more would spill.
 _BYTES = 256
 _CACHE_LINE = 64
@@ -29,7 +27,6 @@ ROOMY = bool(binding.get_host_cpu_features().get("avx512f"))
 """Whether the registers hold five sets of lanes at once."""
 
 
-@helper
 def aligned_zeros(size: int, like: Any) -> Any:
     """Zeros that start a cache line. A load across two lines takes twice as long."""
     spare = np.zeros(size + _CACHE_LINE, like.dtype)

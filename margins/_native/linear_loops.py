@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margins._base.arrays import Floats, Indices
-from margins._native.jit import compiled, helper
+from margins._native.jit import compiled, helper, scratch
 from margins._native.records import Terms
 from margins._native.rows import row_add, row_dot, row_outer, row_prefetch
 
@@ -15,7 +15,7 @@ _AHEAD = 3  # rows that are being fetched while one is used
 
 def dots(X: Any, rows: Indices, w: Floats, out: Floats | None = None) -> Floats:
     """X[rows] @ w"""
-    _fill_dots(X, _writable(rows), w, result := np.empty(len(rows)) if out is None else out)
+    fill_dots(X, _writable(rows), w, result := np.empty(len(rows)) if out is None else out)
     return result
 
 
@@ -31,14 +31,15 @@ def _writable(array: Indices) -> Indices:
 
 
 @compiled
-def _fill_dots(X: Any, rows: Any, w: Any, result: Any) -> None:
+def fill_dots(X: Any, rows: Any, w: Any, result: Any) -> None:
+    """result = X[rows] @ w"""
     for i in range(len(rows)):
         result[i] = row_dot(X, np.uintp(rows[i]), w)
 
 
 @compiled
 def _add_rows(X: Any, rows: Any, amounts: Any, cells: Any, totals: Any) -> None:
-    used = np.zeros(_BATCH + 1, np.uintp)
+    used = scratch(_BATCH + 1, np.uintp)
     for start in range(0, len(rows), _BATCH):
         count = 0
         for i in range(start, min(start + _BATCH, len(rows))):  # a branch would be mispredicted
@@ -114,8 +115,9 @@ def extrapolate(X: Any, terms: Terms, state: Descent, before: Any, factor: float
     A variable stops at its bound. A block, which has no penalty, then stops as a whole.
     """
     beta, w, old_beta, old_w = state.beta, state.w, before[0], before[1]
-    shares = np.empty(len(state.penalty))
-    shares[:] = factor
+    shares = scratch(len(state.penalty))
+    for k in range(len(shares)):
+        shares[k] = factor
     for j in range(len(w)):
         w[j], old_w[j] = w[j] + factor * (w[j] - old_w[j]), w[j]
     for i in range(len(beta) if terms.groups > 1 else 0):
@@ -148,7 +150,7 @@ class Blocks(NamedTuple):
     members: Indices
     starts: Indices
     counts: Indices
-    scratch: Floats
+    work: Floats
     """Four rows, as long as the largest group."""
 
 
@@ -161,8 +163,8 @@ def descend_blocks(
     The step is the best one if the group's atoms are orthogonal. Otherwise it may be cut short.
     """
     beta, w, lengths = state.beta, state.w, state.lengths
-    members, starts, counts, scratch = blocks
-    pull, step, down, up = scratch[0], scratch[1], scratch[2], scratch[3]
+    members, starts, counts, work = blocks
+    pull, step, down, up = work[0], work[1], work[2], work[3]
     _shuffle(order, shuffle)
     count, violation = 0, 0.0
     for k in range(len(order)):

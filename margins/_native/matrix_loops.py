@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from margins._native.jit import compiled
+from margins._native.jit import compiled, scratch
 from margins._native.records import Entries
 
 
 @compiled
 def add_columns(K: Any, columns: Any, amounts: Any, scores: Any) -> int:
     """scores += K[:, columns] @ amounts for a symmetric K. Returns how many amounts are not 0."""
-    moved, factors, count = np.zeros(len(columns) + 4, np.intp), np.zeros(len(columns) + 4), 0
+    moved, factors, count = scratch(len(columns) + 4, np.intp), scratch(len(columns) + 4), 0
     for k in range(len(columns)):
         moved[count], factors[count] = columns[k], amounts[k]
         count += amounts[k] != 0
@@ -35,7 +35,9 @@ def gather(K: Any, rows: Any, columns: Any, block: Any) -> None:
 @compiled
 def add_sandwich(A: Entries, K: Any, B: Entries, block: Any) -> None:
     """block += A K Bᵀ"""
-    mixed, weights = np.zeros(K.shape[1], K.dtype), B.values.astype(K.dtype)
+    mixed, weights = scratch(K.shape[1], K.dtype), scratch(len(B.values), K.dtype)
+    for j in range(len(weights)):
+        weights[j] = B.values[j]
     for k, row in enumerate(A.rows):
         source, weight = K[A.columns[k]], K.dtype.type(A.values[k])
         for j in range(len(mixed)):

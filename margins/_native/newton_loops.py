@@ -116,5 +116,6 @@ def measure(step: Step, beta: Any, p: Any, d: Any, sigma: Any) -> tuple[float, f
     """The cost pᵀu + ½Σdu², and the squared length Σ(u − β)²/σ of the step so far."""
     cost = distance = 0.0
     for i, u in enumerate(step.u):
-        cost, distance = cost + u * (p[i] + d[i] * u / 2), distance + (u - beta[i]) ** 2 / sigma[i]
+        move = u - beta[i]
+        cost, distance = cost + u * (p[i] + d[i] * u / 2), distance + move * move / sigma[i]
     return cost, distance

@@ -3,10 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import lower_builtin, type_callable
 
-from margins._native.jit import helper
+from margins._native.jit import helper, scratch
 
 
 class Tiles(NamedTuple):
@@ -51,32 +49,6 @@ class Pair(NamedTuple):
     """Where each column ends in `turned`, or 0; and last, how much of that is used."""
 
 
-def borrowed(arrays: Any) -> Any:
-    """Records of arrays that Python keeps alive, so that compiled code need not count references.
-
-    Each view of a row would take several atomic operations, which outlast the work on a short row.
-    """
-    return arrays
-
-
-type_callable(borrowed)(lambda _: lambda arrays: arrays)
-
-
-@lower_builtin(borrowed, types.BaseTuple)
-def _emit_borrowed(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    def ownerless(kind: Any, value: Any) -> Any:
-        if isinstance(kind, types.Array):
-            array = context.make_array(kind)(context, builder, value)
-            array.meminfo = array.meminfo.type(None)
-            return array._getvalue()
-        for k, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
-            part = ownerless(member, builder.extract_value(value, k))
-            value = builder.insert_value(value, part, k)
-        return value
-
-    return ownerless(signature.return_type, values[0])
-
-
 @helper
 def pair_of(tiles: Tiles, number: int, space: Space) -> Pair:
     """One of the tiles' pairs."""
@@ -119,7 +91,7 @@ def fill_diagonal(K: Pair, diagonal: Any) -> None:
 @helper
 def fill_scores(K: Pair, beta: Any, scores: Any) -> int:
     """scores = Kβ. Returns how many rows that took."""
-    used, factors, count = np.zeros(len(beta) + 4, np.intp), np.zeros(len(beta) + 4), 0
+    used, factors, count = scratch(len(beta) + 4, np.intp), scratch(len(beta) + 4), 0
     for i in range(len(beta)):
         scores[i], used[count], factors[count] = 0, i, beta[i]
         count += beta[i] != 0

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
 from margins._base.arrays import Matrix, frozen
+from margins._native.jit import versions_of
 from margins._native.lanes import prefetch
 
-_INLINE = {"fastmath": {"reassoc", "contract"}, "forceinline": True}
 _PREFETCHED = 128  # entries of a row; on a longer one the processor catches on by itself
 
 
@@ -29,8 +28,7 @@ def arrays(X: Matrix) -> Any:
 
 
 def _by_format(versions: Callable[..., Any]) -> Callable[..., Any]:
-    overload(versions, jit_options=_INLINE)(versions)
-    return versions
+    return versions_of(versions)(versions)
 
 
 def _entries(X: Any, row: int) -> tuple[Any, Any]:
@@ -58,7 +56,7 @@ def rows_equal(X: Any, row: Any, other: Any) -> Any:
     return all(np.array_equal(*pair) for pair in pairs)
 
 
-@overload(row_dot, jit_options=_INLINE)
+@versions_of(row_dot)
 def _row_dot(X: Any, row: Any, w: Any) -> Any:
     def for_dense(X: Any, row: Any, w: Any) -> Any:
         total = 0.0
@@ -83,7 +81,7 @@ def _row_dot(X: Any, row: Any, w: Any) -> Any:
     return for_dense if isinstance(X, types.Array) else for_sparse if len(X) == 3 else for_atoms
 
 
-@overload(row_add, jit_options=_INLINE)
+@versions_of(row_add)
 def _row_add(X: Any, row: Any, amount: Any, w: Any) -> Any:
     def for_dense(X: Any, row: Any, amount: Any, w: Any) -> Any:
         for j in range(X.shape[1]):
@@ -122,7 +120,7 @@ def row_outer(X: Any, row: Any, amount: Any, H: Any) -> Any:
     return for_dense if isinstance(X, types.Array) else for_sparse
 
 
-@overload(rows_equal, jit_options=_INLINE)
+@versions_of(rows_equal)
 def _rows_equal(X: Any, row: Any, other: Any) -> Any:
     def for_dense(X: Any, row: Any, other: Any) -> Any:
         equal = True

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margins._base.arrays import Floats
-from margins._native.jit import compiled, helper, inlined
+from margins._native.jit import compiled, helper, inlined, scratch
 from margins._native.records import Terms
 from margins._native.rows import row_add, row_dot
 
@@ -135,7 +135,7 @@ def draw(terms: Terms, share: float, uniform: Any, stands: Any) -> None:
     Every kind of variable gets the same number of draws, so that a rare class is not missed, and
     they fall in proportion to the widths of the boxes. One that is apart stands for itself.
     """
-    totals = np.zeros(4 * terms.groups + 4)
+    totals = scratch(4 * terms.groups + 4)
     for i in range(len(stands)):
         lo, hi, d = terms.lo[i], terms.hi[i], terms.d[i]
         stands[i] = 0.0 if _apart(lo, hi, d) or lo == hi else 1 / d if d > 0 else hi - lo
@@ -144,7 +144,7 @@ def draw(terms: Terms, share: float, uniform: Any, stands: Any) -> None:
     for total in totals:
         kinds += int(total > 0)
     each = int(share * len(stands) / max(kinds, 1)) + 1
-    reached, taken = np.zeros(len(totals)), np.zeros(len(totals), np.intp)
+    reached, taken = scratch(len(totals)), scratch(len(totals), np.intp)
     for i in range(len(stands)):
         lo, hi, d = terms.lo[i], terms.hi[i], terms.d[i]
         k, count = 4 * terms.slot[i] + 2 * (d > 0) + (hi > -lo), 0

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margins._native.jit import helper
+from margins._native.jit import helper, scratch
 from margins._native.lanes import (
     TAGS,
     count,
@@ -58,7 +58,7 @@ def improve(
 ) -> tuple[int, float]:
     """Move β until its violation has fallen by `reduction`. Returns the steps and the work."""
     n, lo, hi, groups = len(beta), terms.lo, terms.hi, max(terms.groups, 1)
-    diagonal, m, lanes = np.zeros(n), n, count(space.Q)
+    diagonal, m, lanes = scratch(n), n, count(space.Q)
     places, members, kept = space.places[1], space.places[2], space.places[3]
     fill_diagonal(K, diagonal)
     shift, size = diagonal[0] * min(terms.groups, 1), 1e-300
@@ -68,8 +68,10 @@ def improve(
         diagonal[i] += terms.d[i] - shift
         size = max(size, abs(diagonal[i]), abs(shift))
     steps, work, unit, width, split = 0, 0.0, 0.0, 0, 0
+    ends = scratch((groups, 2))  # the keenest to rise, and to fall
     while work < allowed:
-        ends = np.zeros((groups, 2)) - 1e300 * min(terms.groups, 1)  # the keenest to rise, to fall
+        for g in range(groups):
+            ends[g, 0] = ends[g, 1] = -1e300 * min(terms.groups, 1)
         for i in members[:m]:
             g = terms.slot[i]
             ends[g, 0] = max(ends[g, 0], pull[i] - 1e300 * (beta[i] >= hi[i]))

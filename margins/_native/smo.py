@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margins._native.face import descend
-from margins._native.jit import compiled, float64_helper, helper, larger
+from margins._native.jit import compiled, helper, larger, scratch, versions_of
 from margins._native.matrix_loops import add_columns
 from margins._native.records import Terms
 from margins._native.survey import choose_block, fill_pulls, relative, shortfall
@@ -66,8 +66,8 @@ def solve_stored(
     Returns (objective, gap, steps so far, whether the method has ended).
     """
     rows, n, work, moved = terms.rows, len(beta), goal.work, 1
-    scores, pull, levels = np.zeros(n), np.zeros(n), np.zeros(terms.groups + 1)
-    options = np.zeros(n, np.intp)
+    scores, pull, levels = scratch(n), scratch(n), scratch(terms.groups + 1)
+    options = scratch(n, np.intp)
     while True:
         objective = goal.constant
         for i in range(n):
@@ -80,8 +80,8 @@ def solve_stored(
         if gap <= goal.gap or stalled or work <= 0:
             return objective, gap, steps, gap <= goal.gap or stalled
         m = choose_block(terms, beta, pull, _MOST_FREE, _VIOLATORS, steps, options)
-        chosen, members = options[:m], np.zeros(m, np.intp)
-        Q, change = np.zeros((m, m)), np.zeros(m)
+        chosen, members = options[:m], scratch(m, np.intp)
+        Q, change = scratch((m, m)), scratch(m)
         for k in range(m):
             members[k], change[k] = rows[chosen[k]], -beta[chosen[k]]
         for k in range(m):
@@ -103,7 +103,7 @@ def solve_block(Q: Any, terms: Terms, chosen: Any, beta: Any, pull: Any, reducti
     Q is their block of K, in float32 or float64, and gets d added. They are sorted by slot.
     """
     m, runs, tied = len(chosen), 0, 0
-    box, scan, ends = np.zeros((3, m)), np.zeros((5, m), Q.dtype), np.zeros(m + 1, np.intp)
+    box, scan, ends = scratch((3, m)), scratch((5, m), Q.dtype), scratch(m + 1, np.intp)
     for k, i in enumerate(chosen):
         Q[k, k] += terms.d[i]
         box[0, k], box[1, k], box[2, k], scan[0, k] = beta[i], terms.lo[i], terms.hi[i], pull[i]
@@ -112,7 +112,7 @@ def solve_block(Q: Any, terms: Terms, chosen: Any, beta: Any, pull: Any, reducti
         ends[runs] = k + 1
     block = _Block(Q, box[0], box[1], box[2], scan[0], ends[: runs + 1], tied)
     tolerance = reduction * _violation(block)
-    steps, patience, free = 0, 0, np.zeros(m, np.intp)
+    steps, patience, free = 0, 0, scratch(m, np.intp)
     while steps < _STEPS_PER_MEMBER * m:
         count = 0
         for k in range(m):
@@ -146,10 +146,9 @@ def _violation(block: _Block) -> float:
     return worst
 
 
-@float64_helper
 def _newton(Q: Any, block: _Block, free: Any) -> None:
     n, g = len(free), 0
-    H, own, ends = np.zeros((n, n)), np.zeros((4, n)), np.zeros(len(block.ends), np.intp)
+    H, own, ends = scratch((n, n)), scratch((4, n)), scratch(len(block.ends), np.intp)
     for k, i in enumerate(free):
         own[0, k], own[1, k] = block.pull[i], block.beta[i]
         own[2, k], own[3, k] = block.lo[i], block.hi[i]
@@ -165,6 +164,12 @@ def _newton(Q: Any, block: _Block, free: Any) -> None:
         change, block.beta[i] = own[1, k] - block.beta[i], own[1, k]
         for j in range(len(Q)):
             block.pull[j] -= change * Q[i, j]
+
+
+@versions_of(_newton, inline=False)
+def _newton_in_float64(Q: Any, *_: Any) -> Any:
+    """A Newton step needs float64, so for float32 it is not even compiled."""
+    return _newton if Q.dtype.bitwidth == 64 else lambda Q, block, free: None
 
 
 @helper

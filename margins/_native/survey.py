@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._native.jit import compiled, helper, larger
+from margins._native.jit import compiled, helper, larger, scratch
 from margins._native.records import Terms
 
 _NONE = 1e300  # added in place of a branch, which would be mispredicted
@@ -27,7 +27,7 @@ def fill_pulls(terms: Terms, beta: Any, scores: Any, pull: Any, levels: Any) -> 
     levels[terms.groups] = 0
     if not terms.groups:
         return
-    seen = np.zeros((terms.groups + 1, 4))  # Σ pull and count of the free; the others' extremes
+    seen = scratch((terms.groups + 1, 4))  # Σ pull and count of the free; the others' extremes
     for i in range(len(beta)):
         if (beta[i] > lo[i]) & (beta[i] < hi[i]):
             seen[slot[i], 0] += pull[i]
@@ -92,7 +92,7 @@ def choose_block(
     would satisfy them all.
     """
     lo, hi, slot, n = terms.lo, terms.hi, terms.slot, len(beta)
-    chosen, keys, free = np.zeros(n, np.uint8), np.zeros(n), np.zeros(terms.groups + 1, np.intp)
+    chosen, keys, free = scratch(n, np.uint8), scratch(n), scratch(terms.groups + 1, np.intp)
     small = terms.groups * _SMALL_GROUP > n
     for i in range(n):
         keys[i] = _noise(i, seed) - _NONE * ((beta[i] <= lo[i]) | (beta[i] >= hi[i]))
@@ -111,7 +111,7 @@ def choose_block(
             key *= luck * luck * luck * luck if held & (key > 0) else 1 + 1e-9 * luck
             keys[i] = key + 1e-290 * luck - _NONE * ((beta[i] == bound[i]) | (chosen[i] != 0))
         _mark_largest(keys, options, others // 2, chosen)
-    ends = np.zeros(terms.groups + 2, np.intp)
+    ends = scratch(terms.groups + 2, np.intp)
     if terms.groups > 1:
         _add_partners(terms, beta, pull, chosen)
     for i in range(n):
@@ -129,7 +129,7 @@ def choose_block(
 @helper
 def _add_partners(terms: Terms, beta: Any, pull: Any, chosen: Any) -> None:
     """In each group that has a chosen variable, choose the keenest to rise and to fall."""
-    keenest = np.zeros((terms.groups + 1, 3), np.intp)  # the two, counted from 1; how many chosen
+    keenest = scratch((terms.groups + 1, 3), np.intp)  # the two, counted from 1; how many chosen
     for i in range(len(beta)):
         own = keenest[terms.slot[i]]
         if beta[i] < terms.hi[i] and (not own[0] or pull[i] > pull[own[0] - 1]):

@@ -11,8 +11,8 @@ import numpy as np
 
 from margins._base.arrays import ROUNDOFF
 from margins._native.face import descend
-from margins._native.jit import compiled, helper
-from margins._native.pairs import Pair, Space, Tiles, borrowed, fill_scores, pair_of, row_of
+from margins._native.jit import compiled, helper, scratch
+from margins._native.pairs import Pair, Space, Tiles, fill_scores, pair_of, row_of
 from margins._native.records import Terms
 from margins._native.small_smo import improve
 
@@ -64,7 +64,6 @@ def solve_pairs(
 
     The forms' variables follow one another.
     """
-    tiles, terms, answers, space = borrowed((tiles, terms, answers, space))
     start, work = 0, 0.0
     for form in range(len(tiles.spans)):
         end = start + tiles.spans[form, 0, 1] + tiles.spans[form, 1, 1]
@@ -93,7 +92,7 @@ def _solve(
     """Solve the form whose variables start at `first` in `answers`. Returns the work done."""
     n, sums, bounds = len(terms.p), answers.sums[form], answers.bounds[form]
     beta, scores = answers.beta[first : first + n], answers.scores[first : first + n]
-    radii, pull, free = answers.radii[first : first + n], np.zeros(n), np.zeros(n + 1, np.intp)
+    radii, pull, free = answers.radii[first : first + n], scratch(n), scratch(n + 1, np.intp)
     work = credit = 0.0
     highest, least, idle, fresh = -np.inf, np.inf, 0, not aim.scored
     while True:
@@ -119,7 +118,7 @@ def _solve(
                 free[count] = i
                 count += (terms.lo[i] < beta[i] < terms.hi[i]) & (terms.slot[i] == g)
         # SMO gets as long as a Newton step would take, so that neither wastes more than half.
-        cost = _NEWTON_WORK * count**3
+        cost = _NEWTON_WORK * count * count * count
         if credit > 0 and credit + _POLISH_WORK * polishing >= cost:
             _newton(K, terms, beta, pull, free[:count])
             work, credit = work + cost, 0.0
@@ -135,8 +134,8 @@ def _solve(
 @helper
 def _newton(K: Pair, terms: Terms, beta: Any, pull: Any, free: Any) -> None:
     """Go to the minimum over the free variables, whose groups follow one another."""
-    n, ends = len(free), np.zeros(terms.groups + 2, np.intp)
-    H, own = np.zeros((n, n)), np.zeros((4, n))
+    n, ends = len(free), scratch(terms.groups + 2, np.intp)
+    H, own = scratch((n, n)), scratch((4, n))
     for k, i in enumerate(free):
         own[0, k], own[1, k], own[2, k], own[3, k] = pull[i], beta[i], terms.lo[i], terms.hi[i]
         for g in range(terms.slot[i], terms.groups):
@@ -189,7 +188,7 @@ def _bound(
 ) -> None:
     """P at the middle of each interval, D, their rounding error, and minus the gradient."""
     p, lo, hi, d, slot = terms.p, terms.lo, terms.hi, terms.d, terms.slot
-    levels, shared, size, balance = np.zeros(terms.groups + 1), 0.0, 0.0, 0.0
+    levels, shared, size, balance = scratch(terms.groups + 1), 0.0, 0.0, 0.0
     for g in range(terms.groups):
         low, high, mean, free, total = -np.inf, np.inf, 0.0, 0, 0.0
         for i in range(len(beta)):

@@ -7,8 +7,9 @@ import numpy as np
 
 from margins._certificate.certificate import Certified
 from margins._form.form import Form
+from margins._native.waiting import SMALL
 from margins._solve.loop import Outcome, Stage, State
-from margins._solve.settings import POLISHED_ROWS
+from margins._solve.settings import POLISHED_ROWS, Settings
 from margins._solvers.equalities import with_equalities
 from margins._solvers.finish.active_set import ALL_VARIABLES, finish
 from margins._solvers.merging import Merging
@@ -77,6 +78,15 @@ def until_stalled(attempts: Stage, state: State) -> Stage:
         yield outcome
         if outcome.stalled and math.isinf(state.best.certificate.primal):
             return
+
+
+def in_numpy(form: Form, route: str, settings: Settings) -> bool:
+    """Whether the form is small, and the loops of the route's first method are not compiled yet."""
+    if form.size > SMALL:
+        return False
+    from margins._solvers.kernel.uncompiled import stands_in
+
+    return stands_in(form, _methods(form, route, True)[0][0], settings.memory)
 
 
 def _methods(form: Form, route: str, compiled: bool) -> list[tuple[str, Method]]:

@@ -14,7 +14,7 @@ from margins._form.form import Candidate, Form
 from margins._kernels.combined import Part, combine
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Linear
-from margins._native.waiting import SMALL, called
+from margins._native.waiting import call_or_interpret
 from margins._solvers.method import Attempt, Budget, Method
 
 _FIRST_STRENGTH = 1.0  # more meets the equalities in fewer rounds, each of them harder
@@ -110,9 +110,9 @@ def _projected(form: Form, found: Candidate, iterations: int) -> Attempt:
         norm_squared, excess = float(implied @ implied), float((w - implied) @ (w - implied)) / 2
     objective = form.offset - norm_squared / 2 - float(beta @ (form.p + form.d * beta / 2))
     pull, levels = np.empty(form.size), np.empty(len(form.sums) + 1)
-    priced, small = scores + form.priced(found.prices), form.size <= SMALL
-    called(survey.fill_pulls, form.terms, beta, priced, pull, levels, small=small)
-    excess += called(survey.shortfall, form.terms, beta, pull, small=small)[0]
+    priced = scores + form.priced(found.prices)
+    call_or_interpret(form.size, survey.fill_pulls, form.terms, beta, priced, pull, levels)
+    excess += call_or_interpret(form.size, survey.shortfall, form.terms, beta, pull)[0]
     gap = survey.relative(excess, objective)
     return Attempt(
         replace(found, beta=beta, scores=scores), iterations, form.scale * objective, gap

@@ -25,10 +25,6 @@ class Merging:
             return
         if gram.matrix is not None or not gram.X.shape[1] or isinstance(gram.X, Atoms):
             return
-        from margins._native import survey
-
-        none, levels = np.empty(0), np.empty(len(original.sums) + 1)
-        survey.fill_pulls(original.terms, none, none, none, levels)  # tells `is_first_solve`
         first = first_equal_row(gram.X, original.terms)
         self.kept = np.flatnonzero(first == np.arange(original.size))
         least = _LEAST_LINEAR_SAVING if gram.linear else _LEAST_SAVING

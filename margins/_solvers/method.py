@@ -35,8 +35,6 @@ class Attempt:
     """The learner's dual objective."""
     gap: float
     """The method's estimate. It stopped short of its target if this is above it."""
-    stand_in: str = ""
-    """What ran in the method's place, as its loops are not compiled yet."""
 
 
 Method = Callable[[Form, Candidate, float, Budget], Attempt]

@@ -10,7 +10,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +20,7 @@ from margins._form.form import Candidate, Form
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Polynomial
 from margins._kernels.matrices import double_centred, pivoted_factor
+from margins._native.waiting import standing_in
 from margins._solvers.method import Attempt, Budget
 
 _SECONDS = 20.0  # for all the linear programs together
@@ -63,11 +63,15 @@ def descent_pays(form: Form) -> bool:
 
 def by_descent(form: Form, budget: Budget) -> tuple[Verdict, Attempt]:
     """Separable if a rough solve separates the classes, and otherwise undecided."""
-    from margins._solvers.kernel.uncompiled import or_plain
+    from margins._solvers.kernel.uncompiled import plain_smo, stands_in
     from margins._solvers.linear.coordinate_descent import coordinate_descent
 
-    descent = partial(coordinate_descent, patience=_PATIENCE)
-    attempt = or_plain(descent)(form, Candidate(np.zeros(form.size)), 0.3, budget)
+    given = form, Candidate(np.zeros(form.size)), 0.3, budget
+    if stands_in(form, "coordinate descent", budget.memory):
+        with standing_in():
+            attempt = plain_smo(*given)
+    else:
+        attempt = coordinate_descent(*given, patience=_PATIENCE)
     return Verdict(math.isfinite(certify(form, attempt.candidate).certificate.primal)), attempt
 
 

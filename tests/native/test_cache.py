@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from margins._native import cache
+from margins._native import cache, jit
 
 SOURCES = {
     "constants": "STEP = 1",
@@ -42,13 +42,19 @@ def folder(tmp_path, monkeypatch):
     return folder
 
 
-def run():
-    """What a new process would get, and whether it had to compile."""
+def imported():
+    """The loop and its record, as a new process would get them."""
     for name in [name for name in sys.modules if name.partition(".")[0] == "tiny"]:
         del sys.modules[name]
     cache._read.cache_clear()
     loop = importlib.import_module("tiny._native.loops").loop
-    value = loop(importlib.import_module("tiny._native.records").Pair(a=1, b=5))
+    return loop, importlib.import_module("tiny._native.records").Pair
+
+
+def run():
+    """What a new process would get, and whether it had to compile."""
+    loop, Pair = imported()
+    value = loop(Pair(a=1, b=5))
     return value, "loaded" if loop.stats.cache_hits else "compiled"
 
 
@@ -59,6 +65,18 @@ def test_a_change_two_imports_away_renews_a_loop_and_an_unrelated_one_does_not(f
     (folder / "constants.py").write_text("STEP = 2")
     assert run() == (30, "compiled")
     assert run() == (30, "loaded")
+
+
+def test_a_loop_counts_as_compiled_for_the_types_that_have_current_code(folder):
+    def found(a):
+        loop, Pair = imported()
+        return jit.is_compiled(loop), jit.is_compiled(loop, Pair(a, 5))
+
+    assert found(1) == (False, False)
+    run()
+    assert [found(1), found(0.5)] == [(True, True), (True, False)]
+    (folder / "constants.py").write_text("STEP = 2")
+    assert found(1) == (False, False)
 
 
 def test_a_record_whose_fields_change_places_renews_a_loop(folder):

@@ -15,8 +15,6 @@ import numpy as np
 from margins._base.arrays import Floats, Indices, Mask
 from margins._form.form import Form
 from margins._native import smo, survey
-from margins._native.waiting import either, is_first_solve
-from margins._solvers.kernel import uncompiled
 from margins._solvers.method import Budget
 
 FEW_ROWS = 2500
@@ -161,12 +159,7 @@ class Rounds:
     ) -> bool:
         rows, old, before = part.rows[chosen], beta[chosen], scores[chosen]
         Q = part.gram.block(rows, rows, rough=rough)
-        given = Q, part.terms, chosen, beta, pull, reduction
-        steps = either(
-            lambda: smo.solve_block(*given),
-            lambda: uncompiled.solve_block(*given),
-            when=is_first_solve(),
-        )
+        steps = smo.solve_block(Q, part.terms, chosen, beta, pull, reduction)
         self.steps += steps + len(chosen) // 10  # a round costs something however few its steps
         new = beta[chosen]
         if not self.crawling:

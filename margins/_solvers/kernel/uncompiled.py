@@ -6,10 +6,11 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices
 from margins._form.form import Candidate, Form
-from margins._native import survey
+from margins._native import linear_loops, smo, survey
 from margins._native.records import Terms
-from margins._native.waiting import SMALL, called, either
-from margins._solvers.method import Attempt, Budget, Method
+from margins._native.rows import arrays
+from margins._native.waiting import avoids_compiler, call_or_interpret
+from margins._solvers.method import Attempt, Budget
 
 NAME = "SMO in NumPy"
 
@@ -18,15 +19,14 @@ _STEPS_PER_VARIABLE = 8  # where SMO needs more, the active-set finish is faster
 _FLAT = 1e-12  # stands in for a curvature that is not positive, against the largest
 
 
-def or_plain(method: Method) -> Method:
-    """The same method, except that a small form does not wait for its loops."""
-
-    def solve(dual: Form, start: Candidate, target: float, budget: Budget) -> Attempt:
-        given = dual, start, target, budget
-        small = dual.size <= SMALL and 16 * dual.size**2 <= budget.memory
-        return either(lambda: method(*given), lambda: plain_smo(*given), when=small)
-
-    return solve
+def stands_in(form: Form, method: str, memory: int) -> bool:
+    """Whether `plain_smo` should run, so that a small form need not wait for the method."""
+    if 16 * form.size**2 > memory:
+        return False
+    if method == "working set":
+        return avoids_compiler(form.size, smo.solve_stored)
+    loop = linear_loops.descend if method == "coordinate descent" else linear_loops.fill_dots
+    return avoids_compiler(form.size, loop, arrays(form.gram.X))
 
 
 def plain_smo(dual: Form, start: Candidate, target: float, budget: Budget) -> Attempt:
@@ -38,20 +38,21 @@ def plain_smo(dual: Form, start: Candidate, target: float, budget: Budget) -> At
         scores[order] = Q @ beta[order]
         objective = dual.offset - float(beta @ (dual.p + (scores + dual.d * beta) / 2))
         levels = np.empty(terms.groups + 1)
-        called(survey.fill_pulls, terms, beta, scores, pull, levels, small=True)
-        gap = survey.relative(called(survey.shortfall, terms, beta, pull, small=True)[0], objective)
+        call_or_interpret(dual.size, survey.fill_pulls, terms, beta, scores, pull, levels)
+        excess = call_or_interpret(dual.size, survey.shortfall, terms, beta, pull)[0]
+        gap = survey.relative(excess, objective)
         budget.show(gap, int(np.count_nonzero(beta)))
         if gap <= target or steps >= _STEPS_PER_VARIABLE * dual.size or budget.expired():
             break
-        if not (taken := solve_block(Q.copy(), terms, order, beta, pull, _REDUCTION)):
+        if not (taken := _solve_block(Q.copy(), terms, order, beta, pull, _REDUCTION)):
             break
         steps += taken
     w = dual.weights(beta) if dual.gram.linear else None
     candidate = Candidate(dual.feasible(beta), w, scores=scores)
-    return Attempt(candidate, steps, dual.scale * objective, gap, NAME)
+    return Attempt(candidate, steps, dual.scale * objective, gap)
 
 
-def solve_block(
+def _solve_block(
     Q: Any, terms: Terms, chosen: Indices, beta: Floats, pull: Floats, reduction: float
 ) -> int:
     """Move the chosen β until their violation has fallen by `reduction`. Returns the steps taken.

@@ -13,7 +13,7 @@ from scipy import sparse
 from margins._base.arrays import Floats, Mask, Matrix, dense, squared_norms, stored
 from margins._native.linear_loops import Lasso, lasso_pass
 from margins._native.rows import arrays
-from margins._native.waiting import SMALL, called
+from margins._native.waiting import call_or_interpret
 from margins._solvers.algebra import conjugate_gradients, shifted_cholesky
 from margins._solvers.method import Budget
 
@@ -33,10 +33,10 @@ def lasso_step(
     ridge = np.where(norms > 0, damping * norms, 1e-100)
     step, residual = np.zeros(len(z)), np.zeros(columns.shape[1])
     order, random = np.arange(len(z)), np.random.default_rng(0)
-    lasso, small = Lasso(g, z, price, norms, ridge), len(residual) <= SMALL
+    lasso, X = Lasso(g, z, price, norms, ridge), arrays(columns)
     for _ in range(_PASSES):
         random.shuffle(order)
-        called(lasso_pass, arrays(columns), order, lasso, step, residual, small=small)
+        call_or_interpret(len(residual), lasso_pass, X, order, lasso, step, residual)
     held = np.flatnonzero((z + step != 0) | (price == 0))
     face = _Face(columns[held], norms[held], ridge[held], budget)
     signs = np.sign(z + step)[held] * (price[held] > 0)
