@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from margins._base.arrays import ROUNDOFF, Floats, squared_norms
+from margins._base.arrays import ROUNDOFF, squared_norms
 from margins._base.errors import InputError
 from margins._base.tables import aligned, html_table, printable
+from margins._explanation.numbers import denoised
 from margins._kernels.kernels import Precomputed
 from margins._solution import WRITTEN, Solution, in_memory
 
@@ -74,8 +75,8 @@ def _column(solution: Solution) -> dict[str, str]:
         "objective": f"{solution.objective:.10g}",
         "dual bound": f"{certificate.dual:.10g}",
         "gap": f"{certificate.gap:.1e}",
-        "w": "" if w is None else f"({_brief(_denoised(w.ravel(), np.abs(w).max()))})",
-        "b": _brief(_denoised(np.ravel(solution.b), np.abs(solution._training.scores).max())),
+        "w": "" if w is None else f"({_brief(denoised(w.ravel()))})",
+        "b": _brief(denoised(np.ravel(solution.b), np.abs(solution._training.scores).max())),
         "margin": f"{solution.margin:.6g}",
         "support vectors": f"{len(solution.support)} of {len(solution.alpha)}{rows}",
         "solved by": ", ".join(dict.fromkeys(step.solver for step in steps)),
@@ -83,10 +84,6 @@ def _column(solution: Solution) -> dict[str, str]:
             f"{early[-1].objective:.8g} (gap {early[-1].gap:.1e})" if early else ""
         ),
     }
-
-
-def _denoised(values: Floats, size: float) -> Floats:
-    return np.where(np.abs(values) > _ROUNDING * size, values, 0.0)
 
 
 def _brief(values: np.ndarray) -> str:

@@ -65,18 +65,8 @@ class Fit:
 
     @cached_property
     def support(self) -> Indices:
-        """The points that have a part in w: the problem's rows in turn, then the others."""
-        used, rows = np.asarray(self.coefficients.any(axis=1)), self.link.rows
-        return np.append(rows[used[rows]], np.flatnonzero(used & (self._copies == 0)))
-
-    @cached_property
-    def shares(self) -> Floats:
-        """The coefficient of each point, split among the rows that are copies of it."""
-        return np.asarray(self.coefficients / np.maximum(self._copies, 1)[:, None])
-
-    @cached_property
-    def _copies(self) -> Indices:
-        return np.bincount(self.link.rows, minlength=len(self.coefficients))
+        """The points that have a part in w."""
+        return np.flatnonzero(self.coefficients.any(axis=1))
 
     @cached_property
     def expansion(self) -> tuple[Matrix, Floats]:
@@ -84,8 +74,8 @@ class Fit:
 
         What a problem asks of a linear w's own entries adds unit vectors at the end.
         """
-        points, rows = self.link.space.points, self.link.slots[self.support]
-        coefficients, entries = self.shares[self.support], np.empty(0, np.intp)
+        points, rows = self.link.space.points, self.support
+        coefficients, entries = self.coefficients[rows], np.empty(0, np.intp)
         if self.w is not None and not self.spanned:
             gram, total = self.link.gram, coefficients.sum(axis=0)
             left = self.w - gram.X.T @ self.coefficients - np.outer(gram.shift, total)
@@ -170,7 +160,7 @@ class Answer:
             b_interval=(fit.b, fit.b),
             norm=float(np.linalg.norm(fit.norms)),
             scores=fit.shaped(fit.scores[rows]),
-            radii=gram.radii if np.array_equal(rows, np.arange(gram.n)) else link.gram.radii[rows],
+            radii=gram.radii,
             alpha=alpha,
             slack=slack,
             support=support,
@@ -199,7 +189,7 @@ class Answer:
         fit, n = self.fits[0], len(rows := self.fits[0].link.rows)
         alpha = self.by_row("margin", self.multipliers)
         if alpha is None:
-            alpha = np.abs(fit.shares[rows]).max(axis=1)
+            alpha = np.abs(fit.coefficients[rows]).max(axis=1)
         slack, room = (
             self.by_row("slack", self.values),
             self.by_row("nonnegative_slack", self.multipliers),

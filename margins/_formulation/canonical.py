@@ -47,19 +47,19 @@ class Link:
         """The length of w."""
         return int(self.space.w.shape[0])
 
-    @cached_property
-    def slots(self) -> Indices:
-        """The numbers of its points."""
-        return np.arange(self.space.points.shape[0])
+    @property
+    def points(self) -> int:
+        """How many there are."""
+        return int(self.space.points.shape[0])
 
     @property
     def rows(self) -> Indices:
-        """Those of the problem's first X, which a solution speaks of."""
+        """The points of the problem's first X, which a solution speaks of."""
         return self.space.calls[0].slots
 
     @property
     def size(self) -> int:
-        return self.outputs * (len(self.slots) + self.width)
+        return self.outputs * (self.points + self.width)
 
     @property
     def gram(self) -> Gram:
@@ -68,7 +68,7 @@ class Link:
     def split(self, coordinates: Any) -> tuple[Any, Any]:
         """Views of the points' part and of w's part, each with a column for each output."""
         own = coordinates[self.start : self.start + self.size].reshape(self.outputs, -1).T
-        return own[: len(self.slots)], own[len(self.slots) :]
+        return own[: self.points], own[self.points :]
 
 
 @dataclass(frozen=True, eq=False)

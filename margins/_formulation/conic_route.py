@@ -63,7 +63,7 @@ class Explicit:
             features = _features(link)
             needed = np.flatnonzero(link.split(canonical.mentioned)[0].any(axis=1))
             places = np.ones(len(needed)), needed, np.arange(len(needed) + 1)
-            scores = sparse.csc_array(places, (len(link.slots), len(needed)))
+            scores = sparse.csc_array(places, (link.points, len(needed)))
             w = sparse.eye_array(link.width, features.shape[1])
             blocks += [
                 sparse.vstack([scores @ sparse.csr_array(features[needed]), w])

@@ -119,7 +119,7 @@ class DualText:
 
     def _combination(self, link: Link, sizes: Floats) -> Formula:
         """Σᵢ cᵢ φ(xᵢ), from a size for each point. It runs over the first X if it can."""
-        n = len(link.space.calls[0].slots)
+        n = len(link.rows)
         places = np.flatnonzero(sizes) if sizes[n:].any() else np.arange(n)
         return self._term(sizes[places], "Σᵢ ", self._features(link, places, "ᵢ"))
 
@@ -191,7 +191,7 @@ class DualText:
 
     def _atom(self, link: Link, atoms: Any, i: str) -> tuple[Floats, str]:
         """The atoms of a block, as a number for each times a vector."""
-        counts, points, define = np.diff(atoms.indptr), len(link.slots), self.notation.define
+        counts, points, define = np.diff(atoms.indptr), link.points, self.notation.define
         w, length = named(f"w{link.space.suffix}"), points + link.width
         places = atoms.indices % length
         of_points = places.max() < points
@@ -229,13 +229,12 @@ class DualText:
         meaning = f"is a weighted sum of {most}{', by output' * (link.outputs > 1)}"
         return np.ones(1), define(f"a{i}", meaning, atoms)
 
-    def _features(self, link: Link, places: Indices, i: str, counted: Any = slice(None)) -> str:
+    def _features(self, link: Link, slots: Indices, i: str, counted: Any = slice(None)) -> str:
         """φ(xᵢ) for the rows of X, φ(x₂ᵢ) for those of X₂, and φ(xᵢ′) for any other choice of rows.
 
-        Only the `counted` places matter, since the others have a coefficient of 0.
+        Only the `counted` slots matter, since the others have a coefficient of 0.
         """
-        slots, first = places, link.space.calls[0]
-        calls = link.space.calls
+        calls, first = link.space.calls, link.space.calls[0]
         for call in calls:
             if len(call.slots) == len(slots) and (call.slots == slots)[counted].all():
                 if call is first and not link.space.mark:

@@ -4,6 +4,7 @@ pyproject.toml bounds CVXPY's version for the sake of this file and `unsized`. I
 CVXPY, so the other modules reach it through `lazy.trees`.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -153,14 +154,20 @@ def with_level(scores: Any, level: Any = None) -> Any:
 
 def kind(node: Any) -> str:
     """The name of a node's class, the same in every version of CVXPY."""
-    return type(node).__name__.removesuffix("Approx").removesuffix("Atom").lower()
+    return _plain_name(type(node).__name__)
+
+
+@functools.cache
+def _plain_name(name: str) -> str:
+    return name.removesuffix("Approx").removesuffix("Atom").lower()
 
 
 def nodes(tree: Any) -> Iterator[Any]:
     """A tree's nodes, each parent before its children."""
-    yield tree
-    for child in tree.args:
-        yield from nodes(child)
+    waiting = [tree]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed(node.args)
 
 
 def rewritten(tree: Any, rule: Callable[[Any], Any]) -> Any:

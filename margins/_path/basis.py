@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._analysis.exact.elimination import reduced, require_affordable, size_in_bits
+from margins._analysis.exact.elimination import require_affordable, size_in_bits, solved_system
 from margins._base.arrays import ROUNDOFF, Floats, Indices
 
 _DEPENDENT = 3000 * ROUNDOFF  # a smaller pivot, against its terms, would leave x too few digits
@@ -65,10 +65,8 @@ class ExactBasis(Basis):
 
     def solve(self, r: Any, total: Any) -> tuple[Any, Any, Any]:
         rows, k = self.rows[self.free], len(self.free)
-        system = np.column_stack([self.K[np.ix_(rows, rows)], r])
-        if self.intercept:
-            system = np.vstack([np.insert(system, k, 1, axis=1), [*[1] * k, 0, total]])
-        x = reduced(system, len(system))[0][:, -1]
+        K = self.K[np.ix_(rows, rows)]
+        x = solved_system(K, r, total if self.intercept else None)[0][:, -1]
         return x[:k], x[k] if self.intercept else Fraction(0), x[:k] @ self.K[rows]
 
 

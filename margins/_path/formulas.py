@@ -52,8 +52,8 @@ def blocks(pieces: Pieces) -> Iterator[Block]:
 def _written_out(pieces: Pieces) -> Iterator[Block]:
     view, ends = pieces.view, [*pieces.starts[1:], pieces.end]
     data = RationalData(view) if pieces.exact else None
-    K, p = (data.K, data.p) if data else (view.gram_matrix(), view.form.p)
-    caps = data.sign * data.cap if data else view.form.lo + view.form.hi
+    K, form = data.K if data else view.gram_matrix(), data or view.form
+    p, caps = form.p, form.lo + form.hi
     for k, (start, end) in enumerate(zip(pieces.starts, ends, strict=True)):
         if k:
             yield Paragraph(f"At $C = {number(start)}$, {told(*pieces.events[k - 1][1:])}.")

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from margins._analysis.exact import checked
 from margins._analysis.exact.data import RationalData
 from margins._base import inputs
@@ -106,8 +104,7 @@ def _swept(view: View, exact: bool) -> Pieces:
     if exact:
         data = RationalData(view)
         data.warn_of_rounding()
-        basis, p = ExactBasis(data.K, form.rows, view.intercept), data.p
-        lo, hi = np.sort([0 * data.cap, data.sign * data.cap], axis=0)
+        basis, p, lo, hi = ExactBasis(data.K, form.rows, view.intercept), data.p, data.lo, data.hi
     else:
         K = view.gram_matrix()
         if view.intercept:  # φ measured from its mean gives the same β, and keeps more digits

@@ -11,7 +11,7 @@ from margins._analysis.exact import kernel
 from margins._analysis.exact.data import RationalData
 from margins._analysis.exact.elimination import Fractions, fractions, require_affordable
 from margins._analysis.exact.optima import Optima
-from margins._analysis.exact.quadratic import BoxProgram
+from margins._analysis.exact.quadratic import minimised
 from margins._base.arrays import Labels, dense
 from margins._base.errors import AbsentError, SolverError
 from margins._base.lazy import cached_property
@@ -20,7 +20,7 @@ from margins._problems.fitting import solved
 from margins._problems.view import View
 from margins._solve.settings import Settings
 
-__all__ = ["Exact", "as_solution", "checked", "exact", "minimiser", "multiplier_bounds"]
+__all__ = ["Exact", "as_solution", "checked", "exact", "minimiser"]
 
 _MOST_WEIGHTS = 1000  # columns of a feature map over which w is worked out
 
@@ -112,8 +112,8 @@ class Exact:
     def _optima(self) -> tuple[bool, tuple[int, ...], tuple[int, ...]]:
         """Another optimum has the same w and sum, and differs only in the rows on the margin."""
         data, beta = self._data, self._beta
-        tight = (data.p + (data.scores(beta) + self.b)[data.rows] == 0) & (data.diagonal == 0)
-        ends = np.sort([0 * beta, data.sign * data.cap], axis=0)
+        tight = (data.negative_gradient(beta) == self.b) & (data.diagonal == 0)
+        ends = data.lo, data.hi
         low, high = (data.view.by_row(np.where(tight, end, beta)) for end in ends)
         loose, start = np.flatnonzero(low < high), data.view.by_row(beta)
         essential, possible, unique = start != 0, start != 0, True
@@ -139,7 +139,7 @@ def exact(problem: Any) -> Exact:
 
 
 def as_solution(answer: Any) -> Any:
-    """An exact answer as a `Solution` with the same α. Anything else passes through."""
+    """An exact answer as a `Solution` with the same α. Anything else passes thnumerical."""
     if not isinstance(answer, Exact):
         return answer
     return answer._data.view.solved_from(answer._beta.astype(float), "exact")
@@ -148,38 +148,28 @@ def as_solution(answer: Any) -> Any:
 def minimiser(data: RationalData) -> Fractions:
     """Start from the numerical answer's bound sets, and pivot in fractions to an optimal β."""
     view, sign = data.view, data.sign
-    rough = solved(view.problem, Settings(tol=1e-9, progress=False), quiet=True, small=True)
-    require_affordable(len(rough.free_support), data.bits)
-    beta = view.beta(rough)
+    numerical = solved(view.problem, Settings(tol=1e-9, progress=False), quiet=True, small=True)
+    require_affordable(len(numerical.free_support), data.bits)
+    beta = view.beta(numerical)
     sizes = np.zeros(len(sign)) if beta is None else np.abs(beta)
     start = np.where(sizes >= view.form.cap, data.cap, fractions(sizes))
-    Q = data.K[np.ix_(data.rows, data.rows)] * np.outer(sign, sign) + np.diag(data.diagonal)
-    program = BoxProgram(Q, sign * data.p, sign if view.intercept else None, data.cap)
-    return np.asarray(sign * program.minimise(program.feasible(start), data.bits))
-
-
-def multiplier_bounds(data: RationalData, beta: Fractions) -> tuple[Fractions, Any, Any]:
-    """The b that puts each variable on the margin; and which of them bound b below, and above."""
-    sizes = data.sign * beta
-    up, down = sizes < data.cap, sizes > 0
-    levels = -data.p - data.scores(beta)[data.rows] - data.diagonal * beta
-    return levels, np.where(data.sign > 0, up, down), np.where(data.sign > 0, down, up)
+    return minimised(data, sign * start)
 
 
 def checked(data: RationalData, beta: Fractions) -> Exact:
     """The answer that β gives, if its primal and dual objectives are equal."""
     low = high = Fraction(0)
     if data.view.intercept:
-        levels, below, above = multiplier_bounds(data, beta)
-        low, high = max(levels[below]), min(levels[above])
-    b, scores, sizes = (low + high) / 2, data.scores(beta)[data.rows], data.sign * beta
+        descent = data.negative_gradient(beta)
+        low, high = max(descent[beta < data.hi]), min(descent[beta > data.lo])
+    b, scores = (low + high) / 2, data.scores(beta)[data.rows]
     slack = np.maximum(-data.sign * (data.p + scores + b), 0 * beta)
     norm_squared = beta @ scores
     primal = norm_squared / 2 + data.loss(slack)
     dual = -data.p @ beta - norm_squared / 2 - data.diagonal @ beta**2 / 2
     balanced = not data.view.intercept or beta.sum() == 0
     # For a feasible pair, equal objectives are complementary slackness in every row.
-    if not (balanced and (sizes >= 0).all() and (sizes <= data.cap).all() and primal == dual):
+    if not (balanced and (data.lo <= beta).all() and (beta <= data.hi).all() and primal == dual):
         raise SolverError("the answer failed its exact check. Use problem.solve().")
     coefficients = data.view.by_row(beta)
     support = np.flatnonzero(coefficients)

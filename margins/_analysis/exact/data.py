@@ -21,9 +21,10 @@ _IRRATIONALS = np.outer([*np.sqrt([2, 3, 5, 6, 7, 8, 10]), np.pi, np.e], [1, 0.5
 
 
 class RationalData:
-    """Minimise ½βᵀ(K + diag(diagonal))β + pᵀβ, with β between 0 and sign·cap, and perhaps Σβ = 0.
+    """Minimise ½βᵀ(K + diag(diagonal))β + pᵀβ, with lo ≤ β ≤ hi, and perhaps Σβ = 0.
 
-    K has an entry for each pair of rows, and `rows` has the row of each variable.
+    One end of each box is 0, and the other is sign·cap. K has an entry for each pair of rows, and
+    `rows` has the row of each variable.
     """
 
     def __init__(self, view: View) -> None:
@@ -52,6 +53,7 @@ class RationalData:
         if form.diagonal is not None:
             self.cap = np.where(self.costs > 0, math.inf, self.costs)
             self.diagonal = np.array([1 / (2 * c) if c else c for c in self.costs], dtype=object)
+        self.lo, self.hi = np.sort([0 * self.p, self.sign * self.cap], axis=0)
         negative = any(isinstance(c, float) and c < 0 for c in kernel.constants(view.kernel))
         if negative or isinstance(view.kernel, Precomputed):
             self._require_psd()
@@ -77,6 +79,10 @@ class RationalData:
         coefficients = self.view.by_row(beta)
         support = np.flatnonzero(coefficients)
         return np.asarray(self.K[:, support] @ coefficients[support])
+
+    def negative_gradient(self, beta: Fractions) -> Fractions:
+        """Of the objective. Its entry j is the b that would put variable j on the margin."""
+        return np.asarray(-self.p - self.scores(beta)[self.rows] - self.diagonal * beta)
 
     def loss(self, slack: Fractions) -> Any:
         """The price of each variable's slack. Under a hard margin any slack makes it infinite."""

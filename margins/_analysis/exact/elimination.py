@@ -67,6 +67,14 @@ def reduced(matrix: Fractions, columns: int) -> tuple[Fractions, list[int]]:
     return rows * Fraction(1, last), pivots
 
 
+def solved_system(K: Fractions, r: Fractions, total: Any) -> tuple[Fractions, list[int]]:
+    """Kx + b = r and Σx = total, `reduced`. With a total of None there is no b and no sum."""
+    system, k = np.column_stack([K, r]), len(r)
+    if total is not None:
+        system = np.vstack([np.insert(system, k, 1, axis=1), [*[1] * k, 0, total]])
+    return reduced(system, len(system))
+
+
 def is_psd(matrix: Fractions) -> bool:
     """Whether a symmetric matrix is positive semidefinite."""
     rows, last, bits, rank = whole_numbers(matrix)[0], 1, size_in_bits(matrix), 0

@@ -274,12 +274,9 @@ class Conditions:
         room: float,
     ) -> float:
         dual, slack = self.dual, np.maximum(outward, 0.0)
-        if self.view.l1:
-            penalty = float(np.abs(self.optimum.w if w is None else w).sum())
-        elif w is None:
-            penalty = float(self.training.norm**2 if beta is None else beta @ scores) / 2
-        else:
-            penalty = float(w @ w) / 2
+        w = self.best_w if w is None and self.view.l1 else w
+        norm_squared = self.training.norm**2 if beta is None else beta @ scores
+        penalty = dual.penalty(float(norm_squared if w is None else w @ w), w, 1.0)
         if dual.hard:
             loss = 0.0 if slack.max() <= room else math.inf
         elif dual.diagonal is None:
