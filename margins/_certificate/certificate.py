@@ -1,13 +1,4 @@
-"""Bounds on the optimum: the primal at the returned model, and the dual at a feasible β.
-
-With multipliers λ for the groups' sums s and μ for Eβ = e, and r = −p − w·a − λ − Eᵀμ,
-
-    P(w, λ, μ) = ½‖w‖² + sᵀλ + eᵀμ + Σⱼ max { u·rⱼ − ½dⱼu² : loⱼ ≤ u ≤ hiⱼ }
-    D(β)       = −½βᵀKβ − ½Σⱼ dⱼβⱼ² − pᵀβ
-
-and D(β) ≤ optimum ≤ P(w, λ, μ). Where a box has no end and dⱼ = 0, the maximum is finite only if rⱼ
-has the right sign: that is a hard constraint of the primal.
-"""
+"""The certificate: bounds on the optimum, recomputed from the data, and the residuals."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -15,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.arrays import ROUNDOFF, Floats, clipped, largest, magnitude
-from margins._base.lazy import cached_property
+from margins._base.arrays import ROUNDOFF, Floats, clipped, magnitude
 from margins._certificate.multipliers import estimated_prices, midpoints, multiplier_intervals
+from margins._certificate.objective import DualSums, Primal, PrimalValue
 from margins._form.form import Candidate, Form
-
-HARD_TOLERANCE = 1e-7
-"""How far a hard constraint may be violated, against the size of its own terms."""
 
 
 @dataclass(frozen=True)
@@ -53,23 +41,6 @@ class Certificate:
     assumes_psd: bool = False
     """True where the kernel was checked to be PSD on a sample of the rows only."""
 
-    @property
-    def _doubt(self) -> float:
-        """Bounds that cross are wrong by at least that much, so a negative gap counts too."""
-        return abs(self.gap) + self.resolution
-
-    def _proves(self, tol: float) -> bool:
-        return self._doubt <= tol
-
-    @property
-    def _rank(self) -> tuple[float, float]:
-        """Smaller is better."""
-        if math.isnan(self._doubt):  # an edited problem whose residuals allow no bound
-            return math.inf, self.primal_feasibility + self.stationarity
-        if 0.5 < self._doubt < math.inf:  # near an optimum of 0, every relative gap is about 1
-            return 0.5, self._doubt * max(abs(self.primal), abs(self.dual))
-        return self._doubt, -self.dual
-
 
 @dataclass(frozen=True, eq=False)
 class Certified:
@@ -100,14 +71,24 @@ class Certified:
         return int(np.count_nonzero(self.candidate.beta))
 
 
+def _doubt(certificate: Certificate) -> float:
+    """Bounds that cross are wrong by at least that much, so a negative gap counts too."""
+    return abs(certificate.gap) + certificate.resolution
+
+
 def proves(certificate: Certificate, tol: float) -> bool:
     """Whether the answer may be called optimal."""
-    return certificate._proves(tol)
+    return _doubt(certificate) <= tol
 
 
 def rank(certificate: Certificate) -> tuple[float, float]:
     """Smaller is better."""
-    return certificate._rank
+    doubt = _doubt(certificate)
+    if math.isnan(doubt):  # an edited problem whose residuals allow no bound
+        return math.inf, certificate.primal_feasibility + certificate.stationarity
+    if 0.5 < doubt < math.inf:  # near an optimum of 0, every relative gap is about 1
+        return 0.5, doubt * max(abs(certificate.primal), abs(certificate.dual))
+    return doubt, -certificate.dual
 
 
 def best_of(earlier: Any, later: Any) -> Any:
@@ -135,50 +116,49 @@ def absolute_resolution(certificate: Certificate) -> float:
     return certificate.resolution * max(abs(certificate.primal), abs(certificate.dual))
 
 
+def bounds(primal: float, dual: float, error: float) -> dict[str, Any]:
+    """The first four fields of a certificate, from P, D and the rounding error in them."""
+    gap = math.nan if math.isnan(dual) else relative_gap(primal, dual)
+    resolution = relative_error(error, primal, dual)
+    return {"primal": primal, "dual": dual + 0.0, "gap": gap, "resolution": resolution}
+
+
 def certify(form: Form, candidate: Candidate) -> Certified:
     """Recompute everything from the data, β and w, whatever the solver believed."""
-    beta, w = candidate.beta, candidate.w
+    beta, w, prices = candidate.beta, candidate.w, candidate.prices
     feasible = form.feasible(beta)
     implied = form.weights(feasible) if form.gram.linear else None
     if w is None and implied is not None:
         w = implied if np.array_equal(feasible, beta) else form.weights(beta)
-    candidate = replace(candidate, w=w, scores=form.scores(beta, w), rough=False)
-    return assess(form, candidate, feasible, implied)
-
-
-def assess(form: Form, candidate: Candidate, feasible: Floats, implied: Floats | None) -> Certified:
-    """The bounds that follow from the candidate's scores, a feasible β and its Xᵀβ."""
-    beta, w, scores, prices = candidate.beta, candidate.w, candidate.scores, candidate.prices
-    assert scores is not None
+    scores = form.scores(beta, w)
     prices = estimated_prices(form, feasible, scores) if prices is None else prices
     norm_squared = float(beta @ scores if w is None else w @ w)
-    function = _Function(form, feasible, w, norm_squared, scores, form.score_error(beta, w), prices)
+    objective = Primal(form, feasible, w, norm_squared, scores, form.score_error(beta, w), prices)
 
-    intervals = multiplier_intervals(form, feasible, function.priced(1.0))
+    intervals = multiplier_intervals(form, feasible, objective.priced(1.0))
     multipliers = midpoints(intervals)
     if candidate.b is not None and form.sums:
         moved = 0.0 if w is None else form.gram.shift @ w
         multipliers += candidate.b + moved - multipliers.mean()
-    model, enlarged = function.primal(multipliers), function.separating()
+    model, enlarged = objective.at(multipliers), objective.separating()
     # A soft margin is enlarged only for a clear gain, as the model then differs from Σ βᵢφ(xᵢ).
     if enlarged and enlarged.worst < model.worst - 1e-12 * enlarged.value:
         model, intervals = enlarged, np.repeat(enlarged.multipliers[:, None], 2, axis=1)
 
-    lower, lower_error, stationarity = _dual_value(function, candidate, implied, model)
+    lower, lower_error, stationarity = _dual_value(objective, beta, implied, model)
     primal, lower = (form.scale * value + form.constant for value in (model.value, lower))
     error = form.scale * (model.error + lower_error) + 4 * ROUNDOFF * abs(form.constant)
     if primal == lower == norm_squared == 0:  # with w = 0, no scores have cancelled
         error = 0.0
     r = model.residuals if form.diagonal is None else model.residuals - form.diagonal * beta
-    low, high = function.ends
+    low, high = objective.ends
     off = form.groups.sum(beta) - form.totals
     off = off if form.E is None else np.append(off, form.E @ beta - form.e)
+    figures = bounds(primal, lower, error)
+    figures["resolution"] += model.breach
     certificate = Certificate(
-        primal=primal,
-        dual=lower + 0.0,
-        gap=relative_gap(primal, lower),
-        resolution=relative_error(error, primal, lower) + model.breach,
-        primal_feasibility=float(function.violations(model.residuals).max()) if form.hard else 0.0,
+        **figures,
+        primal_feasibility=float(objective.violations(model.residuals).max()) if form.hard else 0.0,
         dual_feasibility=form.scale * magnitude(beta - clipped(beta, form.lo, form.hi)),
         balance=form.scale * float(np.abs(off).max(initial=0.0)),
         stationarity=stationarity,
@@ -188,7 +168,7 @@ def assess(form: Form, candidate: Candidate, feasible: Floats, implied: Floats |
     )
     return Certified(
         certificate,
-        replace(candidate, prices=None if form.E is None else prices),
+        Candidate(beta, w, candidate.b, scores, None if form.E is None else prices),
         model.stretch,
         model.multipliers,
         intervals,
@@ -198,143 +178,21 @@ def assess(form: Form, candidate: Candidate, feasible: Floats, implied: Floats |
     )
 
 
-def losses(form: Form, beta: Floats, w: Floats, levels: Floats) -> tuple[float, float, Floats]:
-    """P − ½‖w‖² at the linear model (w, λ), its rounding error, and the residuals."""
-    scores, errors = form.scores(beta, w), form.score_error(beta, w)
-    model = _Function(form, beta, w, 0.0, scores, errors, np.empty(0)).primal(levels)
-    return model.value, model.error, model.residuals
-
-
-@dataclass(frozen=True, eq=False)
-class _Primal:
-    """P at one model, and the rounding error in it."""
-
-    value: float
-    error: float
-    breach: float
-    """The largest violation of a hard constraint, against its size, where that is tolerated."""
-    stretch: float
-    multipliers: Floats
-    residuals: Floats
-
-    @property
-    def worst(self) -> float:
-        return self.value + self.error
-
-
-@dataclass(frozen=True, eq=False)
-class _Function:
-    """A w, known by its scores, whose multiples make models together with some λ."""
-
-    form: Form
-    beta: Floats
-    """A feasible β."""
-    w: Floats | None
-    norm_squared: float
-    scores: Floats
-    errors: Floats
-    prices: Floats
-
-    def priced(self, stretch: float) -> Floats:
-        """The scores of stretch·w, plus Eᵀμ."""
-        scores = self.scores if stretch == 1 else stretch * self.scores
-        return scores if self.form.E is None else scores + self.form.priced(self.prices)
-
-    @cached_property
-    def ends(self) -> tuple[Floats, Floats]:
-        """The box, where the other end, or else 0, stands for one that is infinite."""
-        lo, hi = self.form.lo, self.form.hi
-        if np.isfinite(self.form.cap).all():
-            return lo, hi
-        low = np.where(np.isinf(lo), np.where(np.isinf(hi), 0.0, hi), lo)
-        return low, np.where(np.isinf(hi), low, hi)
-
-    def violations(self, residuals: Floats) -> Floats:
-        """By how much each hard constraint fails, and 0 for the other variables."""
-        form = self.form
-        endless = np.isinf(np.where(residuals > 0, form.hi, form.lo)) & (form.d == 0)
-        return np.asarray(np.abs(residuals) * endless)
-
-    def primal(self, multipliers: Floats, stretch: float = 1.0, separates: bool = False) -> _Primal:
-        """P at stretch·w and these λ."""
-        form, (low, high), beta = self.form, self.ends, np.abs(self.beta)
-        levels = np.abs(form.per_variable(multipliers))
-        levels = levels if form.E is None else levels + np.abs(self.prices) @ abs(form.E)
-        errors = stretch * self.errors + ROUNDOFF * levels
-        r = -form.p - self.priced(stretch) - form.per_variable(multipliers)
-        if form.diagonal is None:
-            u = clipped(np.copysign(np.inf, r), low, high)
-            loss, slopes, tied = float(u @ r), np.abs(u), np.flatnonzero(np.abs(r) < errors)
-            slopes[tied] = np.maximum(np.abs(low[tied]), np.abs(high[tied]))
-        else:
-            curved, rate = form.d > 0, 1 / np.maximum(form.d, 1e-100)
-            u = np.where(curved, np.clip(r * rate, form.lo, form.hi), np.where(r > 0, high, low))
-            loss = float(u @ (r - form.d * u / 2))
-            slopes = np.minimum(np.abs(u) + errors * rate, np.maximum(-form.lo, form.hi))
-            slopes = np.where(curved | np.isfinite(form.cap), slopes, np.abs(u))
-        error, breach = float(np.maximum(slopes, beta) @ errors), 0.0
-        if form.hard and not separates:
-            violations = self.violations(r)
-            error += float(beta @ violations)  # what a violation gains, to first order
-            breach = math.inf if form.hard_margin else self._breach(violations, errors, levels)
-            if not breach <= HARD_TOLERANCE:
-                loss, breach = math.inf, 0.0
-        value = form.penalty(self.norm_squared, self.w, stretch) + loss
-        value += float(multipliers @ form.totals + self.prices @ form.e)
-        return _Primal(value, error, breach, stretch, multipliers, r)
-
-    def _breach(self, violations: Floats, errors: Floats, levels: Floats) -> float:
-        """A constraint's size: its constant, its multipliers, and a usual score for its atom."""
-        form = self.form
-        radii = form.by_variable(form.gram.radii)
-        usual = np.abs(self.scores[radii > 0] / radii[radii > 0]).mean() if radii.any() else 0.0
-        sizes = np.abs(form.p) + levels + usual * np.where(radii > 0, radii, np.median(radii))
-        # Where all of these are 0, only rounding is left. A diverging β must not hide behind it.
-        violations = violations - np.minimum(errors, HARD_TOLERANCE * np.abs(form.p).mean())
-        return float((violations / np.maximum(sizes, 1e-100)).max(initial=0.0))
-
-    def separating(self) -> _Primal | None:
-        """The multiple of the model that has no slack, where the scores separate the classes.
-
-        It is the only way to meet a hard margin, and under a huge C it clears the slack that is
-        nothing but rounding.
-        """
-        form, scores = self.form, self.scores
-        some = slice(None, None, form.size // 1000 + 1)  # a few rows usually show an overlap
-        lowest_positive = -largest(-scores[some], form.hi[some] > 0)
-        if lowest_positive < largest(scores[some], form.lo[some] < 0) or not form.unit_margin:
-            return None
-        margins = form.sign * scores - (0.0 if form.hard_margin else 4 * self.errors)
-        positive, negative = (-largest(-margins, side) for side in (form.hi > 0, form.lo < 0))
-        middle = (negative - positive) / 2 if form.sums else 0.0
-        width = min(positive + middle, negative - middle)
-        if not form.hard_margin:
-            width -= 4 * ROUNDOFF * (1 + abs(middle))
-        if not 1e-100 < width < math.inf:
-            return None
-        return self.primal(np.full(len(form.sums), middle / width), 1 / width, separates=True)
-
-
 def _dual_value(
-    function: _Function, candidate: Candidate, implied: Floats | None, model: _Primal
+    objective: Primal, given: Floats, implied: Floats | None, model: PrimalValue
 ) -> tuple[float, float, float]:
-    """D at the feasible β, its rounding error, and the stationarity residual."""
-    form, beta, w, gram = function.form, function.beta, function.w, function.form.gram
-    admitted = form.admits(beta)
+    """D at a feasible β near the `given` one, its rounding error, and w's stationarity."""
+    form, beta, w, prices = objective.form, objective.beta, objective.w, objective.prices
+    multipliers = model.multipliers / model.stretch
+    costs = form.p + form.per_variable(multipliers) + form.priced(prices)
     if w is None or implied is None:
-        scores = function.scores if np.array_equal(beta, candidate.beta) else form.scores(beta)
-        quadratic = float(beta @ scores) / 2
-        # An indefinite kernel claims no bound, so its negative eigenvalue hides nothing.
-        error = -gram.definiteness.smallest * float(beta @ beta) * gram.definiteness.psd
-        stationarity = abs(model.stretch - 1) * math.sqrt(max(2 * quadratic, 0.0))
+        square = float(
+            beta @ (objective.scores if np.array_equal(beta, given) else form.scores(beta))
+        )
+        value, error = DualSums.of(form, beta, square, costs).value(form, None)
+        stationarity = abs(model.stretch - 1) * math.sqrt(max(square, 0.0))
     else:
-        noise = ROUNDOFF * np.linalg.norm(beta) * gram.column_sizes  # the rounding in Xᵀβ
-        quadratic, error, divisor = form.conjugate(implied, noise)
-        beta, stationarity = beta / divisor, form.stationarity(model.stretch * w, implied)
-    # Adding λᵀ(s − Σβ) + μᵀ(e − Eβ), which is 0 but for rounding, removes that rounding's effect.
-    multipliers, prices = model.multipliers / model.stretch, function.prices
-    linear = (form.p + form.per_variable(multipliers) + form.priced(prices)) @ beta
-    linear -= multipliers @ form.totals + prices @ form.e
-    if form.diagonal is not None:
-        quadratic += float(form.diagonal @ beta**2) / 2
-    return -quadratic - float(linear) if admitted else -math.inf, error, stationarity
+        value, error = DualSums.of(form, beta, implied, costs).value(form, form.gram.column_sizes)
+        stationarity = form.stationarity(model.stretch * w, implied)
+    value += float(multipliers @ form.totals + prices @ form.e)
+    return value if form.admits(beta) else -math.inf, error, stationarity

@@ -20,7 +20,7 @@ from scipy import sparse
 
 from margins._base.arrays import ROUNDOFF, Floats, absolute
 from margins._base.lazy import cached_property
-from margins._certificate.certificate import Certificate, relative_error, relative_gap
+from margins._certificate.certificate import Certificate, bounds
 from margins._certificate.cones import Cones
 from margins._certificate.recession import weak_directions
 
@@ -144,12 +144,8 @@ def certify(conic: Conic, point: Point, tol: float, primal: float) -> Certificat
     if not (feasible and steady and math.isfinite(primal)):
         lower = math.nan
     products = np.add.reduceat(z * s, conic.cones.starts) if len(s) else s
-    gap = math.nan if math.isnan(lower) else relative_gap(primal, lower)
     return Certificate(
-        primal=primal,
-        dual=lower,
-        gap=gap,
-        resolution=relative_error(doubt, primal, lower) if math.isfinite(primal) else 0.0,
+        **bounds(primal, lower, doubt if math.isfinite(primal) else 0.0),
         primal_feasibility=float(outside.max(initial=0.0)),
         dual_feasibility=float(np.abs(z - point.z).max(initial=0.0)),
         balance=float(np.abs(r[~separate]).max(initial=0.0)),

@@ -1,9 +1,8 @@
-"""The certificate of a linear form whose variables are in parts that never meet.
+"""The certificate of a linear form whose rows are in partitions that never meet.
 
-P and D are sums over the variables, but for ‖w‖² and ‖Xᵀβ‖². So each part recomputes its share from
-its own rows, and the shares add up. The form has no E, at most one sum, which is 0, and 0 in every
-box. Then any β in the box is made feasible by scaling down its positive or its negative entries,
-which is why the shares keep those apart.
+Each partition recomputes its sums from its own rows, and the sums add up. The form has no E, at
+most one sum, which is 0, and 0 in every box. Then any β in the box is made feasible by scaling down
+its positive or its negative entries, which is why the sums keep those apart.
 """
 
 from collections.abc import Sequence
@@ -13,44 +12,42 @@ from typing import NamedTuple
 import numpy as np
 
 from margins._base.arrays import ROUNDOFF, Floats
-from margins._certificate.certificate import Certificate, losses, relative_error, relative_gap
+from margins._certificate.certificate import Certificate, bounds
+from margins._certificate.objective import DualSums, Primal
 from margins._form.form import Form
 
 _ADMITTED = 1e4 * ROUNDOFF  # of Σ|β|, by which the sum may be off; λ pays for that
 
 
-class Share(NamedTuple):
-    """What one part adds. The arrays have a row for β < 0 and a row for β > 0."""
+class PartitionSums(NamedTuple):
+    """What one partition adds. The pairs have an entry for β < 0 and one for β > 0."""
 
     loss: float
     error: float
-    implied: Floats
-    """Xᵀβ"""
-    sums: Floats
-    """Σβ, pᵀβ, Σdβ² and Σβ²."""
+    dual: list[DualSums]
+    totals: Floats
+    """Σβ"""
     squares: Floats
     """Of each column of X."""
     peaks: Floats
     """Maxima: the complementary slackness, the lower end of λ's interval, minus its upper end."""
 
     @staticmethod
-    def of(part: Form, beta: Floats, w: Floats, levels: Floats) -> "Share":
-        """The share at β, which is in the box, and the model (w, λ)."""
-        if not part.size:
-            zeros = np.zeros((2, len(w)))
-            return Share(0.0, 0.0, zeros, np.zeros((2, 4)), zeros[0], np.full(3, -np.inf))
-        loss, error, residuals = losses(part, beta, w, levels)
-        sides = np.minimum(beta, 0.0), np.maximum(beta, 0.0)
-        sums = [[side.sum(), part.p @ side, part.d @ side**2, side @ side] for side in sides]
-        r = residuals - part.d * beta
+    def of(part: Form, beta: Floats, w: Floats, multipliers: Floats) -> "PartitionSums":
+        """At β, which is in the box, and the model (w, λ)."""
+        scores, errors = part.scores(beta, w), part.score_error(beta, w)
+        model = Primal(part, beta, w, 0.0, scores, errors, np.empty(0)).at(multipliers)
+        sides, b = (np.minimum(beta, 0.0), np.maximum(beta, 0.0)), multipliers.sum()
+        dual = [DualSums.of(part, side, part.weights(side), part.p + b) for side in sides]
+        r = model.residuals - part.d * beta
         ends = (np.where(np.isinf(end), 0.0, end) for end in (part.lo, part.hi))
         peaks = [
-            max(((end - beta) * r).max() for end in ends),
-            r[beta < part.hi].max(initial=-np.inf) + levels.sum(),
-            -r[beta > part.lo].min(initial=np.inf) - levels.sum(),
+            max(((end - beta) * r).max(initial=0.0) for end in ends),
+            r[beta < part.hi].max(initial=-np.inf) + b,
+            -r[beta > part.lo].min(initial=np.inf) - b,
         ]
-        implied, squares = list(map(part.weights, sides)), part.gram.column_sizes**2
-        return Share(loss, error, np.array(implied), np.array(sums), squares, np.array(peaks))
+        totals, squares = np.sum(sides, axis=1), part.gram.column_sizes**2
+        return PartitionSums(model.value, model.error, dual, totals, squares, np.array(peaks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,33 +59,24 @@ class Verdict:
     """Every λ in it is as good for this w."""
 
 
-def added_up(shares: Sequence[Share], w: Floats, levels: Floats) -> Verdict:
-    """The certificate of the model (w, λ), from the share of every part."""
-    *terms, peaks = zip(*shares, strict=True)
-    loss, error, implied, sums, squares = (np.sum(term, axis=0) for term in terms)
+def added_up(like: Form, parts: Sequence[PartitionSums], w: Floats, multipliers: Floats) -> Verdict:
+    """The certificate of the model (w, λ). `like` is a form of the same kind as the partitions'."""
+    losses, errors, duals, totals, squares, peaks = zip(*parts, strict=True)
     slackness, low, minus_high = np.max(peaks, axis=0).tolist()
-    masses, level, scales = np.abs(sums[:, 0]), float(levels.sum()), np.ones(2)
-    if len(levels) and np.ptp(masses) > _ADMITTED * masses.sum():
+    total, b, scales = np.sum(totals, axis=0), float(multipliers.sum()), np.ones(2)
+    if like.sums and np.ptp(masses := np.abs(total)) > _ADMITTED * masses.sum():
         scales[masses.argmax()] = masses.min() / masses.max()
-    implied, (off, linear), (curved, size) = (
-        scales @ implied,
-        scales @ sums[:, :2],
-        scales**2 @ sums[:, 2:],
-    )
-    noise = ROUNDOFF * np.sqrt(size * squares)  # the rounding in Xᵀβ
-    error += noise @ (np.abs(implied) + noise / 2)
-    primal = float(w @ w / 2 + loss)
-    dual = -float((implied @ implied + curved) / 2 + linear + level * off) + 0.0
+    each = [side.scaled(scale) for pair in duals for side, scale in zip(pair, scales, strict=True)]
+    sums = DualSums(*map(sum, zip(*each, strict=True)))
+    dual, error = sums.value(like, np.sqrt(np.sum(squares, axis=0)))
+    primal = like.penalty(float(w @ w), w, 1.0) + sum(losses)
     certificate = Certificate(
-        primal=primal,
-        dual=dual,
-        gap=relative_gap(primal, dual),
-        resolution=relative_error(error, primal, dual),
+        **bounds(primal, float(dual), error + sum(errors)),
         primal_feasibility=0.0,
         dual_feasibility=0.0,
-        balance=abs(float(off)) if len(levels) else 0.0,
-        stationarity=float(np.linalg.norm(w - implied)),
-        complementary_slackness=max(slackness, 0.0),
+        balance=abs(float(scales @ total)) if like.sums else 0.0,
+        stationarity=like.stationarity(w, np.asarray(sums.implied)),
+        complementary_slackness=slackness,
     )
-    tied = len(levels) and low <= level <= -minus_high and scales.min() == 1
-    return Verdict(certificate, scales, (low, -minus_high) if tied else (level, level))
+    tied = like.sums and low <= b <= -minus_high and scales.min() == 1
+    return Verdict(certificate, scales, (low, -minus_high) if tied else (b, b))

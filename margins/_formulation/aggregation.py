@@ -18,8 +18,7 @@ from margins._base.lazy import cp
 from margins._certificate.certificate import (
     absolute_resolution,
     best_of,
-    relative_error,
-    relative_gap,
+    bounds,
 )
 from margins._form.form import Form
 from margins._formulation.answer import Answer
@@ -198,13 +197,11 @@ def _for_all_rows(
     )
     certificate = replace(
         old,
-        primal=primal,
-        gap=math.nan if math.isnan(old.dual) else relative_gap(primal, old.dual),
-        resolution=relative_error(doubt, primal, old.dual),
+        **bounds(primal, old.dual, doubt),
         complementary_slackness=max(old.complementary_slackness, float(products.max())),
     )
     values = {**small.values, "slack": slack}
     fit, pulls = small.fits[0], small.fits[0].coefficients.copy()
     pulls[: dual.size, 0] += dual.sign * multipliers["margin"]
     fits = [replace(fit_of(fit.link, pulls, fit.w, np.ones(1)), b=fit.b)]
-    return Answer(certificate, values, multipliers, fits, small.point), outward
+    return Answer(small.canonical, certificate, values, multipliers, fits, small.point), outward

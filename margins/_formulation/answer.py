@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from margins._base.arrays import Floats, Indices, Mask, Matrix, frozen, with_uni
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certificate
 from margins._certificate.conic import Point
+from margins._formulation import backends
 from margins._formulation.canonical import Canonical, Link, plain
 from margins._model.functions import Expansion, Hyperplane, Lookup
 from margins._model.model import Model
@@ -23,7 +24,7 @@ _REMAINDER = 1e-7  # of w's largest entry: what the points leave unexplained bel
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FunctionAnswer:
     """One function's answer. Each array has a column for each output."""
 
     link: Link
@@ -39,16 +40,18 @@ class Fit:
     """Whether w is Σ coefficientⱼ·φ(pointⱼ) at the optimum, so that what is left is an error."""
 
     @staticmethod
-    def of_linear(link: Link, coefficients: Floats, w: Floats) -> "Fit":
-        return Fit(link, coefficients, link.gram.X @ w, np.linalg.norm(w, axis=0), w)
+    def of_linear(link: Link, coefficients: Floats, w: Floats) -> "FunctionAnswer":
+        return FunctionAnswer(link, coefficients, link.gram.X @ w, np.linalg.norm(w, axis=0), w)
 
     @staticmethod
-    def of_kernel(link: Link, coefficients: Floats, scores: Floats | None = None) -> "Fit":
+    def of_kernel(
+        link: Link, coefficients: Floats, scores: Floats | None = None
+    ) -> "FunctionAnswer":
         if scores is None:
             columns = np.ascontiguousarray(coefficients.T)
             scores = np.column_stack([link.gram.times(column) for column in columns])
         squares = np.maximum((coefficients * scores).sum(axis=0), 0.0)
-        return Fit(link, coefficients, scores, np.sqrt(squares))
+        return FunctionAnswer(link, coefficients, scores, np.sqrt(squares))
 
     @property
     def coordinates(self) -> Floats:
@@ -103,10 +106,11 @@ class Fit:
 class Answer:
     """What one stage found, under the program's own names."""
 
+    canonical: Canonical
     certificate: Certificate
     values: dict[str, Any]
     multipliers: dict[str, Any]
-    fits: Sequence[Fit]
+    fits: Sequence[FunctionAnswer]
     point: Point
     """In the canonical program."""
     bounded: Mask | None = None
@@ -115,8 +119,6 @@ class Answer:
     state: Floats | None = None
     """The derived form's variables, for a warm start."""
     capacity: float = math.inf
-    dual_values: dict[str, Any] = field(default_factory=dict, kw_only=True)
-    dual_multipliers: dict[str, Any] = field(default_factory=dict, kw_only=True)
     curvature: float = 0.0
     """The κ of ½κ‖w‖² in the objective, where the derived form has certified the answer."""
 
@@ -126,8 +128,8 @@ class Answer:
 
     @staticmethod
     def read(
-        canonical: Canonical, point: Point, fits: Sequence[Fit]
-    ) -> tuple[float, dict[str, Any], dict[str, Any], list[Fit]]:
+        canonical: Canonical, point: Point, fits: Sequence[FunctionAnswer]
+    ) -> tuple[float, dict[str, Any], dict[str, Any], list[FunctionAnswer]]:
         """What `Canonical.read` gives, and the fits with their intercepts and thresholds."""
         objective, values, multipliers = canonical.read(point)
         whole = []
@@ -142,17 +144,24 @@ class Answer:
                 space.remember(fit.norms, whole[-1].function)
         return objective, values, multipliers, whole
 
+    def save_values(self) -> None:
+        """Leave this answer in the problem's CVXPY variables and constraints."""
+        with backends.LOCK:
+            Answer.read(self.canonical, self.point, self.fits)
+
     def by_row(self, name: str, values: dict[str, Any]) -> Floats | None:
         """The entry of this name, if it has one number for each row, or two as a tube has."""
         found, n = values.get(name), len(self.fits[0].link.rows)
         found = np.asarray(found[0] if isinstance(found, tuple) else () if found is None else found)
         return found if found.shape in ((n,), (2, n)) else None
 
-    def solution(self, run: Run, route: str, side: str, origin: Origin) -> Solution:
-        """The result for the user. It speaks of the first function, and of its first rows here."""
+    def solution(
+        self, run: Run, route: str, side: str, origin: Origin, values: Any, multipliers: Any
+    ) -> Solution:
+        """The result, which speaks of the first function at its first X, with some more names."""
         fit, (alpha, slack, bounded) = self.fits[0], self._rows()
-        link, rows, gram = fit.link, fit.link.rows, fit.link.space.gram
-        support = np.flatnonzero(fit.coefficients[rows].any(axis=1))
+        link, rows = fit.link, fit.link.rows
+        support = fit.support[fit.support < len(rows)]
         f = FittedFunction(
             kernel=link.space.kernel,
             w=None if fit.w is None else fit.shaped(fit.w + 0.0),
@@ -160,7 +169,7 @@ class Answer:
             b_interval=(fit.b, fit.b),
             norm=float(np.linalg.norm(fit.norms)),
             scores=fit.shaped(fit.scores[rows]),
-            radii=gram.radii,
+            radii=link.space.gram.radii,
             alpha=alpha,
             slack=slack,
             support=support,
@@ -173,8 +182,8 @@ class Answer:
         return build_solution(
             f,
             {each.link.space.name: each.model() for each in self.fits},
-            self.values | self.dual_values,
-            self.multipliers | self.dual_multipliers,
+            {**self.values, **values},
+            {**self.multipliers, **multipliers},
             origin,
             Report.of(run, self.certificate, psd, route, side),
             stretch=1.0,

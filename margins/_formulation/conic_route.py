@@ -17,7 +17,7 @@ from margins._certificate import conic as conic_certificate
 from margins._certificate.conic import Conic, Point
 from margins._certificate.recession import endless_descent
 from margins._formulation import backends, conic_finish, diagnosis
-from margins._formulation.answer import Answer, Fit
+from margins._formulation.answer import Answer, FunctionAnswer
 from margins._formulation.canonical import Canonical, Link
 from margins._formulation.changes import without_noise
 from margins._formulation.features import MOST_KERNEL_ROWS
@@ -115,7 +115,7 @@ class Explicit:
             yield Outcome("active set", 0, idle, "only zeroed the idle multipliers")
         # While Clarabel is still to come, an answer without exact zeros must not end the solve.
         if solver == "CLARABEL" or not run.proves(raw) or run.expired():
-            yield Outcome(label, 0, raw, "its answer before the finish", value)
+            yield Outcome(label, 0, point, "its answer before the finish", value)
 
     def _require_certifiable(self, solver: str) -> None:
         cones = self.conic.cones
@@ -157,7 +157,7 @@ class Explicit:
             resolution=certificate.resolution + hidden,
             assumes_psd=any(link.gram.definiteness.sampled for link in canonical.links),
         )
-        return Answer(certificate, values, multipliers, fits, whole)
+        return Answer(canonical, certificate, values, multipliers, fits, whole)
 
     def _raise_unless_attained(self, point: Point, run: Run) -> None:
         """A solver may call a point solved that is only far along a ray."""
@@ -188,7 +188,7 @@ def raise_if_conflict(canonical: Canonical, z: Floats) -> None:
         explicit.raise_if_ray(Point(np.zeros(len(explicit.conic.q)), z))
 
 
-def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> Fit:
+def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> FunctionAnswer:
     """The function with this w, as a sum over few points where the multipliers show one.
 
     `pulls` has the multipliers' force on each score. Where w counts only by its norm, it is
@@ -201,11 +201,11 @@ def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> Fit:
     ratio = np.divide(along, squares, out=np.zeros(len(along)), where=squares > 0)
     parallel = np.linalg.norm(ratio * force - w, axis=0) <= _SAME * np.linalg.norm(w, axis=0)
     if link.space.linear:
-        return Fit.of_linear(
+        return FunctionAnswer.of_linear(
             link, pulls * np.where(parallel, ratio, 1 / (penalty + (penalty == 0))), w
         )
     spread = link.space.factor.coefficients(w)
-    return Fit.of_kernel(link, np.where(parallel, ratio * pulls, spread))
+    return FunctionAnswer.of_kernel(link, np.where(parallel, ratio * pulls, spread))
 
 
 def _features(link: Link) -> Any:
@@ -215,7 +215,7 @@ def _features(link: Link) -> Any:
     return factor.features[:, : max(len(factor.pivots), 1)]
 
 
-def _expansion_error(fit: Fit, pulls: Floats, w: Floats) -> tuple[float, float]:
+def _expansion_error(fit: FunctionAnswer, pulls: Floats, w: Floats) -> tuple[float, float]:
     """The answer is certified on a factor of K, but the model is a sum of kernel values.
 
     This is what the difference may cost, and how large it is against the scores and ‖w‖².

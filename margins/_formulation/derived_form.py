@@ -21,7 +21,7 @@ from margins._certificate.certificate import Certified, certify, relative_error,
 from margins._certificate.conic import Point, violations
 from margins._form.form import Candidate, Form, Part, general_form
 from margins._formulation import backends, changes
-from margins._formulation.answer import Answer, Fit
+from margins._formulation.answer import Answer, FunctionAnswer
 from margins._formulation.canonical import Link
 from margins._formulation.changes import Dual, Step
 from margins._formulation.derivation import Derivation, roles
@@ -140,7 +140,7 @@ class DerivedForm:
             z = step.lift(z)
         return z
 
-    def point(self, inner: Certified) -> tuple[Point, list[Fit]]:
+    def point(self, inner: Certified) -> tuple[Point, list[FunctionAnswer]]:
         """The form's answer as a point of the conic program, with its functions."""
         dual, z = self.dual, self._kappa * inner.candidate.beta[: len(self.dual.p)]
         fits = self._fits(z, inner)
@@ -180,12 +180,14 @@ class DerivedForm:
             (inner.candidate.beta, capacity(form)),
         )
         curvature = float(canonical.penalties[0].min())
-        answer = Answer(unbounded, values, multipliers, fits, point, *rows, *state, curvature)
+        answer = Answer(
+            canonical, unbounded, values, multipliers, fits, point, *rows, *state, curvature
+        )
         if not holds:
             certificate = replace(certificate, primal=math.inf, gap=math.inf)
         return Judged(**{**vars(inner), "certificate": certificate}, answer=answer)
 
-    def _fits(self, z: Floats, inner: Certified) -> list[Fit]:
+    def _fits(self, z: Floats, inner: Certified) -> list[FunctionAnswer]:
         dual, form, fits, taken = self.dual, self.form, [], 0
         sizes = np.abs(dual.c) + np.abs(z) @ absolute(dual.atoms)
         pulls = inner.stretch * changes.without_noise(dual.c + z @ dual.atoms, sizes)
@@ -196,14 +198,14 @@ class DerivedForm:
                 if form.gram is link.gram and np.bincount(form.rows, minlength=link.gram.n).all():
                     scores = np.empty_like(coefficients)  # the certificate has just computed them
                     scores[form.rows, 0] = inner.stretch * np.asarray(inner.candidate.scores)
-                fits.append(Fit.of_kernel(link, coefficients, scores))
+                fits.append(FunctionAnswer.of_kernel(link, coefficients, scores))
                 continue
             if inner.candidate.w is None:
                 w = link.gram.X.T @ coefficients + direct
             else:
                 own = inner.candidate.w[taken : (taken := taken + direct.size)]
                 w = own.reshape(link.outputs, -1).T * inner.stretch * np.sqrt(self._kappa / penalty)
-            fits.append(Fit.of_linear(link, coefficients, self._within_bounds(link, w)))
+            fits.append(FunctionAnswer.of_linear(link, coefficients, self._within_bounds(link, w)))
         return fits
 
     @cached_property

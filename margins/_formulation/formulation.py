@@ -1,26 +1,27 @@
 """The formulation: a primal or a dual as a CVXPY problem."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, Never
+from typing import Any, Never, Protocol
 
 from margins._base import inputs
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property, cp
 from margins._base.tables import printable
+from margins._certificate.certificate import Certified
+from margins._form.form import Form
 from margins._formulation import backends, edits
 from margins._formulation.aggregation import AggregatedTask
 from margins._formulation.answer import Answer
 from margins._formulation.canonical import Canonical
 from margins._formulation.derivation import Derivation
 from margins._formulation.derived_dual import DerivedDual
-from margins._formulation.learner import Classic
 from margins._formulation.mathematics import Notation
 from margins._formulation.osqp_route import TextbookTask
 from margins._formulation.plan import choose_route, solve
 from margins._formulation.program import Program
 from margins._formulation.solving import written_task
+from margins._formulation.space import Space
 from margins._formulation.statement import Statement
 from margins._solution import WRITTEN, Solution
 from margins._solve.announcing import announced
@@ -28,6 +29,26 @@ from margins._solve.loop import DEFAULT_CHOICE, Choice, State
 from margins._solve.result import Origin
 from margins._solve.run import Run
 from margins._solve.settings import Settings
+
+
+class Classic(Protocol):
+    """A learner with a dual of its own. The protocol keeps this layer from importing them."""
+
+    @property
+    def X(self) -> Any: ...
+
+    @property
+    def _standard(self) -> Form: ...
+
+    def _legend(self) -> str: ...
+
+    def _decision(self, space: Space, X: Any) -> Any: ...
+
+    def _check_solvable(self, run: Run) -> None: ...
+
+    def _answer(self, certified: Certified, run: Run, route: str, side: str) -> Solution: ...
+
+    def _adopted(self, solution: Solution) -> Solution: ...
 
 
 def minimize(objective: Any, /, *unnamed: Never, **constraints: Any) -> "Formulation":
@@ -150,27 +171,30 @@ class Formulation:
             allow_indefinite=allow_indefinite,
             client=client,
         )
-        with Run(settings).active() as run:
-            route = route if choice == DEFAULT_CHOICE else "osqp"
-            return announced(self._solve(run, route, warm_start, self._side, choice), settings)
+        route, run = route if choice == DEFAULT_CHOICE else "osqp", Run(settings)
+        return self._announced(self._solve(run, route, warm_start, self._side, choice), run)
 
     def _solve(
-        self, run: Run, route: str, warm_start: Any, side: str, choice: Choice = DEFAULT_CHOICE
+        self, run: Run, route: str, warm_start: Any, side: str = "", choice: Choice = DEFAULT_CHOICE
     ) -> Solution:
-        learner, task = self._learner, self._task(route, warm_start, run.settings)
-        state = State(
-            task, run, choose_route(task, route, warm_start, run.settings), warm_start, choice
-        )
-        first = (self._original or self._program).constraints.get("margin")
-        if learner and first is self._program.constraints.get("margin"):
-            learner._check_solvable(run)
-        best = solve(state)
-        if learner and isinstance(task, TextbookTask):
-            return learner._answer(best, run, state.route, side)
-        solution = self._named(state.task.answer(best)).solution(
-            run, state.route, side, self._origin
-        )
-        return learner._adopted(solution) if learner else solution
+        """`solve` without its warning, as a learner has it."""
+        with run.active():
+            learner, task = self._learner, self._task(route, warm_start, run.settings)
+            route = choose_route(task, route, warm_start, run.settings)
+            margin = (self._original or self._program).constraints.get("margin")
+            if learner and margin is self._program.constraints.get("margin"):
+                learner._check_solvable(run)
+            best = solve(state := State(task, run, route, warm_start, choice))
+            if learner and isinstance(task, TextbookTask):
+                return learner._answer(best, run, state.route, side)
+            answer: Answer = state.task.answer(best)
+            if best is not state.latest:  # whose values the CVXPY objects hold
+                answer.save_values()
+            solution = answer.solution(run, state.route, side, self._origin, *self._names(answer))
+            return learner._adopted(solution) if learner else solution
+
+    def _announced(self, solution: Solution, run: Run) -> Solution:
+        return announced(solution, run.settings)
 
     def _task(self, route: str, warm_start: Any, settings: Settings) -> Any:
         learner, program = self._learner, self._program
@@ -181,9 +205,9 @@ class Formulation:
             return task
         return written_task(Canonical(program), settings.tol)
 
-    def _named(self, answer: Answer) -> Answer:
-        """The answer, with the names of this side."""
-        return answer
+    def _names(self, answer: Answer) -> tuple[Any, Any]:
+        """The values and the multipliers that this side adds to the primal's."""
+        return {}, {}
 
     def _primal(self) -> Program:
         if self._side == "dual":
@@ -245,10 +269,8 @@ class _Dual(Formulation):
     def _task(self, route: str, warm_start: Any, settings: Settings) -> Any:
         return written_task(self._derived.canonical, settings.tol)
 
-    def _named(self, answer: Answer) -> Answer:
-        """Every route finds both sides at once. The solution has this side's names as well."""
-        values, prices = self._derived.at(answer.point)
-        return replace(answer, dual_values=values, dual_multipliers=prices)
+    def _names(self, answer: Answer) -> tuple[Any, Any]:
+        return self._derived.at(answer.point)
 
     def _statement(self, notation: Notation) -> Statement:
         notation.read(self._program.problem())  # so that an array has one symbol on both sides
@@ -258,11 +280,6 @@ class _Dual(Formulation):
 def with_origin(formulation: Formulation, origin: Origin) -> Formulation:
     """The same problem, known as a learner's."""
     return Formulation(formulation._program, origin, formulation._learner)
-
-
-def solved_quietly(formulation: Formulation, run: Run, route: str, warm_start: Any) -> Solution:
-    """`solve` within a run that is under way, with no warning, for a learner's own `solve`."""
-    return formulation._solve(run, route, warm_start, side="")
 
 
 def both_sides(formulation: Formulation) -> tuple[Statement, DerivedDual, Notation]:

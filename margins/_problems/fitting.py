@@ -16,7 +16,7 @@ def solved(
     quiet: bool = False,
     small: bool = False,
 ) -> Any:
-    """The solution of a learner or of a `Multiclass`, on the route that skips CVXPY.
+    """The solution of a learner, a `Multiclass` or a formulation, on the route that skips CVXPY.
 
     `quiet` leaves out the warning for an answer that is not optimal. With `small`, a small problem
     goes through CVXPY as in `solve()`, and so needs no compiled code.

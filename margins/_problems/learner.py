@@ -10,7 +10,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Matrix
 from margins._base.errors import InputError
 from margins._base.tables import printable
-from margins._formulation.formulation import Formulation, solved_quietly, with_origin
+from margins._formulation.formulation import Formulation, with_origin
 from margins._formulation.function import Function, space_of
 from margins._kernels.kernels import checked_kernel
 from margins._model.model import checked_rows
@@ -105,8 +105,7 @@ class Learner(Posed[Solution]):
         return Origin(type(self).__name__, plain_settings(self._arguments))
 
     def _solve(self, run: Run, route: str = "auto", warm_start: Any = None) -> Solution:
-        with run.active():
-            return solved_quietly(self.primal(), run, route, warm_start)
+        return self.primal()._solve(run, route, warm_start)
 
     def _announced(self, solution: Solution, run: Run) -> Solution:
         return announced(solution, run.settings)

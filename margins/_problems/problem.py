@@ -13,7 +13,7 @@ from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified, certify
 from margins._form.form import Candidate, Form
 from margins._form.terms import RowTerms
-from margins._formulation.formulation import Formulation, solved_quietly
+from margins._formulation.formulation import Formulation
 from margins._formulation.plan import choose_route, solve
 from margins._kernels.kept import free_columns
 from margins._kernels.kernels import Precomputed
@@ -105,10 +105,10 @@ class Problem(Learner):
                 return self._partitions.solution(self, run, warm_start)
             task = FormTask(self._standard, self.X)
             route = choose_route(task, route, warm_start, run.settings)
-            if route == "osqp":
-                return self._reread(solved_quietly(self._for_osqp(), run, route, None), run)
-            self._check_solvable(run)
-            return self._answer(solve(State(task, run, route, warm_start)), run, route, "")
+            if route != "osqp":
+                self._check_solvable(run)
+                return self._answer(solve(State(task, run, route, warm_start)), run, route, "")
+        return self._reread(self._for_osqp()._solve(run, route, None), run)
 
     def _reread(self, solution: Solution, run: Run) -> Solution:
         """A derived form's answer as this form's, which knows b's range, if it is optimal here."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Labels, Matrix
 from margins._base.errors import InputError, SolverError
-from margins._formulation.formulation import Formulation, solved_quietly
+from margins._formulation.formulation import Formulation
 from margins._multiclass import Multiclass
 from margins._problems.classification import Classification
 from margins._problems.fitting import solved
@@ -21,8 +21,6 @@ from margins._problems.problem import Problem
 from margins._problems.regression import Regression
 from margins._problems.soft_margin import SoftMargin
 from margins._selection.targets import Targets
-from margins._solve.announcing import announced
-from margins._solve.run import Run
 from margins._solve.settings import Settings
 
 FOLD_GAP = 1e-3
@@ -157,7 +155,7 @@ def solve_before(
     if left < math.inf:
         settings, quiet = replace(settings, time_limit=left), True
     try:
-        solution = _solution(problem, settings, earlier, quiet)
+        solution = solved(problem, settings, earlier, quiet=quiet)
     except SolverError:
         if time.time() < deadline:
             raise
@@ -165,11 +163,3 @@ def solve_before(
     if solution.status == "time_limit" and left < math.inf:
         raise OutOfTime
     return solution
-
-
-def _solution(problem: Any, settings: Settings, earlier: Any, quiet: bool) -> Any:
-    if isinstance(problem, Posed):
-        return solved(problem, settings, earlier, quiet=quiet)
-    with Run(settings).active() as run:
-        solution = solved_quietly(problem, run, "auto", earlier)
-    return solution if quiet else announced(solution, settings)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from margins._base.arrays import Floats, Mask, frozen
-from margins._certificate.certificate import Certificate, Certified, relative_error, relative_gap
+from margins._certificate.certificate import Certificate, Certified, bounds
 from margins._form.form import Candidate, Form
 from margins._form.terms import RowTerms
 from margins._kernels.gram import Gram
@@ -56,19 +56,19 @@ def in_one_call(state: State) -> Stage:
         return
     gram, rows = form.gram, form.rows[: form.gram.n]
     answers = answers_from(start.beta.copy(), gram.radii[form.rows], np.array([form.sums]))
-    _, beta, scores, _, intervals, bounds = answers
+    _, beta, scores, _, intervals, figures = answers
     aim = aim_for(gram, run.settings)._replace(scored=start.scores is not None)
     scores[:] = 0.0 if start.scores is None else start.scores
     rest = form.terms, aim, answers, scratch(form.size), 0
     spans = np.array([[[0, gram.n], [0, form.size - gram.n]]])
     K = gram.block(rows, rows) if gram.matrix is None else np.ascontiguousarray(gram.matrix).view()
     solve_pairs(Tiles(frozen(K), K, K, spans, True), *rest)
-    if proven(bounds, intervals, run.settings.tol)[0]:
+    if proven(figures, intervals, run.settings.tol)[0]:
         found: Any = Candidate(beta, scores=scores)
         # The compiled certificate knows no user's objective, no constant and no scale.
         if type(state.task).certify is FormTask.certify and form.scale == 1 and not form.constant:
-            found = certified_from(form, found, intervals[0], bounds[0], gram.definiteness)
-        yield Outcome(SOLVER, bounds["steps"][0], found)
+            found = certified_from(form, found, intervals[0], figures[0], gram.definiteness)
+        yield Outcome(SOLVER, figures["steps"][0], found)
 
 
 def aim_for(gram: Gram, settings: Settings) -> Any:
@@ -84,8 +84,8 @@ def answers_from(beta: Floats, radii: Floats, sums: Floats) -> Any:
     """What a call fills, for as many forms as `sums` has rows."""
     from margins._native.whole import Answers
 
-    intervals, bounds = np.zeros((*sums.shape, 2)), np.zeros(len(sums), BOUNDS)
-    return Answers(radii, beta, np.empty(len(beta)), sums, intervals, bounds)
+    intervals, figures = np.zeros((*sums.shape, 2)), np.zeros(len(sums), BOUNDS)
+    return Answers(radii, beta, np.empty(len(beta)), sums, intervals, figures)
 
 
 def scratch(n: int) -> Any:
@@ -100,22 +100,27 @@ def scratch(n: int) -> Any:
     return Space(turned, frozen(turned.view()), places, rows[6 * width :], rows[: 6 * width])
 
 
-def proven(bounds: Any, intervals: Floats, tol: float) -> Mask:
+def proven(figures: Any, intervals: Floats, tol: float) -> Mask:
     """Which forms are optimal. One whose intercept is unbounded is left to the routes."""
-    size = np.maximum(np.abs(bounds["primal"]), np.abs(bounds["dual"]))
-    doubt = np.abs(bounds["primal"] - bounds["dual"]) + bounds["error"]
+    size = np.maximum(np.abs(figures["primal"]), np.abs(figures["dual"]))
+    doubt = np.abs(figures["primal"] - figures["dual"]) + figures["error"]
     closed = np.isfinite(intervals).all(axis=(1, 2))
-    return np.asarray((doubt <= tol * size) & (size > 100 * bounds["error"]) & closed)
+    return np.asarray((doubt <= tol * size) & (size > 100 * figures["error"]) & closed)
 
 
 def certified_from(
-    terms: RowTerms, candidate: Candidate, intervals: Floats, bounds: Any, known: Definiteness
+    terms: RowTerms, candidate: Candidate, intervals: Floats, found: Any, known: Definiteness
 ) -> Certified:
     """The compiled certificate of one form, as `certify` would return it."""
-    primal, dual, error, norm_squared, balance, slackness, _ = bounds.tolist()
-    gap, resolution = relative_gap(primal, dual), relative_error(error, primal, dual)
+    primal, dual, error, norm_squared, balance, slackness, _ = found.tolist()
     certificate = Certificate(
-        primal, dual, gap, resolution, 0.0, 0.0, balance, 0.0, slackness, known.sampled
+        **bounds(primal, dual, error),
+        primal_feasibility=0.0,
+        dual_feasibility=0.0,
+        balance=balance,
+        stationarity=0.0,
+        complementary_slackness=slackness,
+        assumes_psd=known.sampled,
     )
     multipliers = intervals.mean(axis=1)
     assert candidate.scores is not None

@@ -362,3 +362,13 @@ def test_an_edit_at_new_points_keeps_the_terms_in_a_kernels_w():
     assert (cp.norm(w).value, far.value[0]) == pytest.approx((1.5, 1))
     assert edited.cvxpy_problem.solve("CLARABEL") == pytest.approx(optimum, rel=1e-6)
     assert primal.variables["w"].shape == (len(X),)
+
+
+def test_the_variables_hold_the_answer_that_is_returned(monkeypatch):
+    def spoiled(conic, point, expired):
+        return point._replace(x=2 * point.x), 1
+
+    monkeypatch.setattr("margins._formulation.conic_finish.finish", spoiled)
+    f = mg.Function()
+    solution = mg.minimize(hinge(f), ball=cp.norm(f.w) <= 0.1).solve()
+    assert np.array_equal(f.w.value, solution.w)

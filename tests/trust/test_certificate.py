@@ -7,9 +7,14 @@ import pytest
 
 import margins as mg
 from margins._certificate.certificate import Certificate, certify, rank
+from margins._certificate.parts import PartitionSums, added_up
 from margins._form.form import Candidate
 from margins._form.l1 import L1Form
-from margins._solve import iteration
+from margins._solve import iteration, whole
+from margins._solve.loop import State
+from margins._solve.run import Run
+from margins._solve.settings import Settings
+from margins._solve.task import FormTask
 from tests import referee
 from tests.support import LEARNERS, blobs
 
@@ -88,3 +93,44 @@ def test_near_an_optimum_of_zero_the_narrower_bounds_are_the_better_ones():
 
     assert rank(between(-1e-18, 1e-18)) < rank(between(-1e-2, 0.0)) < rank(between(-1.0, 0.0))
     assert rank(between(0.9, 1.0)) < rank(between(-1e-18, 1e-18))
+
+
+def poor_answer(form):
+    """A feasible β with some variables free and some at each bound."""
+    beta = np.random.default_rng(1).standard_normal(form.size)
+    return form.feasible(beta * np.abs(np.clip(form.cap, 0, 1)))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in LEARNERS if "rbf" in name and "hard" not in name]
+)
+def test_the_compiled_certificate_agrees_on_a_poor_answer(name, monkeypatch):
+    form = LEARNERS[name]._standard
+    monkeypatch.setattr(whole, "_WORK", 0.0)
+    monkeypatch.setattr(whole, "proven", lambda *_: [True])
+    state = State(FormTask(form), Run(Settings()), "working_set", Candidate(poor_answer(form)))
+    (outcome,) = whole.in_one_call(state)
+    compiled, expected = (
+        outcome.answer.certificate,
+        certify(form, outcome.answer.candidate).certificate,
+    )
+    assert expected.gap > 0.1
+    assert compiled.dual == pytest.approx(expected.dual, rel=1e-12)
+    assert compiled.primal >= expected.primal - 1e-12  # its intercept need not be the best
+    at_its_intercept = replace(outcome.answer.candidate, b=outcome.answer.multipliers.mean())
+    if len(form.sums) < 2:
+        primal = certify(form, at_its_intercept).certificate.primal
+        assert compiled.primal == pytest.approx(primal, rel=1e-12)
+
+
+@pytest.mark.parametrize("name", ["no intercept", "squared hinge", "regression"])
+def test_the_sums_of_partitions_add_up_to_the_certificate_of_all_rows(name):
+    form, w = LEARNERS[name]._standard, np.array([0.3, -0.2, 0.1])
+    beta, b = poor_answer(form), np.full(len(form.sums), 0.4)
+    expected = certify(form, Candidate(beta, w, 0.4)).certificate
+    cuts = np.split(np.arange(form.size), [7, 7, 30])
+    sums = [PartitionSums.of(form.subset(cut), beta[cut], w, b) for cut in cuts]
+    found = added_up(form, sums, w, b).certificate
+    assert expected.gap > 0.1
+    for figure in ("primal", "dual", "stationarity", "complementary_slackness"):
+        assert getattr(found, figure) == pytest.approx(getattr(expected, figure), rel=1e-12)

@@ -94,9 +94,11 @@ def spread_over(answer: Answer, part: Form) -> tuple[Floats, Any]:
     return beta, marks
 
 
-def _certify(answer: Answer, part: Form) -> tuple[parts.Share, Indices]:
+def _certify(answer: Answer, part: Form) -> tuple[parts.PartitionSums, Indices]:
     beta, marks = spread_over(answer, part)
-    return parts.Share.of(part, beta, answer.plane.w, answer.plane.levels[:-1]), marks.sum(axis=1)
+    return parts.PartitionSums.of(part, beta, answer.plane.w, answer.plane.levels[:-1]), marks.sum(
+        axis=1
+    )
 
 
 def _resumed(fit: sifting.Passes[Any], found: list[Any]) -> Any:
@@ -246,5 +248,5 @@ class Fitting:
 
     def _fit(self, task: Task, answers: list[Answer], found: tuple[Any, ...]) -> Fit:
         (shares, counts), (w, levels) = zip(*found, strict=True), answers[0].plane
-        verdict = parts.added_up(shares, w, levels[:-1])
+        verdict = parts.added_up(self.like, shares, w, levels[:-1])
         return Fit(task, self.readers, answers, verdict, np.array(counts))
