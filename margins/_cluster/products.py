@@ -9,9 +9,8 @@ import asyncio
 import pickle
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -21,7 +20,7 @@ from margins._base.arrays import Floats, Indices
 from margins._base.threads import limit_threads, stop_if_abandoned
 from margins._cluster.passes import sending
 from margins._kernels.gram import Gram
-from margins._kernels.kept import Shelf, current_shelf
+from margins._kernels.kept import Shelf
 from margins._kernels.storage import Storage
 
 _SHARE = 4e7
@@ -35,19 +34,6 @@ Turns = dict[str, tuple[int, int]]
 """Runs of rows are dealt out in rounds. Each worker gets this range of every round."""
 
 
-@contextmanager
-def sharing_products(client: Any, memory: int) -> Iterator[None]:
-    """Share the kernel products in this block. At its end the workers drop what they hold."""
-    token = current_shelf.set(shelf := _SharingShelf(client, memory))
-    try:
-        yield
-    finally:
-        current_shelf.reset(token)
-        shelf.clear()
-        for team in shelf.teams.values():
-            team.dismiss()
-
-
 class _PartShelf(Shelf):
     """A process keeps columns at its own rows only, even where the whole matrix would fit."""
 
@@ -55,7 +41,9 @@ class _PartShelf(Shelf):
         return False
 
 
-class _SharingShelf(_PartShelf):
+class SharingShelf(_PartShelf):
+    """The cache of a solve whose large kernel products are shared with a cluster."""
+
     def __init__(self, client: Any, memory: int) -> None:
         super().__init__(memory)
         self._client, self._each = client, memory
@@ -68,6 +56,12 @@ class _SharingShelf(_PartShelf):
         if owner not in self.teams:
             self.teams[owner] = _Team(self._client, owner, self._each)
         return _Shared(own, storage, self.teams[owner])
+
+    def close(self) -> None:
+        """The workers also drop what they hold."""
+        super().close()
+        for team in self.teams.values():
+            team.dismiss()
 
 
 class _Shared(Storage):
@@ -164,15 +158,11 @@ class _Helper:
 
     def __init__(self, rows: bytes, memory: int) -> None:
         kernel, X, balanced = pickle.loads(rows)
-        self.gram, self.shelf = Gram(kernel, X, balanced=balanced), _PartShelf(memory)
+        self.gram = Gram(kernel, X, balanced=balanced).using(_PartShelf(memory))
 
     def times(self, rows: Indices, z: Floats, rough: bool, threads: int) -> Floats:
-        token = current_shelf.set(self.shelf)
-        try:
-            with limit_threads(threads):
-                return self.gram.times(z, rows, rough=rough)
-        finally:
-            current_shelf.reset(token)
+        with limit_threads(threads):
+            return self.gram.times(z, rows, rough=rough)
 
 
 async def _serve(

@@ -1,6 +1,7 @@
 """The one problem that every solver solves and the certificate checks."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from margins._form.groups import Groups
 from margins._form.terms import RowTerms
 from margins._kernels.combined import Part, combine
 from margins._kernels.gram import Gram
+from margins._kernels.kept import Shelf
 from margins._native.records import Terms
 
 __all__ = ["Candidate", "EmptyFormError", "Form", "Part", "general_form"]
@@ -219,6 +221,12 @@ class Form(RowTerms):
         if self.constant or self.p.any():
             return False
         return bool(-objective < _FAINT * (np.abs(beta) @ self.by_variable(self.gram.radii)) ** 2)
+
+    def using(self, cache: Shelf | None) -> Self:
+        """The same form for one solve, whose kernel products use its cache."""
+        view = copy(self)  # unlike `replace`, it keeps what has been computed
+        vars(view)["gram"] = self.gram.using(cache)
+        return view
 
     def subset(self, variables: Indices | slice) -> "Form":
         """The same problem with only these variables."""

@@ -13,6 +13,7 @@ from margins._certificate.certificate import Certificate
 from margins._certificate.conic import Point
 from margins._formulation import backends
 from margins._formulation.canonical import Canonical, Link, plain
+from margins._kernels.kept import Shelf
 from margins._model.functions import Expansion, Hyperplane, Lookup
 from margins._model.model import Model
 from margins._model.rules import rule_for
@@ -45,11 +46,11 @@ class FunctionAnswer:
 
     @staticmethod
     def of_kernel(
-        link: Link, coefficients: Floats, scores: Floats | None = None
+        link: Link, coefficients: Floats, scores: Floats | None = None, cache: Shelf | None = None
     ) -> "FunctionAnswer":
         if scores is None:
             columns = np.ascontiguousarray(coefficients.T)
-            scores = np.column_stack([link.gram.times(column) for column in columns])
+            scores = np.column_stack([link.gram.using(cache).times(column) for column in columns])
         squares = np.maximum((coefficients * scores).sum(axis=0), 0.0)
         return FunctionAnswer(link, coefficients, scores, np.sqrt(squares))
 

@@ -26,6 +26,7 @@ from margins._formulation.canonical import Link
 from margins._formulation.changes import Dual, Step
 from margins._formulation.derivation import Derivation, roles
 from margins._kernels.gram import Gram
+from margins._kernels.kept import Shelf
 from margins._solve.starts import capacity
 
 _FEW_COPIES = 64
@@ -140,10 +141,10 @@ class DerivedForm:
             z = step.lift(z)
         return z
 
-    def point(self, inner: Certified) -> tuple[Point, list[FunctionAnswer]]:
+    def point(self, inner: Certified, cache: Shelf | None) -> tuple[Point, list[FunctionAnswer]]:
         """The form's answer as a point of the conic program, with its functions."""
         dual, z = self.dual, self._kappa * inner.candidate.beta[: len(self.dual.p)]
-        fits = self._fits(z, inner)
+        fits = self._fits(z, inner, cache)
         prices = np.empty(len(dual.r))
         prices[self._grouped] = self._flip * inner.multipliers
         prices[~self._grouped] = inner.prices[: np.count_nonzero(~self._grouped)]
@@ -152,11 +153,12 @@ class DerivedForm:
         )
         return Point(x, self.derivation.lift(z, self._steps)), fits
 
-    def judge(self, candidate: Candidate) -> Judged:
+    def judge(self, candidate: Candidate, cache: Shelf | None) -> Judged:
         """The form gives the dual value. The primal value is the user's expression at the model."""
         form, dual, canonical = self.form, self.dual, self.canonical
-        inner = certify(form, candidate)
-        z, (point, fits) = self._kappa * inner.candidate.beta[: len(dual.p)], self.point(inner)
+        inner = certify(form.using(cache), candidate)
+        z = self._kappa * inner.candidate.beta[: len(dual.p)]
+        point, fits = self.point(inner, cache)
         x, coordinates = point.x, np.concatenate([fit.coordinates for fit in fits])
         with backends.LOCK:
             primal, values, multipliers, fits = Answer.read(canonical, point, fits)
@@ -187,7 +189,7 @@ class DerivedForm:
             certificate = replace(certificate, primal=math.inf, gap=math.inf)
         return Judged(**{**vars(inner), "certificate": certificate}, answer=answer)
 
-    def _fits(self, z: Floats, inner: Certified) -> list[FunctionAnswer]:
+    def _fits(self, z: Floats, inner: Certified, cache: Shelf | None) -> list[FunctionAnswer]:
         dual, form, fits, taken = self.dual, self.form, [], 0
         sizes = np.abs(dual.c) + np.abs(z) @ absolute(dual.atoms)
         pulls = inner.stretch * changes.without_noise(dual.c + z @ dual.atoms, sizes)
@@ -198,7 +200,7 @@ class DerivedForm:
                 if form.gram is link.gram and np.bincount(form.rows, minlength=link.gram.n).all():
                     scores = np.empty_like(coefficients)  # the certificate has just computed them
                     scores[form.rows, 0] = inner.stretch * np.asarray(inner.candidate.scores)
-                fits.append(FunctionAnswer.of_kernel(link, coefficients, scores))
+                fits.append(FunctionAnswer.of_kernel(link, coefficients, scores, cache))
                 continue
             if inner.candidate.w is None:
                 w = link.gram.X.T @ coefficients + direct

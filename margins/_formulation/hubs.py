@@ -101,7 +101,7 @@ def search(state: State, solve_form: SolveForm) -> Stage:
             break
         if len(trials) > _KEPT * len(values):
             del trials[min(range(len(trials)), key=lambda k: (weights[k] > 0, trials[k].low))]
-        trials.append(_trial(derivation, hubs, values, fixed, found))
+        trials.append(_trial(derivation, hubs, values, fixed.point(found, run.cache)[0], found))
         last, centre = (fixed.form, found.candidate), max(trials, key=lambda t: t.low).values
         box = np.maximum(centre - radius, lo), np.minimum(centre + radius, hi)
         if (best := _best_values(trials, *box)) is None:
@@ -149,6 +149,7 @@ def _solved(
             start = Candidate(beta, last[1].w)
     settings = replace(run.settings, tol=tol, time_limit=run.seconds_left, progress=False)
     inner = Run(replace(settings, polish=False))
+    inner.cache = run.cache
     found = solve_form(form, start, inner, state.route)
     steps = sum(step.iterations for step in inner.steps)
     bounds, note = found.certificate, "with a shared price or level held fixed"
@@ -158,9 +159,9 @@ def _solved(
 
 
 def _trial(
-    derivation: Derivation, hubs: Hubs, values: Floats, fixed: DerivedForm, found: Certified
+    derivation: Derivation, hubs: Hubs, values: Floats, point: Point, found: Certified
 ) -> _Trial:
-    dual, (point, _), bounds = derivation.dual, fixed.point(found), found.certificate
+    dual, bounds = derivation.dual, found.certificate
     if hubs.variables.size:
         slopes = dual.residuals(derivation.canonical.coordinates(point.x), point.x)[hubs.variables]
         return _Trial(values, bounds.dual, bounds.primal, slopes, point)

@@ -106,8 +106,9 @@ class DerivedTask(FormTask):
     def certify(self, candidate: Candidate | Point, run: Run) -> Judged:
         """A `Point` is a CVXPY solver's, in the unknowns of `Explicit`."""
         if isinstance(candidate, Point):
-            return self.derived.judge(self.derived.candidate(self._explicit.lifted(candidate)))
-        judged = self.derived.judge(candidate)
+            lifted = self.derived.candidate(self._explicit.lifted(candidate))
+            return self.derived.judge(lifted, run.cache)
+        judged = self.derived.judge(candidate, run.cache)
         if self.form.hard and np.isinf(judged.certificate.primal):
             # Multipliers of constraints that conflict grow without end, which gives them away.
             z, entries = self.derived.multipliers(candidate), diagnosis.EARLY_ENTRIES

@@ -12,6 +12,7 @@ from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, squared
 from margins._base.lazy import cached_property
 from margins._base.threads import spans
 from margins._kernels.gram import Gram
+from margins._kernels.kept import Shelf
 from margins._kernels.kernels import Linear
 
 _ENTRIES = 2**18  # of rows that are written out at once
@@ -71,6 +72,10 @@ class AtomGram(Gram):
     def __init__(self, A: Any, points: Gram) -> None:
         super().__init__(Linear(), Atoms(frozen(A), points.X), balanced=False)
         self._points = points
+
+    def using(self, cache: Shelf | None) -> Gram:
+        """Products go through w, so there is nothing to keep."""
+        return self
 
     def _repeated(self, values: Floats) -> Floats:
         return np.tile(values, self.X.functions)

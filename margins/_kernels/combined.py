@@ -12,6 +12,7 @@ from margins._base.lazy import cached_property
 from margins._base.threads import spans
 from margins._kernels.atoms import AtomGram, Atoms, written_out
 from margins._kernels.gram import Gram
+from margins._kernels.kept import Shelf
 from margins._kernels.kernels import Linear
 from margins._kernels.matrices import Definiteness
 from margins._native.records import Entries
@@ -111,6 +112,10 @@ class Combined(Gram):
         self.block_cost = 2 + sum((A.nnz / self.n) ** 2 for A in self._narrow)
         self._points, self._uses = (narrow @ self.A).T.tocsr(), abs(self.A).T.tocsr()
 
+    def using(self, cache: Shelf | None) -> Gram:
+        """The same matrix for one solve, whose parts use its cache."""
+        return _CachedCombined(self, [gram.using(cache) for gram in self.grams])
+
     def simplest(self, rows: Indices) -> tuple[Gram, Indices]:
         """The simplest Gram matrix that has these rows, and where they are in it."""
         A, parts = self.A[rows], zip(self.grams, self._starts, strict=False)
@@ -203,3 +208,12 @@ class Combined(Gram):
         """Refuse a kernel that would make the problem non-convex."""
         for gram in self.grams:
             gram.require_psd()
+
+
+class _CachedCombined(Combined):
+    """It shares every attribute but `grams` with the original."""
+
+    __slots__ = ("grams",)
+
+    def __init__(self, original: Combined, grams: list[Gram]) -> None:
+        self.__dict__, self.grams = vars(original), grams

@@ -52,7 +52,7 @@ class Fused(Tiled):
     def write(self, rows: Indices, columns: Indices, values: Any, slots: Indices) -> None:
         if self._avoids_compiler():
             with standing_in():
-                Blas(self.a, self.b, self.dtype).write(rows, columns, values, slots)
+                self._blas.write(rows, columns, values, slots)
             return
 
         def fill(place: tuple[slice, slice]) -> None:
@@ -69,7 +69,7 @@ class Fused(Tiled):
             return super().times(rows, columns, weights)
         if self._avoids_compiler():
             with standing_in():
-                return Blas(self.a, self.b, self.dtype).times(rows, columns, weights)
+                return self._blas.times(rows, columns, weights)
 
         def product(span: slice) -> Floats:
             sums = np.zeros(span.stop - span.start)
@@ -84,6 +84,10 @@ class Fused(Tiled):
         """How many points to pack in one piece of work, which prepares the passing ones anew."""
         least = min(max(packed // 8 + 1, 2048), 8192)
         return max(int(_TASK_WORK / self.cost) // max(passing, 1), least)
+
+    @property
+    def _blas(self) -> Blas:
+        return Blas(self.a, self.b, self.dtype).within(self.task_bytes)
 
     def _avoids_compiler(self) -> bool:
         """A prediction reads each value only once, so it counts as small for longer than a fit."""

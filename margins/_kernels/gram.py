@@ -16,7 +16,7 @@ from margins._base.arrays import (
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._kernels.copies import first_equal_row
-from margins._kernels.kept import current_shelf
+from margins._kernels.kept import Shelf
 from margins._kernels.kernels import Kernel, Linear, Precomputed
 from margins._kernels.matrices import Definiteness, definiteness, suspect_rows
 from margins._kernels.storage import Factored, Storage, Stored, Tiled
@@ -52,6 +52,10 @@ class Gram:
             everything = np.arange(self.n)
             self.matrix = frozen(self.block_in(space, everything, everything))
             self.__dict__.pop("_storages", None)
+
+    def using(self, cache: Shelf | None) -> "Gram":
+        """The same matrix for one solve, whose products keep to its memory and use its cache."""
+        return self if cache is None or self.matrix is not None else _CachedGram(self, cache)
 
     def simplest(self, rows: Indices) -> tuple["Gram", Indices]:
         """The simplest Gram matrix that has these rows, and where they are in it."""
@@ -108,15 +112,12 @@ class Gram:
         return [rows.storage(dtype=dtype) for dtype in precisions]
 
     def _storage(self, rough: bool) -> Storage:
-        storage, shelf = self._storages[-1 if rough else 0], current_shelf.get()
-        return storage if shelf is None else shelf.over(storage, self, self.n)
+        return self._storages[-1 if rough else 0]
 
     @property
     def has_rough(self) -> bool:
         """Whether `rough=True` gives float32 values, at about twice the speed."""
-        shelf = current_shelf.get()
-        once = shelf is not None and shelf.computes_once(self._storages[0], self.n)
-        return len(self._storages) > 1 and not once
+        return len(self._storages) > 1
 
     @property
     def dear(self) -> bool:
@@ -165,3 +166,20 @@ class Gram:
                 "problem is not convex. Use another kernel, such as RBF, or "
                 "solve(allow_indefinite=True) for a stationary point with no certificate."
             )
+
+
+class _CachedGram(Gram):
+    """It shares every attribute with the original, so what either computes is known to both."""
+
+    __slots__ = ("_cache", "_original")
+
+    def __init__(self, original: Gram, cache: Shelf) -> None:
+        self.__dict__, self._original, self._cache = vars(original), original, cache
+
+    def _storage(self, rough: bool) -> Storage:
+        return self._cache.over(self._original._storage(rough), self._original, self.n)
+
+    @property
+    def has_rough(self) -> bool:
+        """Not where each value is computed only once anyway."""
+        return super().has_rough and not self._cache.computes_once(self._storages[0], self.n)

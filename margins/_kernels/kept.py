@@ -6,15 +6,12 @@ first sight. Columns cover only the rows that the solver still works on. No cloc
 the answer depends on the data alone.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from margins._base.arrays import Floats, Indices
-from margins._kernels.storage import Storage, gathered, task_bytes, weighted_rows
+from margins._kernels.storage import Storage, gathered, weighted_rows
 
 # In the multiply-adds of `Storage.cost`, for each value:
 _READ = 10  # reading a column from end to end
@@ -36,6 +33,7 @@ class Shelf:
 
     def over(self, storage: Storage, owner: Any, n: int) -> Storage:
         """The storage of an owner's n × n matrix, with the columns that are kept of it."""
+        storage = storage.within(self._memory // 16)
         if storage.cost <= 4 * _READ:
             return storage
         if owner not in self._kept:
@@ -61,27 +59,9 @@ class Shelf:
         """Free every column."""
         self._kept.clear()
 
-
-current_shelf: ContextVar[Shelf | None] = ContextVar("shelf", default=None)
-
-
-@contextmanager
-def keeping_columns(memory: int) -> Iterator[None]:
-    """Let kernel products in this block keep columns, which are freed at its end."""
-    token = current_shelf.set(shelf := Shelf(memory))
-    sized = task_bytes.set(min(task_bytes.get(), memory // 16))
-    try:
-        yield
-    finally:
-        task_bytes.reset(sized)
-        current_shelf.reset(token)
-        shelf.clear()
-
-
-def free_columns() -> None:
-    """Give back what the current solve has kept."""
-    if (shelf := current_shelf.get()) is not None:
-        shelf.clear()
+    def close(self) -> None:
+        """End the solve."""
+        self.clear()
 
 
 class Kept(Storage):
@@ -96,7 +76,7 @@ class Kept(Storage):
 
     def of(self, source: Storage) -> "Kept":
         """The same, started afresh if the source has another precision."""
-        if source is not self._source:
+        if source.dtype != self._source.dtype:
             self._source = source
             self._cover(np.arange(self._n))
         return self

@@ -6,8 +6,8 @@ Costs are in multiply-adds for each value, at the rate of the fused loop.
 import math
 from abc import ABC, abstractmethod
 from contextlib import nullcontext
-from contextvars import ContextVar
-from typing import Any, cast
+from copy import copy
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -27,9 +27,6 @@ _BLAS_ADVANTAGE = 3  # BLAS pays for every feature, this much less than SciPy fo
 FEW_VALUES = 40_000
 """So many are not worth loading numba for."""
 
-task_bytes: ContextVar[int] = ContextVar("task_bytes", default=2**24)
-"""What one thread may use for a piece of work."""
-
 
 class Storage(ABC):
     """K = k(A, B), for two sets of rows that may be the same."""
@@ -37,6 +34,16 @@ class Storage(ABC):
     dtype: Any = np.float64
     cost = 0.0
     """Of computing a value. It is 0 where keeping values could gain nothing."""
+    task_bytes = 2**24
+    """What one thread may use for a piece of work."""
+
+    def within(self, task_bytes: int) -> Self:
+        """The same values, from pieces of work of at most this size."""
+        if task_bytes >= self.task_bytes:
+            return self
+        smaller = copy(self)
+        smaller.task_bytes = task_bytes
+        return smaller
 
     @abstractmethod
     def block(self, rows: Indices, columns: Indices) -> Any:
@@ -110,12 +117,12 @@ class Tiled(Storage):
     @property
     def side(self) -> int:
         """Of a tile, which takes about four arrays of its size."""
-        return min(math.isqrt(task_bytes.get() // 32), self.most_rows)
+        return min(math.isqrt(self.task_bytes // 32), self.most_rows)
 
     @property
     def most_rows(self) -> int:
         """For one piece of work. An eighth of the data's size is always allowed."""
-        room = max(task_bytes.get(), stored(self.B))
+        room = max(self.task_bytes, stored(self.B))
         return int(min(_TILE_SIDE, 1 + room // (self.row_bytes + 1)))
 
     def tile(self, rows: Any, columns: Any) -> Any:

@@ -4,7 +4,7 @@ Nested sums, multiples and `on(columns)` are flattened. Any other kernel is a su
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -120,6 +120,12 @@ class WeightedSum(Tiled):
         self.cost = sum(part.cost for _, part in parts)
         self.row_bytes = max(part.row_bytes for _, part in parts)
         self.symmetric = all(part.symmetric for _, part in parts)
+
+    def within(self, task_bytes: int) -> Self:
+        smaller = super().within(task_bytes)
+        if smaller is not self:
+            smaller.parts = [(weight, part.within(task_bytes)) for weight, part in self.parts]
+        return smaller
 
     def tile(self, rows: Any, columns: Any) -> Any:
         return _total((w, part.tile(rows, columns)) for w, part in self.parts)

@@ -15,7 +15,6 @@ from margins._form.form import Candidate, Form
 from margins._form.terms import RowTerms
 from margins._formulation.formulation import Formulation
 from margins._formulation.plan import choose_route, solve
-from margins._kernels.kept import free_columns
 from margins._kernels.kernels import Precomputed
 from margins._model.functions import Function
 from margins._model.model import Model
@@ -130,7 +129,8 @@ class Problem(Learner):
 
     def _answer(self, certified: Certified, run: Run, route: str, side: str) -> Solution:
         self._check_answer(certified, run)
-        free_columns()  # before the support vectors are copied
+        if run.cache is not None:  # before the support vectors are copied
+            run.cache.clear()
         gram, w = self._gram, certified.candidate.w
         if w is not None:  # the intercept so far is that at the centre of the columns
             w = frozen(certified.stretch * w + 0.0)

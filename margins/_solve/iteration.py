@@ -32,7 +32,7 @@ def iterate(state: State, route: str, compiled: bool) -> Stage:
 
     A method that stalls makes way for the route's next one.
     """
-    form, run = state.task.form, state.run
+    form, run = state.task.form.using(state.run.cache), state.run
     merging = Merging(form.boxed)
     methods = _methods(merging.form, route, compiled)
     candidate, target, before = merging.reduce(state.start), run.settings.tol / 2, None

@@ -9,8 +9,8 @@ from typing import Any
 
 from margins._base.threads import limit_threads, stop_if_abandoned
 from margins._certificate.certificate import Certificate, proves
-from margins._cluster.products import sharing_products
-from margins._kernels.kept import keeping_columns
+from margins._cluster.products import SharingShelf
+from margins._kernels.kept import Shelf
 from margins._solution import Status, Step, status_of
 from margins._solve.progress import QUIET_SECONDS, progress_bar
 from margins._solve.settings import Settings
@@ -26,6 +26,8 @@ class Run:
         self.steps: list[Step] = []
         self.known_feasible = False
         """Whether a stage has shown that the primal's hard constraints can be met."""
+        self.cache: Shelf | None = None
+        """Of kernel columns, while the run is active."""
         self.history: list[tuple[float, float]] = []
         self._started = self._stage_started = time.monotonic()
         self._bar: Any = None
@@ -34,12 +36,14 @@ class Run:
     @contextmanager
     def active(self) -> Iterator["Run"]:
         """Apply the limits on threads and memory, and close the progress bar at any end."""
-        client, memory = self.settings.client, self.memory
-        products = keeping_columns(memory) if client is None else sharing_products(client, memory)
+        client, memory, outer = self.settings.client, self.memory, self.cache
+        self.cache = cache = Shelf(memory) if client is None else SharingShelf(client, memory)
         try:
-            with limit_threads(self.settings.threads), products:
+            with limit_threads(self.settings.threads):
                 yield self
         finally:
+            cache.close()
+            self.cache = outer
             if self._bar is not None:
                 self._bar.close()
 

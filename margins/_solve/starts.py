@@ -45,7 +45,7 @@ def checked(earlier: Any) -> Solution | Model:
 
 def warm_start(form: Form, points: Matrix, earlier: Any, run: Run) -> Candidate:
     """`points` are the rows of the form's Gram matrix, or None if those are not single points."""
-    earlier = in_memory(checked(earlier))
+    earlier, form = in_memory(checked(earlier)), form.using(run.cache)
     model = earlier.model if isinstance(earlier, Solution) else earlier
     if isinstance(earlier, Solution) and (start := _from_same_rows(form, points, earlier)):
         return start

@@ -41,4 +41,4 @@ class FormTask:
         return starts.warm_start(self.form, self.points, warm_start, run)
 
     def certify(self, candidate: Candidate, run: Run) -> Certified:
-        return certify(self.form, candidate)
+        return certify(self.form.using(run.cache), candidate)

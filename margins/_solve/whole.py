@@ -54,7 +54,7 @@ def in_one_call(state: State) -> Stage:
     form, start, run = state.task.form, state.start, state.run
     if run.expired():
         return
-    gram, rows = form.gram, form.rows[: form.gram.n]
+    gram, rows = form.gram.using(run.cache), form.rows[: form.gram.n]
     answers = answers_from(start.beta.copy(), gram.radii[form.rows], np.array([form.sums]))
     _, beta, scores, _, intervals, figures = answers
     aim = aim_for(gram, run.settings)._replace(scored=start.scores is not None)

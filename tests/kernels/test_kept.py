@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 import margins as mg
+from margins._kernels.fused import Fused
+from margins._kernels.gram import Gram
 from margins._kernels.kept import Shelf
-from margins._kernels.storage import Storage
+from margins._kernels.storage import Blas, Storage
 from tests.support import blobs
 
 N = 1300
@@ -59,10 +61,29 @@ def test_columns_that_fell_out_of_use_give_way():
     assert source.computed == before
 
 
+@pytest.mark.parametrize("written", [False, True])
+def test_a_fit_on_wide_rows_computes_most_values_once(written, monkeypatch):
+    """Without its cache it computes them several times over."""
+    X, y = blobs(2600, 400, gap=0.02)
+    problem, computed = mg.SoftMargin(X, y, kernel=mg.RBF(gamma=1 / 400)), []
+    monkeypatch.setattr(Gram, "dear", False)  # or else the whole matrix would be stored
+    for kind in (Fused, Blas):
+        for name in ("write", "times"):
+
+            def counted(self, rows, columns, *rest, method=getattr(kind, name)):  # noqa: B008
+                computed.append(len(rows) * len(columns))
+                return method(self, rows, columns, *rest)
+
+            monkeypatch.setattr(kind, name, counted)
+    assert (problem.primal() if written else problem).solve().status == "optimal"
+    assert sum(computed) < 1.5 * 2600**2
+
+
 def test_a_fit_keeps_columns_within_its_memory_and_frees_them():
     X, y = blobs(1500, 150, gap=0.1)
     problem = mg.SoftMargin(X, y, C=10, kernel=mg.RBF(gamma=1 / 150))
     roomy = problem.solve()
+    problem.solve(memory=2**23)  # so that its loops are loaded
     tracemalloc.start()
     tight = problem.solve(memory=2**23, threads=1)
     held, peak = tracemalloc.get_traced_memory()
