@@ -23,8 +23,8 @@ def kernel_matrix(gram: Gram) -> Floats:
             f"{MOST_KERNEL_ROWS:,} rows; this one has {gram.n:,}. Use problem.solve(), or the "
             "primal's solve(), which give the same certified answer at any size."
         )
+    gram.check_rows(everything := np.arange(len(gram.diagonal)))  # it costs less than the factor
     gram.require_psd()
-    everything = np.arange(len(gram.diagonal))
     K = gram.block(everything, everything)
     return (K + K.T) / 2
 

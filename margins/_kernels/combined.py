@@ -194,15 +194,39 @@ class Combined(Gram):
         return self.matrix is None and any(gram.has_rough for gram in self.grams)
 
     @cached_property
+    def _gain(self) -> float:
+        """A bound on ‖A‖²."""
+        sizes = abs(self.A)
+        return float((sizes @ sizes.sum(axis=0)).max())
+
+    @property
     def definiteness(self) -> Definiteness:
-        """The worst of the parts', with the eigenvalue times a bound on ‖A‖²."""
-        own, sizes = [gram.definiteness for gram in self.grams], abs(self.A)
-        gain = float((sizes @ sizes.sum(axis=0)).max())
+        """The worst of the parts', with the eigenvalue times ‖A‖²."""
+        own = [gram.definiteness for gram in self.grams]
         return Definiteness(
-            smallest=gain * min(part.smallest for part in own),
+            smallest=self._gain * min(part.smallest for part in own),
             psd=all(part.psd for part in own),
             sampled=any(part.sampled for part in own),
         )
+
+    def check_rows(self, rows: Indices) -> None:
+        """Check each part at the points of these atoms, and along those that have many points."""
+        if len(rows) and self.definiteness.sampled:
+            for gram, A in zip(self.grams, self._narrow, strict=True):
+                gram.check_rows(A[rows].indices)
+            for atom in np.intersect1d(rows, self._wide):
+                self.check_direction(1.0 * (np.arange(self.n) == atom))
+
+    def check_direction(self, coefficients: Floats) -> None:
+        """Check each part along its share of this combination of atoms."""
+        shares = np.split(coefficients @ self.A, self._starts[1:-1])
+        for gram, share in zip(self.grams, shares, strict=True):
+            gram.check_direction(share)
+
+    def check_whole(self, seconds: float, memory: int) -> None:
+        """Check each part in full, if it can be within these means."""
+        for gram in self.grams:
+            gram.check_whole(seconds, memory)
 
     def require_psd(self) -> None:
         """Refuse a kernel that would make the problem non-convex."""

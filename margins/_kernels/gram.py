@@ -18,11 +18,18 @@ from margins._base.lazy import cached_property
 from margins._kernels.copies import first_equal_row
 from margins._kernels.kept import Shelf
 from margins._kernels.kernels import Kernel, Linear, Precomputed
-from margins._kernels.matrices import Definiteness, definiteness, suspect_rows
+from margins._kernels.matrices import (
+    Definiteness,
+    definiteness,
+    definiteness_at,
+    suspect_rows,
+    tolerance,
+)
 from margins._kernels.storage import Factored, Storage, Stored, Tiled
 from margins._kernels.sums import SumRows, terms_of
 
 _LARGEST_KERNEL_VALUE = 1e220
+_FLOPS = 5e10  # operations in a second of a Cholesky factorisation
 _DEAR = 50  # in the units of `Storage.cost`: about 80 dense features
 _FEW_ROWS = 200  # up to here, preparing the rows costs more than it saves
 
@@ -156,6 +163,27 @@ class Gram:
         if self.matrix is not None:
             suspects = np.append(suspects, suspect_rows(self.matrix, centred=self.balanced))
         return definiteness(lambda r: self.block(r, r), self.n, suspects, centred=self.balanced)
+
+    def check_rows(self, rows: Indices) -> None:
+        """Check K at these rows too, if only a sample of it has been checked."""
+        if len(rows) and self.definiteness.sampled:
+            rows, size = np.unique(rows), float(self.radii.max() ** 2)
+            K = self.block(rows, rows)
+            found = definiteness_at(K, rows, self.n, centred=self.balanced, size=size)
+            if not found.sampled:
+                self.definiteness = found
+
+    def check_direction(self, coefficients: Floats) -> None:
+        """Likewise for these coefficients z: K has an eigenvalue of at most zᵀKz / zᵀz."""
+        if (used := coefficients != 0).any() and self.definiteness.sampled:
+            z = coefficients - self.balanced * used * coefficients[used].mean()
+            if (square := z @ self.times(z)) < -tolerance(self.n, self.radii.max() ** 2) * (z @ z):
+                self.definiteness = Definiteness(float(square / (z @ z)), psd=False)
+
+    def check_whole(self, seconds: float, memory: int) -> None:
+        """Likewise for all the rows, if a factor and two copies of K are within these means."""
+        if (self.n / 3 + 200) * self.n**2 <= _FLOPS * seconds and 24 * self.n**2 <= memory:
+            self.check_rows(np.arange(self.n))
 
     def require_psd(self) -> None:
         """Refuse a kernel that would make the problem non-convex."""

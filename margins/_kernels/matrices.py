@@ -1,5 +1,6 @@
 """Whether a matrix of kernel values is symmetric and positive semidefinite (PSD)."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -30,23 +31,36 @@ def definiteness(
     block: Callable[[Indices], Floats], n: int, suspects: Indices, *, centred: bool
 ) -> Definiteness:
     """From K on all n rows, or where they are many, on a sample and the suspects."""
-    from scipy.linalg.lapack import dpotrf
-
     order, most = np.random.default_rng(0).permutation(n), min(n, _MOST_ROWS)
     for count in (_FIRST_ROWS, most) if n > 2 * _FIRST_ROWS else (most,):
-        K = block(rows := np.union1d(order[:count], suspects))
-        size = float(max(K.max(), -K.min()))
-        if not np.isfinite(size):
-            raise InputError("the kernel's values overflow. Scale the features.")
-        _require_symmetric(K, rows)
-        K, rounding = double_centred(K) if centred else K, 8 * ROUNDOFF * len(rows) * size
-        (raised := K.copy()).flat[:: len(K) + 1] += rounding
-        # A Cholesky factor exists only if no eigenvalue is negative, and costs a tenth of them.
-        factored = dpotrf(raised.T, lower=True, clean=False, overwrite_a=True)[1] == 0
-        smallest = 0.0 if factored else float(np.linalg.eigvalsh(K)[0])
-        if not (psd := bool(smallest >= -_SINGLE_ROUNDOFF * np.sqrt(most) * size)):
+        rows = np.union1d(order[:count], suspects)
+        if not (found := definiteness_at(block(rows), rows, n, centred=centred)).psd:
             break
+    return found
+
+
+def definiteness_at(
+    K: Floats, rows: Indices, n: int, *, centred: bool, size: float = 0.0
+) -> Definiteness:
+    """From the block K at some of the n rows. `size` is that of the values outside it."""
+    from scipy.linalg.lapack import dpotrf
+
+    size = float(max(K.max(), -K.min(), size))
+    if not np.isfinite(size):
+        raise InputError("the kernel's values overflow. Scale the features.")
+    _require_symmetric(K, rows)
+    K, rounding = double_centred(K) if centred else K, 8 * ROUNDOFF * len(rows) * size
+    (raised := K.copy()).flat[:: len(K) + 1] += rounding
+    # A Cholesky factor exists only if no eigenvalue is negative, and costs a tenth of them.
+    factored = dpotrf(raised.T, lower=True, clean=False, overwrite_a=True)[1] == 0
+    smallest = 0.0 if factored else float(np.linalg.eigvalsh(K)[0])
+    psd = smallest >= -tolerance(max(min(n, _MOST_ROWS), len(rows)), size)
     return Definiteness(smallest if smallest < -rounding else 0.0, psd, psd and len(rows) < n)
+
+
+def tolerance(n: int, size: float) -> float:
+    """How far below 0 an eigenvalue of n rows with values of this size may lie from rounding."""
+    return _SINGLE_ROUNDOFF * math.sqrt(n) * size
 
 
 def suspect_rows(K: Floats, *, centred: bool) -> Indices:

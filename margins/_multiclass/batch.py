@@ -64,6 +64,9 @@ class Batching:
             owner = np.repeat(np.arange(len(job)), lengths)
             beta = np.zeros(len(rows)) if start is None else start[rows, job[owner]]
             answers, proven = self._solved(tiles, rows, arrays, sums, beta, space)
+            if batch.definiteness.sampled:  # a pair that casts doubt on K is checked on its own
+                self.gram.check_rows(rows[answers.suspects])
+                proven &= answers.bounds["norm_squared"] >= 0
             late = ~proven & np.isfinite(answers.intervals).all(axis=(1, 2)) & self.run.expired()
             batch.solved[job] = solved = proven | late
             batch.late[job], batch.bounds[job] = late, answers.bounds
@@ -77,7 +80,10 @@ class Batching:
             return Entries(rows[support], job[owner[support]], beta[support])
 
         # With a ν, β = 0 is infeasible.
-        return batch, self._each_job(work, from_zero=start is None and not first_sums.any())
+        entries = self._each_job(work, from_zero=start is None and not first_sums.any())
+        if self.gram.definiteness != batch.definiteness:  # the bounds took K to be PSD
+            batch.solved[:], batch.late[:], entries = False, False, []
+        return batch, entries
 
     def held_out(self, folds: list[tuple[Indices, Indices]]) -> Floats | None:
         """Each pair's f at its own rows, from fits to the other folds. None if one falls short.

@@ -15,16 +15,17 @@ _SHIFT = 4e-12  # the diagonal is enlarged by this share, as the Hessian is ofte
 
 
 @helper
-def descend(H: Any, pull: Any, beta: Any, lo: Any, hi: Any, ends: Any) -> None:
+def descend(H: Any, pull: Any, beta: Any, lo: Any, hi: Any, ends: Any) -> bool:
     """Go to the minimum over these variables, leaving at its bound each one that blocks.
 
-    The variables from each of `ends` to the next keep their sum.
+    The variables from each of `ends` to the next keep their sum. False, with no step, if H is not
+    positive definite.
     """
     n = len(beta)
     Z, work = scratch((n, n)), scratch((4, n))
     step, bend, spare, held = work[0], work[1], work[2], work[3]
     if not _inverse_factor(H, Z, spare):
-        return
+        return False
     for g in range(len(ends) - 1):
         if ends[g] < ends[g + 1]:
             for k in range(n):
@@ -52,15 +53,16 @@ def descend(H: Any, pull: Any, beta: Any, lo: Any, hi: Any, ends: Any) -> None:
             if step[k] != 0 and room / step[k] < length:
                 length, blocking = room / step[k], k
         if not (slope > 0 and length < 1e100):
-            return
+            break
         for k in range(n):
             beta[k] = min(max(beta[k] + length * step[k], lo[k]), hi[k])
             pull[k] -= length * bend[k]
             bend[k] = Z[k, blocking]
         if blocking < 0:
-            return
+            break
         beta[blocking], held[blocking] = hi[blocking] if step[blocking] > 0 else lo[blocking], 1
         _project(Z, bend, spare)
+    return True
 
 
 @helper

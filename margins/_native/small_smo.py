@@ -25,6 +25,7 @@ from margins._native.records import Terms
 
 _BLOCKED = 1e15  # the penalty that hides a variable which cannot move in some direction
 _FLAT = 1e-10  # stands in for a curvature that is not positive, against the largest diagonal entry
+_ROUNDING = 1e-6  # of a curvature in float32, likewise
 _STAGE = 0.25  # the reduction in the violation after which variables may drop out
 _KEPT = 0.6  # they do if no more than this share is left, as every row is then copied again
 _STEP_WORK = 300  # what a step costs beside its scans, in entries of the matrix
@@ -50,13 +51,24 @@ class _Active(NamedTuple):
     """Where each member's row ends in Q, or 0; and last, how much of Q is used."""
     shift: float
     size: float
+    suspects: Any
 
 
 @helper
 def improve(
-    K: Pair, terms: Terms, beta: Any, pull: Any, reduction: float, allowed: float, space: Space
+    K: Pair,
+    terms: Terms,
+    beta: Any,
+    pull: Any,
+    reduction: float,
+    allowed: float,
+    space: Space,
+    suspects: Any,
 ) -> tuple[int, float]:
-    """Move β until its violation has fallen by `reduction`. Returns the steps and the work."""
+    """Move β until its violation has fallen by `reduction`. Returns the steps and the work.
+
+    A pair whose curvature is negative is marked in `suspects`.
+    """
     n, lo, hi, groups = len(beta), terms.lo, terms.hi, max(terms.groups, 1)
     diagonal, m, lanes = scratch(n), n, count(space.Q)
     places, members, kept = space.places[1], space.places[2], space.places[3]
@@ -90,7 +102,7 @@ def improve(
             members, kept, m, split = kept, members, left, early
             width = -(-(m + (not terms.groups)) // lanes) * lanes
         scan = space.scan[: (2 + 2 * groups) * width].reshape(2 + 2 * groups, width)
-        active = _Active(members[:m], split, scan, space.Q, places, shift, size)
+        active = _Active(members[:m], split, scan, space.Q, places, shift, size, suspects)
         if afresh:
             for k in range(width):
                 scan[_PULL, k] = scan[_DIAGONAL, k] = places[k] = places[k + 2] = 0
@@ -116,7 +128,7 @@ def _steps(
     K: Pair, terms: Terms, active: _Active, beta: Any, unit: float, tolerance: float, limit: int
 ) -> int:
     """Visit the groups in turn. In each, the keenest to rise moves with its best partner."""
-    members, _, scan, Q, places, _, _ = active
+    members, _, scan, Q, places, _, _, suspects = active
     (rows, width), lanes, m, lo, hi = scan.shape, count(Q), len(members), terms.lo, terms.hi
     zero, groups = multiply_add(0, load(scan, 0), 0), rows // 2 - 1
     flat, lowest = multiply_add(0, zero, _FLAT), multiply_add(0, zero, -2 * _BLOCKED)
@@ -158,10 +170,12 @@ def _steps(
             return steps
         if not places[j]:
             _copy_row(K, terms, active, j)
-        curvature = max(own + scan[_DIAGONAL, j] - 2 * Q[risen + j], _FLAT)
+        curvature = own + scan[_DIAGONAL, j] - 2 * Q[risen + j]
         u, v = members[min(i, m - 1)], members[min(j, m - 1)]
+        if curvature < -_ROUNDING:
+            suspects[u] = suspects[v] = True
         up, down = hi[u] - beta[u] if i < m else 1e300, beta[v] - lo[v] if j < m else 1e300
-        step = min((level - scan[_PULL, j]) * unit / curvature, up, down)
+        step = min((level - scan[_PULL, j]) * unit / max(curvature, _FLAT), up, down)
         if not 0 <= step < 1e300:
             return steps
         if i < m:
@@ -182,7 +196,7 @@ def _place(values: Any) -> int:
 
 @helper
 def _copy_row(K: Pair, terms: Terms, active: _Active, k: int) -> None:
-    members, split, scan, Q, places, shift, size = active
+    members, split, scan, Q, places, shift, size, _ = active
     m, width, scale = len(members), scan.shape[1], 1 / size
     target, lanes = Q[places[m + 1] :], count(Q)
     places[k] = places[m + 1] = places[m + 1] + width

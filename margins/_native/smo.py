@@ -1,7 +1,8 @@
 """Sequential minimal optimization (SMO) on dense blocks of a form.
 
 `pull` is minus the gradient. Masks are added as penalties and maxima are found before their
-positions, so that every loop vectorises.
+positions, so that every loop vectorises. The variables of a step that meets a negative curvature
+are marked in `suspects`, as they may show that K is indefinite.
 """
 
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ class _Block(NamedTuple):
     """Where each run of variables of one slot starts, and where the last one ends."""
     tied: int
     """How many of the runs are groups. One more run may follow, of the variables in none."""
+    suspects: Any
 
 
 class Goal(NamedTuple):
@@ -59,7 +61,7 @@ class Goal(NamedTuple):
 
 @compiled
 def solve_stored(
-    K: Any, terms: Terms, beta: Any, by_row: Any, goal: Goal, steps: int
+    K: Any, terms: Terms, beta: Any, by_row: Any, goal: Goal, steps: int, suspects: Any
 ) -> tuple[float, float, int, bool]:
     """Solve the free variables and some violators, again and again. `by_row` is Kβ for each row.
 
@@ -88,7 +90,7 @@ def solve_stored(
             source = K[members[k]]
             for j in range(m):
                 Q[k, j] = source[np.uintp(members[j])]
-        taken = solve_block(Q, terms, chosen, beta, pull, goal.reduction)
+        taken = solve_block(Q, terms, chosen, beta, pull, goal.reduction, suspects)
         for k, i in enumerate(chosen):
             change[k] += beta[i]
         moved = add_columns(K, members, change, by_row)
@@ -97,7 +99,9 @@ def solve_stored(
 
 
 @compiled
-def solve_block(Q: Any, terms: Terms, chosen: Any, beta: Any, pull: Any, reduction: float) -> int:
+def solve_block(
+    Q: Any, terms: Terms, chosen: Any, beta: Any, pull: Any, reduction: float, suspects: Any
+) -> int:
     """Move the chosen β until their violation has fallen by `reduction`. Returns the steps taken.
 
     Q is their block of K, in float32 or float64, and gets d added. They are sorted by slot.
@@ -110,7 +114,7 @@ def solve_block(Q: Any, terms: Terms, chosen: Any, beta: Any, pull: Any, reducti
         if k == 0 or terms.slot[i] != terms.slot[chosen[k - 1]]:
             runs, tied = runs + 1, tied + (terms.slot[i] < terms.groups)
         ends[runs] = k + 1
-    block = _Block(Q, box[0], box[1], box[2], scan[0], ends[: runs + 1], tied)
+    block = _Block(Q, box[0], box[1], box[2], scan[0], ends[: runs + 1], tied, scratch(m, np.uint8))
     tolerance = reduction * _violation(block)
     steps, patience, free = 0, 0, scratch(m, np.intp)
     while steps < _STEPS_PER_MEMBER * m:
@@ -130,6 +134,7 @@ def solve_block(Q: Any, terms: Terms, chosen: Any, beta: Any, pull: Any, reducti
             break
     for k, i in enumerate(chosen):
         beta[i] = block.beta[k]
+        suspects[i] |= block.suspects[k] != 0
     return steps
 
 
@@ -159,9 +164,10 @@ def _newton(Q: Any, block: _Block, free: Any) -> None:
             H[k, m] = Q[i, j]
     for g in range(block.tied):
         ends[g + 1] += ends[g]
-    descend(H, own[0], own[1], own[2], own[3], ends[: block.tied + 1])
+    convex = descend(H, own[0], own[1], own[2], own[3], ends[: block.tied + 1])
     for k, i in enumerate(free):
         change, block.beta[i] = own[1, k] - block.beta[i], own[1, k]
+        block.suspects[i] |= not convex
         for j in range(len(Q)):
             block.pull[j] -= change * Q[i, j]
 
@@ -175,7 +181,7 @@ def _newton_in_float64(Q: Any, *_: Any) -> Any:
 @helper
 def _smo(block: _Block, scan: Any, tolerance: float, limit: int) -> int:
     """Visit the runs in turn. Move a pair within a group, or one variable that is in none."""
-    Q, beta, lo, hi, pull, ends, tied = block
+    Q, beta, lo, hi, pull, ends, tied, suspects = block
     diagonal, no_rise, no_fall, gain = scan[1], scan[2], scan[3], scan[4]
     real = Q.dtype.type
     flat = real(_FLAT * 1e-20)
@@ -200,8 +206,10 @@ def _smo(block: _Block, scan: Any, tolerance: float, limit: int) -> int:
                 gain[k] = slope * slope / larger(own + diagonal[k] - Q[i, k] - Q[i, k], flat)
                 best = larger(best, gain[k])
             j = _position(gain, no_fall, best, a, z)
-            curvature = max(own + diagonal[j] - 2 * Q[i, j], flat)
-            step = min((pull[i] - pull[j]) / curvature, hi[i] - beta[i], beta[j] - lo[j])
+            curvature = own + diagonal[j] - 2 * Q[i, j]
+            if curvature < -flat:
+                suspects[i] = suspects[j] = 1
+            step = min((pull[i] - pull[j]) / max(curvature, flat), hi[i] - beta[i], beta[j] - lo[j])
             if not (step > 0 and best > 0):
                 continue
             beta[i] = hi[i] if step == hi[i] - beta[i] else beta[i] + step

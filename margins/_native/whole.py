@@ -54,6 +54,8 @@ class Answers(NamedTuple):
     """By form and group, the least and the greatest of the best λ."""
     bounds: Any
     """A record for each form."""
+    suspects: Any
+    """Whether each variable was in a step that met a negative curvature."""
 
 
 @compiled
@@ -93,6 +95,7 @@ def _solve(
     n, sums, bounds = len(terms.p), answers.sums[form], answers.bounds[form]
     beta, scores = answers.beta[first : first + n], answers.scores[first : first + n]
     radii, pull, free = answers.radii[first : first + n], scratch(n), scratch(n + 1, np.intp)
+    suspects = answers.suspects[first : first + n]
     work = credit = 0.0
     highest, least, idle, fresh = -np.inf, np.inf, 0, not aim.scored
     while True:
@@ -120,19 +123,19 @@ def _solve(
         # SMO gets as long as a Newton step would take, so that neither wastes more than half.
         cost = _NEWTON_WORK * count * count * count
         if credit > 0 and credit + _POLISH_WORK * polishing >= cost:
-            _newton(K, terms, beta, pull, free[:count])
+            _newton(K, terms, beta, pull, free[:count], suspects)
             work, credit = work + cost, 0.0
             if polishing:
                 continue
         reduction = min(max(target / gap / 3, _REDUCTION), 0.1)
         allowed = min(cost + 4 * renewal + n * (500.0 if support else n + 2000.0), aim.work)
-        steps, spent = improve(K, terms, beta, pull, reduction, allowed, space)
+        steps, spent = improve(K, terms, beta, pull, reduction, allowed, space, suspects)
         work, credit = work + spent, credit + spent
         bounds["steps"] += steps
 
 
 @helper
-def _newton(K: Pair, terms: Terms, beta: Any, pull: Any, free: Any) -> None:
+def _newton(K: Pair, terms: Terms, beta: Any, pull: Any, free: Any, suspects: Any) -> None:
     """Go to the minimum over the free variables, whose groups follow one another."""
     n, ends = len(free), scratch(terms.groups + 2, np.intp)
     H, own = scratch((n, n)), scratch((4, n))
@@ -144,9 +147,10 @@ def _newton(K: Pair, terms: Terms, beta: Any, pull: Any, free: Any) -> None:
         for m, j in enumerate(free):
             H[k, m] = left[j] if j < len(left) else right[j - len(left)]
         H[k, k] += terms.d[i]
-    descend(H, own[0], own[1], own[2], own[3], ends[: terms.groups + 1])
+    convex = descend(H, own[0], own[1], own[2], own[3], ends[: terms.groups + 1])
     for k, i in enumerate(free):
         change, beta[i] = own[1, k] - beta[i], own[1, k]
+        suspects[i] |= not convex
         left, right = row_of(K, i)
         for j in range(len(pull)):
             pull[j] -= change * (left[j] if j < len(left) else right[j - len(left)])

@@ -58,6 +58,7 @@ def iterate(state: State, route: str, compiled: bool) -> Stage:
         work = LONG_FINISH if (not reached or count > 2) and not fading else CHEAP_FINISH * polish
         work, ended = 0 if reached and _is_exact(form, attempt) else work, run.clock()
         finished = finish(merging.form, candidate, work, run.memory, run.expired)
+        run.check_kernel(merging.form, candidate, attempt.iterations)
         last, iterations = finished or (candidate, attempt.iterations)
         if finished:
             run.record(name, attempt.iterations, attempt.objective, attempt.gap, note, ended=ended)

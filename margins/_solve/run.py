@@ -10,11 +10,13 @@ from typing import Any
 from margins._base.threads import limit_threads, stop_if_abandoned
 from margins._certificate.certificate import Certificate, proves
 from margins._cluster.products import SharingShelf
+from margins._form.form import Candidate, Form
 from margins._kernels.kept import Shelf
 from margins._solution import Status, Step, status_of
 from margins._solve.progress import QUIET_SECONDS, progress_bar
 from margins._solve.settings import Settings
 
+_STEP_SECONDS = 1e-6  # of SMO on a stored matrix; it takes longer on any other
 _HISTORY = 500  # estimates of the gap that a solution keeps, for its picture
 
 
@@ -59,6 +61,21 @@ class Run:
         """Whether time is up. Solvers ask several times a second, which lets Ctrl-C through."""
         stop_if_abandoned()
         return self.seconds_left <= 0
+
+    def check_kernel(self, form: Form, found: Candidate, steps: int) -> None:
+        """Refuse a kernel that the fit has shown to be indefinite, unless that is allowed.
+
+        The methods have checked each step that met a negative curvature. Here follow the sign of
+        βᵀKβ, and the whole matrix if that costs less than all the steps did.
+        """
+        gram = form.gram
+        if gram.definiteness.sampled:
+            if found.scores is None or found.beta @ found.scores < 0:
+                gram.check_direction(form.coefficients(found.beta))
+            steps += sum(step.iterations for step in self.steps)
+            gram.check_whole(min(steps * _STEP_SECONDS, self.seconds_left), self.memory)
+        if not self.settings.allow_indefinite:
+            gram.require_psd()
 
     def proves(self, certified: Any) -> bool:
         """Whether this answer may be called optimal."""

@@ -56,17 +56,21 @@ def in_one_call(state: State) -> Stage:
         return
     gram, rows = form.gram.using(run.cache), form.rows[: form.gram.n]
     answers = answers_from(start.beta.copy(), gram.radii[form.rows], np.array([form.sums]))
-    _, beta, scores, _, intervals, figures = answers
+    _, beta, scores, _, intervals, figures, suspects = answers
     aim = aim_for(gram, run.settings)._replace(scored=start.scores is not None)
     scores[:] = 0.0 if start.scores is None else start.scores
     rest = form.terms, aim, answers, scratch(form.size), 0
     spans = np.array([[[0, gram.n], [0, form.size - gram.n]]])
     K = gram.block(rows, rows) if gram.matrix is None else np.ascontiguousarray(gram.matrix).view()
     solve_pairs(Tiles(frozen(K), K, K, spans, True), *rest)
+    found: Any = Candidate(beta, scores=scores)
+    known = gram.definiteness
+    gram.check_rows(form.rows[suspects])
+    run.check_kernel(form, found, int(figures["steps"][0]))
     if proven(figures, intervals, run.settings.tol)[0]:
-        found: Any = Candidate(beta, scores=scores)
         # The compiled certificate knows no user's objective, no constant and no scale.
-        if type(state.task).certify is FormTask.certify and form.scale == 1 and not form.constant:
+        plain = type(state.task).certify is FormTask.certify and form.scale == 1
+        if plain and not form.constant and gram.definiteness == known:
             found = certified_from(form, found, intervals[0], figures[0], gram.definiteness)
         yield Outcome(SOLVER, figures["steps"][0], found)
 
@@ -85,7 +89,9 @@ def answers_from(beta: Floats, radii: Floats, sums: Floats) -> Any:
     from margins._native.whole import Answers
 
     intervals, figures = np.zeros((*sums.shape, 2)), np.zeros(len(sums), BOUNDS)
-    return Answers(radii, beta, np.empty(len(beta)), sums, intervals, figures)
+    return Answers(
+        radii, beta, np.empty(len(beta)), sums, intervals, figures, np.zeros(len(beta), bool)
+    )
 
 
 def scratch(n: int) -> Any:

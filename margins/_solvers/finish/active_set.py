@@ -62,6 +62,7 @@ def finish(
     while work > 0 and not expired() and face.iterate():
         iterations += 1
         work -= _face_work(int(face.free.sum()), width, factored) + 8 * size * width
+    dual.gram.check_rows(face.part.rows[face.searched])
     beta[variables] = face.beta
     return Candidate(dual.feasible(beta), face.w), iterations
 
@@ -118,6 +119,8 @@ class _ActiveSet:
         self.beta, self.w = beta[variables], w
         self.free: Mask = (self.beta > part.lo) & (self.beta < part.hi)
         self.barred: Mask = part.cap == 0
+        self.searched: Mask = self.free.copy()
+        """The variables that were ever free, among which every step has its direction."""
         self.repeats = 0
         self.snapped = False
         gram = dual.gram
@@ -140,6 +143,7 @@ class _ActiveSet:
         noise = self._noise()
         if self.repeats < _NEWTON_REPEATS and np.abs(reduced).max(initial=0.0) > noise:
             self.repeats += 1
+            self.searched |= self.free
             direction = np.zeros(len(self.beta))
             direction[others] = self._newton(others, pivots, reduced, noise)
             direction -= np.bincount(pivots + 1, direction[others], len(direction) + 1)[1:]

@@ -159,7 +159,9 @@ class Rounds:
     ) -> bool:
         rows, old, before = part.rows[chosen], beta[chosen], scores[chosen]
         Q = part.gram.block(rows, rows, rough=rough)
-        steps = smo.solve_block(Q, part.terms, chosen, beta, pull, reduction)
+        suspects = np.zeros(part.size, bool)
+        steps = smo.solve_block(Q, part.terms, chosen, beta, pull, reduction, suspects)
+        part.gram.check_rows(rows[suspects[chosen]])
         self.steps += steps + len(chosen) // 10  # a round costs something however few its steps
         new = beta[chosen]
         if not self.crawling:

@@ -47,6 +47,7 @@ def plain_smo(dual: Form, start: Candidate, target: float, budget: Budget) -> At
         if not (taken := _solve_block(Q.copy(), terms, order, beta, pull, _REDUCTION)):
             break
         steps += taken
+    dual.gram.check_rows(dual.rows)  # that covers every step, and costs little beside them
     w = dual.weights(beta) if dual.gram.linear else None
     candidate = Candidate(dual.feasible(beta), w, scores=scores)
     return Attempt(candidate, steps, dual.scale * objective, gap)

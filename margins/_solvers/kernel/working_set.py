@@ -69,7 +69,11 @@ def _on_matrix(
     while not ended:
         noise = float(dual.score_error(beta, None).max())
         goal = smo.Goal(target, dual.offset, noise, 0.0 if budget.expired() else _WORK_AT_ONCE)
-        objective, gap, steps, ended = smo.solve_stored(K, dual.terms, beta, scores, goal, steps)
+        suspects = np.zeros(dual.size, bool)
+        objective, gap, steps, ended = smo.solve_stored(
+            K, dual.terms, beta, scores, goal, steps, suspects
+        )
+        gram.check_rows(dual.rows[suspects])
         budget.show(gap, int(np.count_nonzero(beta)))
         ended = ended or budget.expired()
     candidate = Candidate(dual.feasible(beta), scores=scores[dual.rows])
