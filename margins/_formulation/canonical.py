@@ -4,7 +4,7 @@ CVXPY thus never sees a kernel matrix or the rows. The functions come back throu
 *coordinates*: for each output, the score w·φ(x) of each point, then the entries of w.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -124,7 +124,7 @@ class Canonical:
                 self.compilation = trees.Compilation(
                     [source.lowered for source in self.sources if source.is_term],
                     [piece for source in self.sources for piece in source.constraints],
-                    [space.w for space in program.spaces],
+                    [v for s in program.spaces for v in (s.w, s.level) if v is not None],
                 )
             except backends.refusals() as error:
                 raise InputError(f"CVXPY cannot compile the problem: {error}") from error
@@ -137,10 +137,12 @@ class Canonical:
                 f"{where} holds NaN or infinity. Leave out rows with a missing value, and a bound "
                 "that is infinite. For an infinite cost, write a constraint."
             )
-        self.conic = conic
         numbers = Point(*(np.arange(len(part), dtype=np.float64) for part in (conic.q, conic.b)))
         values, self._rows = self.compilation.named(numbers)
         self._columns = _columns_of(self.compilation.variables, values, len(conic.q))
+        self._intercepts = E = self._intercept_of_each_value(len(conic.q))
+        A = conic.A + (conic.A.tocsr() @ E).tocsc()
+        self.conic = replace(conic, q=conic.q + conic.q @ E, A=A)
         self._link_functions()
 
     def _source(self, name: str, part: Any) -> Source:
@@ -159,7 +161,20 @@ class Canonical:
         (space,) = (space for space in self.program.spaces if space.root is node.space.root)
         if (call := space.call_of[node.rows]) not in self.stand_ins:
             self.stand_ins[call] = cp.Variable(node.shape)
-        return trees.with_level(self.stand_ins[call], space.level)
+        return 1.0 * self.stand_ins[call]  # CVXPY would put a bare variable's square into P
+
+    def _intercept_of_each_value(self, count: int) -> Any:
+        """E such that CVXPY's x is our x + Ex: its stand-ins hold f(X), and ours f(X) − b.
+
+        CVXPY would need a third more memory if each of its rows had a term for b.
+        """
+        pairs = [np.empty((2, 0), np.int32)]
+        for call, stand_in in self.stand_ins.items():
+            if call.space.level is not None and (own := self.columns(stand_in)).size:
+                levels = np.tile(self.columns(call.space.level), len(call.slots))
+                pairs.append(np.array([own, levels]))
+        places = np.hstack(pairs).astype(np.int32)
+        return sparse.csr_array((np.ones(places.shape[1]), places), (count, count))
 
     def _described(self, source: Source) -> str:
         if source.is_term:
@@ -182,7 +197,7 @@ class Canonical:
         entries = np.flatnonzero(self.linked)
         shape = len(self.linked), sum(link.size for link in self.links)
         self.spread = sparse.csr_array(
-            (np.ones(len(entries)), (entries, self.coordinate[entries])), shape
+            (np.ones(len(entries)), np.array([entries, self.coordinate[entries]], np.int32)), shape
         )
         """From the coordinates to the columns."""
 
@@ -255,7 +270,8 @@ class Canonical:
 
         The values stay in the CVXPY objects too, so the caller holds `backends.LOCK`.
         """
-        values, prices = self.compilation.named(point)
+        x = point.x + self._intercepts @ point.x
+        values, prices = self.compilation.named(Point(x, point.z))
         variables = self.program.variables
         leaves = [leaf for value in variables.values() for leaf in value.variables()]
         for leaf in (*leaves, *self.stand_ins.values()):

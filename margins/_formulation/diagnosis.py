@@ -51,9 +51,8 @@ def unbounded(canonical: Canonical, ray: Floats) -> UnboundedError:
     leaves = {v.id: v for value in canonical.program.variables.values() for v in value.variables()}
     moving = {key: leaf for key, leaf in leaves.items() if ray[canonical.columns(leaf)].any()}
     names = [to_text(notation.term(leaf)) for leaf in moving.values()]
-    touched = [
-        s for s in canonical.sources if moving.keys() & {v.id for v in s.original.variables()}
-    ]
+    unknowns = {s: canonical.program.for_cvxpy(s.original).variables() for s in canonical.sources}
+    touched = [source for source, own in unknowns.items() if any(v.id in moving for v in own)]
     idle = [source.name for source in touched if not source.is_term]
     terms = [to_text(notation.term(source.original)) for source in touched if source.is_term]
     return UnboundedError(

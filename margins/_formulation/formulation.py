@@ -82,7 +82,7 @@ class Formulation:
     @cached_property
     def objective(self) -> Any:
         """The `cvxpy.Minimize` or `cvxpy.Maximize`."""
-        return self._program.for_cvxpy(self._program.objective)
+        return self._program.for_cvxpy(self._program.objective.cvxpy)
 
     @property
     def variables(self) -> Mapping[str, Any]:
@@ -93,7 +93,7 @@ class Formulation:
     def constraints(self) -> Mapping[str, Any]:
         """The CVXPY constraints by name."""
         lines = self._program.constraints.items()
-        return MappingProxyType({name: self._program.for_cvxpy(line) for name, line in lines})
+        return MappingProxyType({name: self._program.for_cvxpy(c.cvxpy) for name, c in lines})
 
     @cached_property
     def cvxpy_problem(self) -> Any:

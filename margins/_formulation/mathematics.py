@@ -63,7 +63,7 @@ class Notation:
     """Writes expressions, and keeps the symbols in them, each of which has one meaning."""
 
     def __init__(self, spaces: Any = ()) -> None:
-        self._symbols: dict[int, str] = {}
+        self._symbols: dict[int, Formula] = {}
         """Of variables and other nodes, by their id."""
         self._meanings: dict[str, tuple[str, int]] = {}
         """For each symbol, its words in the legend and a checksum of what it stands for."""
@@ -76,9 +76,9 @@ class Notation:
             for node in (space.b, space.level, space.root.b) if space.b is not None else ():
                 self.call(node, self.define(named(f"b{space.suffix}"), ""))
 
-    def call(self, node: Any, symbol: str) -> None:
+    def call(self, node: Any, symbol: str | Formula) -> None:
         """From now on, write this node so."""
-        self._symbols[id(node)] = symbol
+        self._symbols[id(node)] = Formula(symbol) if isinstance(symbol, str) else symbol
 
     def read(self, problem: Any, parts: Iterable[Any] | None = None) -> None:
         """Give symbols to a problem's variables, then to its arrays or those of some constraints.
@@ -188,8 +188,8 @@ class Notation:
         """A CVXPY expression. A new array in it is called after `letter`."""
         kind = trees.kind(node)
         if id(node) in self._symbols:
-            self._used.add(self._symbols[id(node)])
-            return Formula(self._symbols[id(node)])
+            self._used.add(self._symbols[id(node)].text)
+            return self._symbols[id(node)]
         if kind == "evaluation":
             call = self._calls.get(node.rows)  # none in a part that a problem is refusing
             rows = self.rows(call) if call else f"X{node.space.mark}"
@@ -224,7 +224,7 @@ class Notation:
                 meaning = "has no value" if leaf.value is None else preview(leaf.value)
             name = "t" if is_unnamed(leaf) else named(leaf.name())
             self.call(leaf, self.define(name, meaning, leaf.id, numbered=is_unnamed(leaf)))
-        return self._symbols[id(leaf)]
+        return self._symbols[id(leaf)].text
 
     def _settings(self, node: Any) -> list[Formula]:
         """What a function takes beside its arguments, as the M of huber(x, M)."""

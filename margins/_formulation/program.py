@@ -43,9 +43,9 @@ class Program:
         found = (space.own(node) for space in self.spaces)
         return next((new for new in found if new is not None), None)
 
-    def for_cvxpy(self, line: Line) -> Any:
-        """The objective or a constraint, in the unknowns that `variables` has."""
-        return trees.substituted(line.cvxpy, self.own)
+    def for_cvxpy(self, part: Any) -> Any:
+        """An objective, a term or a constraint, in the unknowns that `variables` has."""
+        return trees.substituted(part, self.own)
 
 
 def program(

@@ -144,9 +144,9 @@ class Evaluation(AffAtom):  # type: ignore[misc]
 
 
 def with_level(scores: Any, level: Any = None) -> Any:
-    """w·φ(x) plus the intercept of each output. The result is never a bare variable."""
+    """w·φ(x) plus the intercept of each output."""
     if level is None:
-        return 1.0 * scores
+        return scores
     if scores.ndim == 1:
         return scores + level
     return scores + np.ones((scores.shape[0], 1)) @ cp.reshape(level, (1, level.size), order="F")

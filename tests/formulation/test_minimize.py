@@ -372,3 +372,9 @@ def test_the_variables_hold_the_answer_that_is_returned(monkeypatch):
     f = mg.Function()
     solution = mg.minimize(hinge(f), ball=cp.norm(f.w) <= 0.1).solve()
     assert np.array_equal(f.w.value, solution.w)
+
+
+def test_an_unbounded_problem_names_the_terms_in_a_kernels_w():
+    f = mg.Function(RBF, intercept=False)
+    with pytest.raises(mg.InputError, match=r"unbounded.* as w moves, in Σ f\(X\)"):
+        mg.minimize(cp.sum(f(X[:5]))).solve()
