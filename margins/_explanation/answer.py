@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from margins._analysis.exact import Exact
-from margins._analysis.exact.kernel import multinomials
+from margins._analysis.exact.elimination import fractions
+from margins._analysis.exact.kernel import features, multinomials
 from margins._base.inputs import fraction
 from margins._base.tables import named_rows
 from margins._explanation.derivation import feature
@@ -156,18 +156,15 @@ def _polynomial(worked: Worked) -> Iterator[Block]:
         return
     if (map_width(kernel, view.X) or 0) > _MOST_MONOMIALS or worked.fit.edited:
         return
-    read: Any = fraction if worked.exact else float
-    orders, squares, sums = {}, [], []
-    constant = bool(kernel.coef0)  # the first term of the sum that is raised to a power
-    for chosen, count in multinomials(constant + d, kernel.degree):
-        indices = [j - constant for j in chosen if j >= constant]
-        order = len(indices)
-        orders[monomial("x", [None if d == 1 else j + 1 for j in indices])] = order
-        squares.append(
-            count * read(kernel.gamma) ** order * read(kernel.coef0) ** (kernel.degree - order)
-        )
-        parts = worked.coefficients * worked.X[:, indices].prod(axis=1)
-        sums.append(parts.sum() if abs(parts.sum()) > 1e-12 * np.abs(parts).sum() else 0)
+    columns, squares = features(kernel, fractions(worked.X))
+    if not worked.exact:
+        columns, squares = columns.astype(float), squares.astype(float)
+    parts = columns.T * worked.coefficients
+    sums = [part.sum() if abs(part.sum()) > 1e-12 * np.abs(part).sum() else 0 for part in parts]
+    orders, constant = {}, bool(kernel.coef0)  # the first term of the sum that is raised to a power
+    for chosen, _ in multinomials(constant + d, kernel.degree):
+        indices = [None if d == 1 else j - constant + 1 for j in chosen if j >= constant]
+        orders[monomial("x", indices)] = len(indices)
     roots = [times_root(1, square) for square in squares]
     phi = [
         s if root == "1" and s else f"{root} {s}".strip()

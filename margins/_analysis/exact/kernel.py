@@ -33,7 +33,7 @@ def values(kernel: Kernel, A: Fractions, B: Fractions) -> Fractions:
             (left, below), (right, under) = whole_numbers(A), whole_numbers(B)
             return np.asarray((left @ right.T) * Fraction(1, below * under))
         case kernels.Mapped():
-            columns, squares = _features(kernel, np.vstack([A, B]))
+            columns, squares = features(kernel, np.vstack([A, B]))
             return values(kernels.Linear(), columns[: len(A)] * squares, columns[len(A) :])
         case kernels.Constant():
             return np.full((len(A), len(B)), fraction(kernel.value))
@@ -62,7 +62,7 @@ def values(kernel: Kernel, A: Fractions, B: Fractions) -> Fractions:
 
 def weights(kernel: Kernel, X: Fractions, coefficients: Fractions) -> tuple[Fraction, ...] | None:
     """Σ coefficientᵢ·φ(xᵢ) over the columns of `feature_map`, or None if that has roots in it."""
-    columns, squares = _features(kernel, X)
+    columns, squares = features(kernel, X)
     sums = coefficients @ columns
     roots = [Fraction(math.isqrt(s.numerator), math.isqrt(s.denominator)) for s in squares]
     if any(total and root**2 != s for total, root, s in zip(sums, roots, squares, strict=True)):
@@ -89,27 +89,27 @@ def _power(base: Fractions, degree: int) -> Fractions:
     return np.asarray(base**degree)
 
 
-def _features(kernel: Kernel, X: Fractions) -> tuple[Fractions, Fractions]:
+def features(kernel: Kernel, X: Fractions) -> tuple[Fractions, Fractions]:
     """φ as rational columns, each to be multiplied by the root of its entry in the second array."""
     match kernel:
         case kernels.Constant():
             return fractions(np.ones((len(X), 1), int)), fractions([kernel.value])
         case kernels.Sum() | kernels.Product():
-            (A, a), (B, b) = _features(kernel.left, X), _features(kernel.right, X)
+            (A, a), (B, b) = features(kernel.left, X), features(kernel.right, X)
             if isinstance(kernel, kernels.Sum):
                 return np.hstack([A, B]), np.append(a, b)
             return (A[:, :, None] * B[:, None]).reshape(len(X), -1), np.outer(a, b).ravel()
         case kernels.Scaled():
-            columns, squares = _features(kernel.kernel, X)
+            columns, squares = features(kernel.kernel, X)
             return columns, squares * fraction(kernel.factor)
         case kernels.Restricted():
-            return _features(kernel.kernel, X[:, kernels.seen_columns(kernel, X.shape[1])])
+            return features(kernel.kernel, X[:, kernels.seen_columns(kernel, X.shape[1])])
         case kernels.Polynomial():
             base: Kernel = kernels.Scaled(kernel.gamma, kernels.Linear())
             base = kernels.Constant(kernel.coef0) + base if kernel.coef0 else base
-            return _features(kernels.Power(base, kernel.degree), X)
+            return features(kernels.Power(base, kernel.degree), X)
         case kernels.Power():
-            A, a = _features(kernel.kernel, X)
+            A, a = features(kernel.kernel, X)
             terms = [(list(chosen), count) for chosen, count in multinomials(len(a), kernel.degree)]
             columns = np.column_stack([A[:, chosen].prod(axis=1) for chosen, _ in terms])
             return columns, np.array([count * a[chosen].prod() for chosen, count in terms])
@@ -121,10 +121,10 @@ def _features(kernel: Kernel, X: Fractions) -> tuple[Fractions, Fractions]:
 
 def _mapped(kernel: kernels.Mapped, rows: Fractions) -> Fractions:
     try:
-        features = kernels.mapped_rows(kernel.phi, rows)
+        mapped = kernels.mapped_rows(kernel.phi, rows)
     except (InputError, AttributeError):  # NumPy's functions, such as sqrt, take no fractions
-        features = kernel.feature_map(rows)
-    return np.asarray(features.astype(object))
+        mapped = kernel.feature_map(rows)
+    return np.asarray(mapped.astype(object))
 
 
 def _rooted(column: Fractions) -> tuple[list[Any], int]:
