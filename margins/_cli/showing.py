@@ -17,7 +17,7 @@ from margins._cli.data import ABOUT_A_TABLE, Rows, note, training_rows
 from margins._cli.new_rows import labelled, new_rows
 from margins._cli.scores import Score, predict_and_score
 from margins._explanation import explanation
-from margins._explanation.fit import Fit
+from margins._explanation.solved_problem import SolvedProblem
 from margins._kernels.kernels import Linear
 from margins._model.model import Heading
 from margins._problems.dataset import Dataset
@@ -134,7 +134,7 @@ def explain(options: Any) -> None:
     if figure is not None:
         draw = plot.boundary if problem.X.shape[1] <= 2 else plot.margins
         _save(draw(problem, solution, ax=figure.subplots()), options.plot)
-    worked = explanation.explain_fit(Fit(problem, solution), may_choose=True)
+    worked = explanation.explain_fit(SolvedProblem(problem, solution), may_choose=True)
     print(visible(worked.latex() if options.latex else str(worked)))
 
 

@@ -1,4 +1,4 @@
-"""A document as a list of blocks, each of which writes itself as text, LaTeX and HTML."""
+"""A document as a list of elements, each of which writes itself as text, LaTeX and HTML."""
 
 import re
 import textwrap
@@ -121,7 +121,7 @@ class Table:
         return html_table(heading, rows)
 
 
-Block: TypeAlias = Heading | Paragraph | Display | Table
+Element: TypeAlias = Heading | Paragraph | Display | Table
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
@@ -138,15 +138,15 @@ _PREAMBLE = r"""\documentclass{article}
 class Explanation:
     """A worked solution. Print it, show it in a notebook, or take its `latex()`."""
 
-    _blocks: tuple[Block, ...]
+    _elements: tuple[Element, ...]
 
     def __repr__(self) -> str:
-        return printable("\n\n".join(block.text() for block in self._blocks))
+        return printable("\n\n".join(element.text() for element in self._elements))
 
     def latex(self, *, document: bool = True) -> str:
         """A file for pdfLaTeX; with `document=False` its body, for amsmath and graphicx."""
-        body = "\n\n".join(block.latex() for block in self._blocks)
+        body = "\n\n".join(element.latex() for element in self._elements)
         return f"{_PREAMBLE}{body}\n\\end{{document}}\n" if document else body
 
     def _repr_html_(self) -> str:
-        return "\n".join(block.html() for block in self._blocks)
+        return "\n".join(element.html() for element in self._elements)

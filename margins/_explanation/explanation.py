@@ -3,9 +3,9 @@
 from typing import Any
 
 from margins._base.errors import InputError
-from margins._explanation import answer, derivation, derived
+from margins._explanation import derived_steps, solution_steps, textbook_steps
 from margins._explanation.document import Explanation
-from margins._explanation.fit import Fit
+from margins._explanation.solved_problem import SolvedProblem
 from margins._explanation.worked import Worked
 from margins._formulation.formulation import Formulation
 from margins._solution import Solution
@@ -23,14 +23,16 @@ def explain(problem: Any, solution: Any = None) -> Explanation:
     if isinstance(problem, Formulation):
         if solution is not None and not isinstance(solution, Solution):
             raise InputError(f"solution is a {type(solution).__name__}. Pass what solve() returns.")
-        ending = () if solution is None else answer.summary(solution)
-        return Explanation((*derived.blocks(problem), *ending))
-    return explain_fit(Fit.of(problem, solution, rowwise=False), may_choose=solution is None)
+        ending = () if solution is None else solution_steps.summary(solution)
+        return Explanation((*derived_steps.elements(problem), *ending))
+    return explain_fit(
+        SolvedProblem.of(problem, solution, rowwise=False), may_choose=solution is None
+    )
 
 
-def explain_fit(fit: Fit, may_choose: bool) -> Explanation:
+def explain_fit(fit: SolvedProblem, may_choose: bool) -> Explanation:
     """`may_choose` allows the fractions of another optimal α than the solution's."""
     if not fit.view.rowwise:
         return explain(fit.view.problem.primal(), fit.solution)
     worked = Worked.of(fit, may_choose)
-    return Explanation((*derivation.blocks(worked), *answer.blocks(worked)))
+    return Explanation((*textbook_steps.elements(worked), *solution_steps.elements(worked)))

@@ -10,8 +10,8 @@ from margins._analysis.exact import Exact, checked, minimiser
 from margins._analysis.exact.data import RationalData
 from margins._base.arrays import dense
 from margins._base.errors import MarginsError
-from margins._explanation.fit import Fit
 from margins._explanation.numbers import denoised
+from margins._explanation.solved_problem import SolvedProblem
 from margins._kernels.kernels import Precomputed
 from margins._problems.view import View, linear_w, training
 
@@ -26,7 +26,7 @@ _READABLE = 10**7  # a longer denominator tells a reader less than six digits do
 class Worked:
     """Each array has an entry for each row, of `Fraction`s or of floats."""
 
-    fit: Fit
+    fit: SolvedProblem
     exact: Exact | None
     X: Any
     """None for a problem that is summarised, and so is K."""
@@ -46,7 +46,7 @@ class Worked:
         return self.fit.view
 
     @staticmethod
-    def of(fit: Fit, may_choose: bool) -> "Worked":
+    def of(fit: SolvedProblem, may_choose: bool) -> "Worked":
         """`may_choose` allows another optimal α than that of the solution."""
         view = fit.view
         linear_or_few = view.X.shape[1] <= MOST_FEATURES or isinstance(view.kernel, Precomputed)
@@ -60,7 +60,7 @@ class Worked:
         return _in_floats(fit, small)
 
 
-def _in_fractions(fit: Fit) -> Worked | None:
+def _in_fractions(fit: SolvedProblem) -> Worked | None:
     view = fit.view
     try:
         data = RationalData(view)
@@ -88,7 +88,7 @@ def _in_fractions(fit: Fit) -> Worked | None:
     )
 
 
-def _in_floats(fit: Fit, small: bool) -> Worked:
+def _in_floats(fit: SolvedProblem, small: bool) -> Worked:
     view, solution = fit.view, fit.solution
     size = float(np.abs(fit.f).max()) + abs(solution.b)
     coefficients = np.bincount(solution.support, solution.dual_coef, view.n)

@@ -15,8 +15,8 @@ from margins._base.errors import InputError
 from margins._base.lazy import cached_property, cp
 from margins._certificate.conic import Conic, Point
 from margins._formulation import backends
+from margins._formulation.expression_text import Notation, is_unnamed
 from margins._formulation.lazy import trees
-from margins._formulation.mathematics import Notation, is_unnamed
 from margins._formulation.notation import to_text
 from margins._formulation.program import Program
 from margins._formulation.space import Call, Space

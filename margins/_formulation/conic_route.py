@@ -19,8 +19,8 @@ from margins._certificate.recession import endless_descent
 from margins._formulation import backends, conic_finish, diagnosis
 from margins._formulation.answer import Answer, FunctionAnswer
 from margins._formulation.canonical import Canonical, Link
-from margins._formulation.changes import without_noise
 from margins._formulation.features import MOST_KERNEL_ROWS
+from margins._formulation.substitutions import without_noise
 from margins._solve.loop import Choice, Outcome, Stage, State
 from margins._solve.run import Run
 

@@ -4,7 +4,7 @@ For the primal
 
     minimise    ½κ‖w‖² + ½xᵀPx + qᵀx + offset      subject to   b − Ax ∈ K
 
-Lagrange's recipe gives a multiplier zᵢ to each row. A variable with a square of its own gets one
+The Lagrangian gives a multiplier zᵢ to each row. A variable with a square of its own gets one
 more, uⱼ = Pⱼxⱼ, which costs uⱼ²/2Pⱼ. The derivative in w gives κw = c + Σ zᵢaᵢ, and the derivative
 in any other variable gives an equality. `elimination` does the rest.
 """
@@ -17,15 +17,15 @@ from scipy import sparse
 
 from margins._base.arrays import Floats, Indices, Mask, absolute
 from margins._certificate.conic import Point
-from margins._formulation import changes, elimination
+from margins._formulation import elimination, substitutions
 from margins._formulation.canonical import Canonical, Link
-from margins._formulation.changes import Dual, Step
+from margins._formulation.substitutions import Dual, Substitution, without_noise
 
 _AT_BOUND = 1e-12  # relative; the steps round a multiplier that is at its bound
 
 
 class Derivation:
-    """`recipe` is the dual as it first comes, and `dual` is what the `steps` make of it."""
+    """The `lagrange_dual`, and the simpler `dual` that the substitutions in `steps` lead to."""
 
     def __init__(self, canonical: Canonical) -> None:
         self.canonical, conic = canonical, canonical.conic
@@ -37,7 +37,7 @@ class Derivation:
                 for variable in () if unknown is None else unknown.variables():
                     kept[canonical.columns(variable)] = True
         self._squares = conic.P.diagonal() - canonical.spread @ penalised
-        self.recipe = self._recipe(kept)
+        self.lagrange_dual = self._lagrange_dual(kept)
         pinned, named = np.zeros((2, m + len(conic.q)), bool)
         pinned[conic.cones.flat : m] = True
         for source in canonical.sources:
@@ -46,7 +46,7 @@ class Derivation:
         self.pinned: Mask = pinned
         """The multipliers that lie in a cone, and not in a box."""
         self._masks, self._held = (kept, pinned, named), np.zeros(len(conic.q))
-        self.dual, self.steps = elimination.simplified(self.recipe, *self._masks)
+        self.dual, self.steps = elimination.simplified(self.lagrange_dual, *self._masks)
 
     def fixed(self, variables: Indices, equalities: Indices, values: Floats) -> "Derivation":
         """What is left with values for these variables, or for these equalities' multipliers."""
@@ -65,16 +65,16 @@ class Derivation:
             r=dual.r[stay],
             column=dual.column[stay],
         )
-        M = changes.mapping(rest, np.arange(len(rest)), ones := np.ones(len(rest)), dual)
-        step = Step(priced, M, t, rest, ones, 0 * ones)
-        left = changes.substituted(
+        M = substitutions.mapping(rest, np.arange(len(rest)), ones := np.ones(len(rest)), dual)
+        step = Substitution(priced, M, t, rest, ones, 0 * ones)
+        left = substitutions.substituted(
             priced, step, *(v[rest] for v in (dual.lo, dual.hi, priced.p, dual.d))
         )
         other.dual, steps = elimination.simplified(left, *self._masks)
         other.steps = [*self.steps, step, *steps]
         return other
 
-    def _recipe(self, intercepts: Mask) -> Dual:
+    def _lagrange_dual(self, intercepts: Mask) -> Dual:
         canonical, conic = self.canonical, self.canonical.conic
         m, squared = len(conic.b), np.flatnonzero(self._squares > 0)
         A = -conic.A.T
@@ -86,9 +86,9 @@ class Derivation:
         # An intercept drops out of a difference of means, but for rounding.
         noisy = np.flatnonzero(np.repeat(intercepts[columns], np.diff(B.indptr)))
         sizes = canonical.linked @ absolute(A)
-        B.data[noisy] = changes.without_noise(B.data[noisy], sizes[B.indices[noisy]])
+        B.data[noisy] = without_noise(B.data[noisy], sizes[B.indices[noisy]])
         B.eliminate_zeros()
-        r = changes.without_noise(r, intercepts[columns] * (np.abs(conic.q) @ canonical.linked))
+        r = without_noise(r, intercepts[columns] * (np.abs(conic.q) @ canonical.linked))
         matters = (np.diff(B.indptr) > 0) | (r != 0)
         lo = np.full(n, -np.inf)
         lo[conic.cones.zero : conic.cones.flat] = 0.0
@@ -97,7 +97,7 @@ class Derivation:
             hi=np.full(len(lo), np.inf),
             p=np.append(conic.b, np.zeros(len(squared))),
             d=np.append(np.zeros(m), 1 / self._squares[squared]),
-            atoms=changes.product(canonical.spread.T.tocsr(), A).T.tocsr(),
+            atoms=substitutions.product(canonical.spread.T.tocsr(), A).T.tocsr(),
             c=-conic.q @ canonical.spread + 0.0,
             B=B if matters.all() else B[matters],
             r=r[matters],
@@ -106,7 +106,7 @@ class Derivation:
             column=columns[matters],
         )
 
-    def lower(self, point: Point, further: tuple[Step, ...] = ()) -> Floats:
+    def lower(self, point: Point, further: tuple[Substitution, ...] = ()) -> Floats:
         """The dual's variables at a solver's answer, before they are clipped to their box."""
         z = np.append(point.z, (self._squares * point.x)[self._squares > 0])
         for step in (*self.steps, *further):
@@ -114,14 +114,14 @@ class Derivation:
         return z
 
     def unchanged(self) -> Indices:
-        """For each variable of `dual`, the recipe's multiplier that it is, or −1 if it is none."""
+        """For each variable of `dual`, the original multiplier that it equals, or −1 if none."""
         j, same = np.arange(len(self.dual.p)), np.ones(len(self.dual.p), bool)
         for step in reversed(self.steps):
             same &= (step.scale[j] == 1) & (step.start[j] == 0)
             j = step.source[j]
         return np.where(same, j, -1)
 
-    def lift(self, z: Floats, further: tuple[Step, ...] = ()) -> Floats:
+    def lift(self, z: Floats, further: tuple[Substitution, ...] = ()) -> Floats:
         """The multiplier of every row of the primal."""
         for step in reversed((*self.steps, *further)):
             z = step.lift(z)

@@ -9,13 +9,13 @@ from scipy import sparse
 from margins._base.arrays import Indices
 from margins._base.lazy import cached_property, cp
 from margins._certificate.conic import Point
-from margins._formulation.absorption import spares
 from margins._formulation.canonical import Link, fresh
 from margins._formulation.derivation import Derivation
-from margins._formulation.dual_text import Block, DualText
-from margins._formulation.mathematics import Notation, is_unnamed
+from margins._formulation.dual_symbols import DualSymbols, letters
+from margins._formulation.dual_text import DualText, MultiplierBlock
+from margins._formulation.expression_text import Notation, is_unnamed
+from margins._formulation.slack_elimination import surplus_variables
 from margins._formulation.statement import Statement, kernels
-from margins._formulation.written import Written, letters
 
 
 class DerivedDual:
@@ -32,21 +32,24 @@ class DerivedDual:
             canonical.owner[self.dual.origin] % len(names),
             np.zeros(len(self.dual.r)),
         )
-        """For each row, 1 where it stands as Bz ≤ r and −1 where as ≥, its spare left out."""
-        spare = spares(self.dual, np.empty(0, np.intp))
+        """For each row, 1 where it stands as Bz ≤ r and −1 where as ≥, without its surplus."""
+        surplus = surplus_variables(self.dual, np.empty(0, np.intp))
         for rows in self.equalities.values():
-            own = np.isin(spare.row, rows) & (self.dual.lo[spare.col] == 0)
-            own &= ~derivation.pinned[self.dual.origin[spare.col]]
-            if own.sum() == len(rows) and np.ptp(np.sign(spare.data[own])) == 0:
-                self.sides[spare.row[own]], owners[spare.col[own]] = np.sign(spare.data[own]), -1
+            own = np.isin(surplus.row, rows) & (self.dual.lo[surplus.col] == 0)
+            own &= ~derivation.pinned[self.dual.origin[surplus.col]]
+            if own.sum() == len(rows) and np.ptp(np.sign(surplus.data[own])) == 0:
+                self.sides[surplus.row[own]], owners[surplus.col[own]] = (
+                    np.sign(surplus.data[own]),
+                    -1,
+                )
         used, sizes = np.unique(owners[owners >= 0], return_counts=True)
         self.blocks = {
-            names[k]: Block(next(letter), np.flatnonzero(owners == k))
+            names[k]: MultiplierBlock(next(letter), np.flatnonzero(owners == k))
             for k in used[np.argsort(-sizes, kind="stable")]
         }
         pairs = zip(canonical.links, canonical.penalties, strict=True)
         self.unpenalised = {f"w{link.space.suffix}": link for link, k in pairs if not k.all()}
-        """Without ‖w‖² in the primal, the dual must leave no force on w."""
+        """Without ‖w‖² in the primal, the dual has the constraint c + Σ zⱼaⱼ = 0."""
         self.cones = np.flatnonzero(derivation.pinned[self.dual.origin])
 
     def _by_variable(self) -> dict[str, Indices]:
@@ -67,31 +70,31 @@ class DerivedDual:
         places = place[dual.column]
         return {names[k]: np.flatnonzero(places == k) for k in np.unique(places)[::-1]}
 
-    def _boxed(self) -> dict[str, Block]:
+    def _boxed(self) -> dict[str, MultiplierBlock]:
         finite = np.isfinite(self.dual.lo) | np.isfinite(self.dual.hi)
         return {f"{n}_box": b for n, b in self.blocks.items() if finite[b.variables].any()}
 
     def text(self, notation: Notation) -> DualText:
         """The writer of this dual's formulas."""
-        return DualText(self.canonical, self.dual, self._written.every, notation)
+        return DualText(self.canonical, self.dual, self._symbols.every, notation)
 
     @cached_property
-    def _written(self) -> Written:
-        return Written(self.canonical, self.dual, self.blocks, self._cone_groups)
+    def _symbols(self) -> DualSymbols:
+        return DualSymbols(self.canonical, self.dual, self.blocks, self._cone_groups)
 
     def statement(self, notation: Notation) -> Statement:
-        text, written = self.text(notation), self._written
+        text, symbols = self.text(notation), self._symbols
         objective = text.objective()
         lines = {
-            name: text.equalities(written.runs(rows), self.sides)
+            name: text.equalities(symbols.runs(rows), self.sides)
             for name, rows in self.equalities.items()
         }
         for name, link in self.unpenalised.items():
             lines[f"stationary_{name}"] = text.unpenalised(link)
         lines |= {name: text.boxes(block.variables) for name, block in self._boxed().items()}
         for name, (kind, places, detail) in self._cone_groups.items():
-            lines[name] = written.in_cones(kind, places, detail)
-        where = [*written.legend(), *notation.legend(), *kernels(self.canonical.program)]
+            lines[name] = symbols.in_cones(kind, places, detail)
+        where = [*symbols.legend(), *notation.legend(), *kernels(self.canonical.program)]
         return Statement("maximise", objective, lines, where)
 
     @cached_property
@@ -128,7 +131,7 @@ class DerivedDual:
         zero = cp.Constant(np.zeros(matrix.shape[0]))
         return sum((matrix[:, b.variables] @ self.variables[name] for name, b in blocks), zero)
 
-    def _forces(self, link: Link) -> Iterator[Any]:
+    def _weights(self, link: Link) -> Iterator[Any]:
         """c + Σ zⱼaⱼ for each output, in the coordinates of w."""
         dual, space = self.dual, link.space
         features = sparse.csr_array(link.gram.X if space.linear else space.factor.features)
@@ -144,8 +147,8 @@ class DerivedDual:
             if dual.d[block.variables].any():
                 value -= dual.d[block.variables] @ cp.square(self.variables[name]) / 2
         for link, penalty in zip(self.canonical.links, self.canonical.penalties, strict=True):
-            for force, kappa in zip(self._forces(link), penalty, strict=True):
-                value -= cp.sum_squares(force) / (2 * kappa) if kappa else 0
+            for weight, kappa in zip(self._weights(link), penalty, strict=True):
+                value -= cp.sum_squares(weight) / (2 * kappa) if kappa else 0
         return cp.Maximize(value)
 
     def constraints(self) -> dict[str, Any]:
@@ -157,8 +160,10 @@ class DerivedDual:
             lines[name] = left <= right if self.sides[rows].any() else left == right
         for name, link in self.unpenalised.items():
             penalty = self.canonical.penalties[self.canonical.links.index(link)]
-            forces = [f for f, kappa in zip(self._forces(link), penalty, strict=True) if not kappa]
-            lines[f"stationary_{name}"] = cp.hstack(forces) == 0
+            weights = [
+                f for f, kappa in zip(self._weights(link), penalty, strict=True) if not kappa
+            ]
+            lines[f"stationary_{name}"] = cp.hstack(weights) == 0
         for name, block in self._boxed().items():
             low, high = self._ends(block)
             sides = sparse.vstack([-units[low], units[high]])
@@ -168,7 +173,7 @@ class DerivedDual:
             lines[name] = _in_dual_cone(kind, z, detail)
         return lines
 
-    def _ends(self, block: Block) -> list[Indices]:
+    def _ends(self, block: MultiplierBlock) -> list[Indices]:
         """The variables that have a lower bound, and those that have an upper one."""
         j = block.variables
         return [j[np.isfinite(end[j])] for end in (self.dual.lo, self.dual.hi)]
@@ -180,7 +185,7 @@ class DerivedDual:
         dual, conic = self.dual, self.canonical.conic
         z = np.clip(self.derivation.lower(point), dual.lo, dual.hi)
         coordinates = self.canonical.coordinates(point.x)
-        pull = dual.residuals(coordinates, point.x) - dual.d * z
+        gradient = dual.residuals(coordinates, point.x) - dual.d * z
         prices: dict[str, Any] = {}
         for name, rows in self.equalities.items():
             own = point.x[dual.column[rows]] * (self.sides[rows] + (self.sides[rows] == 0))
@@ -189,7 +194,7 @@ class DerivedDual:
             prices[f"stationary_{name}"] = link.split(coordinates)[1].T.ravel()
         for name, block in self._boxed().items():
             low, high = self._ends(block)
-            prices[name] = np.maximum(np.append(-pull[low], pull[high]), 0.0)
+            prices[name] = np.maximum(np.append(-gradient[low], gradient[high]), 0.0)
         for name, (_, places, _) in self._cone_groups.items():
             prices[name] = (conic.b - conic.A @ point.x)[dual.origin[places]]
         return {name: z[block.variables] for name, block in self.blocks.items()}, prices

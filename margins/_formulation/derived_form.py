@@ -20,11 +20,11 @@ from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified, certify, relative_error, relative_gap
 from margins._certificate.conic import Point, violations
 from margins._form.form import Candidate, Form, Part, general_form
-from margins._formulation import backends, changes
+from margins._formulation import backends, substitutions
 from margins._formulation.answer import Answer, FunctionAnswer
 from margins._formulation.canonical import Link
-from margins._formulation.changes import Dual, Step
 from margins._formulation.derivation import Derivation, roles
+from margins._formulation.substitutions import Dual, Substitution
 from margins._kernels.gram import Gram
 from margins._kernels.kept import Shelf
 from margins._solve.starts import capacity
@@ -51,9 +51,9 @@ class DerivedForm:
         self.derivation, self.canonical, self._tol = derivation, derivation.canonical, tol
         self._kappa = float(self.canonical.penalties[0][0])
         dual = derivation.dual
-        self._steps: tuple[Step, ...] = ()
+        self._steps: tuple[Substitution, ...] = ()
         if dual.c.any():
-            dual, step = changes.centred(dual, *np.zeros((2, len(dual.p)), bool))
+            dual, step = substitutions.normalised(dual, *np.zeros((2, len(dual.p)), bool))
             self._steps = (step,)
         self._grouped = _disjoint(dual)
         sums = dual.B[self._grouped]
@@ -67,7 +67,7 @@ class DerivedForm:
         units[entries.col[own]] = entries.data[own]
         self.dual = dual
         if (units != 1).any():
-            self.dual, step = changes.changed(dual, 1 / units, np.zeros(len(units)))
+            self.dual, step = substitutions.rescaled(dual, 1 / units, np.zeros(len(units)))
             self._steps += (step,)
         group = np.full(len(units), -1)
         group[entries.col[own]] = entries.row[own]
@@ -192,7 +192,7 @@ class DerivedForm:
     def _fits(self, z: Floats, inner: Certified, cache: Shelf | None) -> list[FunctionAnswer]:
         dual, form, fits, taken = self.dual, self.form, [], 0
         sizes = np.abs(dual.c) + np.abs(z) @ absolute(dual.atoms)
-        pulls = inner.stretch * changes.without_noise(dual.c + z @ dual.atoms, sizes)
+        pulls = inner.stretch * substitutions.without_noise(dual.c + z @ dual.atoms, sizes)
         for link, penalty in zip(self.canonical.links, self.canonical.penalties, strict=True):
             coefficients, direct = (part / penalty for part in link.split(pulls))
             if not link.space.linear:

@@ -11,7 +11,7 @@ from margins._base.linear_program import linear_program
 from margins._base.tables import listed
 from margins._formulation.canonical import Canonical, Link
 from margins._formulation.derivation import Derivation
-from margins._formulation.mathematics import Notation
+from margins._formulation.expression_text import Notation
 from margins._formulation.notation import to_text
 from margins._kernels.kernels import map_width
 

@@ -8,14 +8,14 @@ from scipy import sparse
 
 from margins._base.arrays import Floats, Indices
 from margins._formulation.canonical import Canonical, Link
-from margins._formulation.changes import Dual
-from margins._formulation.mathematics import Notation, preview
+from margins._formulation.expression_text import Notation, preview
 from margins._formulation.notation import ATOM, SERIES, Formula, added, named, number, subscript
+from margins._formulation.substitutions import Dual
 
 _TINY = 6  # up to this many variables, the formulas have the numbers filled in
 
 
-class Block(NamedTuple):
+class MultiplierBlock(NamedTuple):
     """Variables of a dual that share a letter."""
 
     letter: str
@@ -35,7 +35,11 @@ class DualText:
     """Writes the parts of one dual."""
 
     def __init__(
-        self, canonical: Canonical, dual: Dual, blocks: Sequence[Block], notation: Notation
+        self,
+        canonical: Canonical,
+        dual: Dual,
+        blocks: Sequence[MultiplierBlock],
+        notation: Notation,
     ) -> None:
         self.canonical, self.dual, self.blocks, self.notation = canonical, dual, blocks, notation
         self.tiny = len(dual.p) <= _TINY
@@ -88,7 +92,7 @@ class DualText:
             f"{weights.within(ATOM)}[:, {self.notation.indices(np.flatnonzero(penalty == 0))}] = 0"
         )
 
-    def _vectors(self, link: Link) -> Iterator[tuple[Block, Floats, str]]:
+    def _vectors(self, link: Link) -> Iterator[tuple[MultiplierBlock, Floats, str]]:
         """Each block that has a part in this function's w, with its atoms as sizes and a vector."""
         for block in self.blocks:
             if (
@@ -161,7 +165,7 @@ class DualText:
         boxes = [self._box(block) for block in self.blocks if block.variables[0] in variables]
         return ",  ".join(filter(None, boxes))
 
-    def _box(self, block: Block) -> str:
+    def _box(self, block: MultiplierBlock) -> str:
         lo, hi = self.dual.lo[block.variables], self.dual.hi[block.variables]
         upper = f" ≤ {self._entry(hi, 'ᵢ', 'C')}" if np.isfinite(hi).any() else ""
         if not np.isfinite(lo).any():

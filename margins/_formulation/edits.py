@@ -7,8 +7,8 @@ from typing import Any
 from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._base.tables import listed
+from margins._formulation.expression_text import Notation
 from margins._formulation.lazy import trees, unsized
-from margins._formulation.mathematics import Notation
 from margins._formulation.notation import to_text
 from margins._formulation.program import Line, Program
 from margins._formulation.space import Space

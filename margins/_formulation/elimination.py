@@ -1,11 +1,11 @@
-"""From the dual that Lagrange's recipe gives, to the dual that a person would write.
+"""Simplifying the Lagrange dual into the one that a person would write.
 
-The recipe gives a multiplier for every constraint, and an equality for every primal variable but w.
-Those of slacks and epigraph variables have few members, and three rules remove them:
+The Lagrange dual has a multiplier for every constraint, and an equality for every primal variable
+but w. Those of slacks and epigraph variables have few members, and three rules remove them:
 
 - An equality of two multipliers gives one in terms of the other, whose box it narrows.
-- `absorption`: members that have no other part to play give the rest a box and a cost.
-- `kinks`: a maximum of several lines in one score leaves a variable for each kink.
+- `slack_elimination`: multipliers that appear nowhere else give the rest a box and a cost.
+- `maximum_elimination`: a maximum of several lines in one score leaves a variable for each kink.
 
 Each step is a change of variables that keeps the optimum, and can be undone on both sides.
 """
@@ -16,57 +16,61 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Mask
-from margins._formulation.absorption import absorbed
-from margins._formulation.changes import (
+from margins._formulation.maximum_elimination import eliminate_maxima
+from margins._formulation.slack_elimination import eliminate_slacks
+from margins._formulation.substitutions import (
     LEAST_LINKS,
     MOST_MEMBERS,
     NOISE,
     Dual,
-    Step,
-    apart,
-    busyness,
-    centred,
-    linear,
+    Substitution,
+    coupling,
+    disjoint,
     mapping,
     members_of,
+    normalised,
     product,
+    substituted_linearly,
 )
-from margins._formulation.kinks import kinked
 
 _MOST_ROUNDS = 20  # a long chain of equalities is better left to the solver
 
 
-def simplified(dual: Dual, kept: Mask, pinned: Mask, named: Mask) -> tuple[Dual, list[Step]]:
+def simplified(
+    dual: Dual, kept: Mask, pinned: Mask, named: Mask
+) -> tuple[Dual, list[Substitution]]:
     """The simplest dual, and the steps to it.
 
-    The equalities of the `kept` columns stay. Of the recipe's multipliers, the `pinned` ones stay
+    The equalities of the `kept` columns stay. Of the original multipliers, the `pinned` ones stay
     as they are, and the `named` ones keep their units where they stay.
     """
-    steps: list[Step] = []
+    steps: list[Substitution] = []
     shifted = np.zeros(len(pinned), bool)  # the multipliers whose elimination added to c
     for _ in range(_MOST_ROUNDS):
         count = len(steps)
-        for rule in (_pairs, absorbed, kinked, _exchanged):
+        for rule in (_eliminate_pairs, eliminate_slacks, eliminate_maxima, _pivot_and_eliminate):
             free = ~kept[dual.column] & (np.diff(dual.B.indptr) <= MOST_MEMBERS)
             barred = pinned[dual.origin]
-            if free.any() and rule is not _pairs:  # the others would copy a hub for each equality
+            if (
+                free.any() and rule is not _eliminate_pairs
+            ):  # the others would copy a hub for each equality
                 barred |= np.bincount(dual.B.indices, minlength=len(dual.p)) >= LEAST_LINKS
             if barred.any():
                 free &= abs(dual.B) @ barred == 0
             if free.any() and (taken := rule(dual, free, named[dual.origin])):
                 before, (dual, step) = dual, taken
                 if dual.c is not before.c:
-                    pulling = (step.t != 0) & (np.diff(before.atoms.indptr) > 0)
-                    entries = np.repeat(pulling, np.diff(step.M.indptr))
+                    in_w = (step.t != 0) & (np.diff(before.atoms.indptr) > 0)
+                    entries = np.repeat(in_w, np.diff(step.M.indptr))
                     shifted[dual.origin[step.M.indices[entries]]] = True
                 steps.append(step)
         if len(steps) == count:
             break
-    dual, step = centred(dual, (pinned | named)[dual.origin], shifted[dual.origin])
+    dual, step = normalised(dual, (pinned | named)[dual.origin], shifted[dual.origin])
     return dual, [*steps, step]
 
 
-def _pairs(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
+def _eliminate_pairs(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Substitution] | None:
     if not (free := free & (np.diff(dual.B.indptr) == 2)).any():
         return None
     members = members_of(dual, free)
@@ -74,10 +78,10 @@ def _pairs(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
     least, most = np.minimum(*ends).sum(axis=0), np.maximum(*ends).sum(axis=0)
     total, room = dual.r[members.equalities], NOISE * np.abs(dual.r[members.equalities])
     members = members.only((least <= total + room) & (most >= total - room))
-    members = members.only(apart(members, len(dual.p)))
+    members = members.only(disjoint(members, len(dual.p)))
     if not len(members.equalities):
         return None
-    worth = (busyness(dual) + named / 2)[members.variables]
+    worth = (coupling(dual) + named / 2)[members.variables]
     stays, goes = np.where(worth[1] > worth[0], members.variables[::-1], members.variables)
     own, other = np.where(worth[1] > worth[0], members.weights[::-1], members.weights)
     slope, t, left = np.ones(len(dual.p)), np.zeros(len(dual.p)), np.ones(len(dual.p), bool)
@@ -85,11 +89,13 @@ def _pairs(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
     source, new = np.flatnonzero(left), np.cumsum(left) - 1
     new[goes] = new[stays]
     M = mapping(None, new, slope, dual)
-    return linear(dual, Step(dual, M, t, source, slope[source], t[source], members))
+    return substituted_linearly(
+        dual, Substitution(dual, M, t, source, slope[source], t[source], members)
+    )
 
 
-def _exchanged(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
-    """Make a multiplier idle, where that lets `absorbed` remove its equality.
+def _pivot_and_eliminate(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Substitution] | None:
+    """Pivot a multiplier out of its long equality, so that it can be eliminated.
 
     That of |eᵢ| ≤ ε has no atom, but lies in the long equality of ε as well as in a short one. A
     multiple of the short one takes it out of the long one.
@@ -110,7 +116,7 @@ def _exchanged(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
         sparse.eye_array(len(free), format="csr") - ratios,
         np.isin(np.arange(len(free)), rows),
     )
-    taken = absorbed(replace(dual, B=product(T, dual.B), r=T @ dual.r), only, named)
+    taken = eliminate_slacks(replace(dual, B=product(T, dual.B), r=T @ dual.r), only, named)
     if taken is None or len(taken[0].r) != len(dual.r) - len(rows):
         return None
     return taken[0], replace(taken[1], before=dual)  # where the primal variables keep their meaning

@@ -16,7 +16,7 @@ from margins._formulation.answer import Answer
 from margins._formulation.canonical import Canonical
 from margins._formulation.derivation import Derivation
 from margins._formulation.derived_dual import DerivedDual
-from margins._formulation.mathematics import Notation
+from margins._formulation.expression_text import Notation
 from margins._formulation.osqp_route import TextbookTask
 from margins._formulation.plan import choose_route, solve
 from margins._formulation.program import Program

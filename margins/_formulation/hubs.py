@@ -18,9 +18,9 @@ from margins._certificate.certificate import Certified
 from margins._certificate.conic import Point
 from margins._form.form import Candidate, EmptyFormError, Form
 from margins._formulation import conic_route, diagnosis
-from margins._formulation.changes import LEAST_LINKS, MOST_MEMBERS, Dual
 from margins._formulation.derivation import Derivation
 from margins._formulation.derived_form import DerivedForm
+from margins._formulation.substitutions import LEAST_LINKS, MOST_MEMBERS, Dual
 from margins._solve import starts
 from margins._solve.loop import Outcome, Stage, State
 from margins._solve.run import Run

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from margins._base.tables import printable
 from margins._formulation.canonical import fresh
-from margins._formulation.mathematics import Notation
+from margins._formulation.expression_text import Notation
 from margins._formulation.notation import (
     Formula,
     added,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._analysis.exact.elimination import require_affordable, size_in_bits, solved_system
+from margins._analysis.exact.linear_algebra import require_affordable, size_in_bits, solved_system
 from margins._base.arrays import ROUNDOFF, Floats, Indices
 
 _DEPENDENT = 3000 * ROUNDOFF  # a smaller pivot, against its terms, would leave x too few digits
@@ -55,7 +55,7 @@ class ExactBasis(Basis):
         self.radii, self._bits = np.zeros(len(rows)), size_in_bits(K)
 
     def add(self, j: int) -> bool:
-        # A sweep never asks for a dependent variable: the pull on one cannot change.
+        # A sweep never asks for a dependent variable: the gradient of one cannot change.
         self.free = np.append(self.free, j)
         require_affordable(len(self.free), self._bits)
         return True

@@ -10,7 +10,7 @@ from margins._analysis.exact import kernel
 from margins._analysis.exact.data import RationalData
 from margins._base.arrays import dense
 from margins._base.tables import named_rows
-from margins._explanation.document import Block, Display, Paragraph, Table
+from margins._explanation.document import Display, Element, Paragraph, Table
 from margins._explanation.numbers import counted, long_vector, total
 from margins._formulation.notation import number
 from margins._kernels.kernels import map_width
@@ -29,7 +29,7 @@ def told(reach: Sequence[int], leave: Sequence[int]) -> str:
     return f"{' and '.join(parts)} the margin" if parts else "the same rows stay on the margin"
 
 
-def blocks(pieces: Pieces) -> Iterator[Block]:
+def elements(pieces: Pieces) -> Iterator[Element]:
     """What the path is of, then its pieces or its first events, then where it ends."""
     view, count = pieces.view, len(pieces.events)
     yield Paragraph(
@@ -49,7 +49,7 @@ def blocks(pieces: Pieces) -> Iterator[Block]:
         )
 
 
-def _written_out(pieces: Pieces) -> Iterator[Block]:
+def _written_out(pieces: Pieces) -> Iterator[Element]:
     view, ends = pieces.view, [*pieces.starts[1:], pieces.end]
     data = RationalData(view) if pieces.exact else None
     K, form = data.K if data else view.gram_matrix(), data or view.form
@@ -65,8 +65,8 @@ def _written_out(pieces: Pieces) -> Iterator[Block]:
         if (w := _weights(pieces, data, line)) is not None:
             lines += long_vector("w", _formulas(w, middle))
         if view.intercept:
-            levels = -np.array([p, 0 * p]) - (line @ K)[:, view.form.rows]
-            lines += _intercept(levels, pieces.beta(middle), middle * caps, start, middle, end)
+            limits = -np.array([p, 0 * p]) - (line @ K)[:, view.form.rows]
+            lines += _intercept(limits, pieces.beta(middle), middle * caps, start, middle, end)
         low = f"{number(start)} ≤ C" if k else "0 < C"
         yield Paragraph(f"For ${low}{f' ≤ {number(end)}' * (end < math.inf)}$:")
         yield Display(lines)
@@ -91,14 +91,14 @@ def _formulas(lines: Any, C: Any) -> list[str]:
 
 
 def _intercept(
-    levels: Any, beta: Any, caps: Any, start: Any, C: Any, end: Any
+    limits: Any, beta: Any, caps: Any, start: Any, C: Any, end: Any
 ) -> list[tuple[str, str]]:
-    """Each variable that could rise keeps b above its level, and each that could fall, below."""
-    slack = 0 if levels.dtype == object else _NOISE * np.abs(beta).max()
+    """Each variable that could rise keeps b above its limit, and each that could fall, below."""
+    slack = 0 if limits.dtype == object else _NOISE * np.abs(beta).max()
     rising, falling = beta < np.maximum(caps, 0) - slack, beta > np.minimum(caps, 0) + slack
-    written = np.array(_formulas(levels, C))
-    low = [*dict.fromkeys(written[rising][_highest(levels[:, rising], start, end)])]
-    high = [*dict.fromkeys(written[falling][_highest(-levels[:, falling], start, end)])]
+    written = np.array(_formulas(limits, C))
+    low = [*dict.fromkeys(written[rising][_highest(limits[:, rising], start, end)])]
+    high = [*dict.fromkeys(written[falling][_highest(-limits[:, falling], start, end)])]
     if pinned := set(low) & set(high):
         return [("", f"b = {min(pinned)}")]
     below, above = (

@@ -65,7 +65,7 @@ class Path:
         return self._document()._repr_html_()
 
     def _document(self) -> Explanation:
-        return Explanation(tuple(formulas.blocks(self._pieces)))
+        return Explanation(tuple(formulas.elements(self._pieces)))
 
 
 def path(problem: Any, exact: bool = False) -> Path:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._path.sweep import Stretch
+from margins._path.sweep import Segment
 from margins._problems.view import View
 
 
@@ -18,14 +18,14 @@ class Pieces:
     ends of such a range is optimal too, so only the ends are kept.
     """
 
-    def __init__(self, view: View, exact: bool, caps: Any, stretches: Iterable[Stretch]) -> None:
+    def __init__(self, view: View, exact: bool, caps: Any, segments: Iterable[Segment]) -> None:
         self.view, self.exact, self._caps = view, exact, caps
         self.starts: list[Any] = []
         self.events: list[tuple[Any, tuple[int, ...], tuple[int, ...]]] = []
         """For each start but the first: its C, the rows that reach the margin, those that leave."""
         self._knots: list[tuple[Any, Any, Any]] = []
         before, last = set[int](), None
-        for last in stretches:
+        for last in segments:
             if last.bends:
                 start = last.start if exact else float(last.start)
                 now = set(view.form.rows[last.on_margin].tolist())

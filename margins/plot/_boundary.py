@@ -8,8 +8,8 @@ import numpy as np
 from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError
 from margins._baselines import LinearClassifier
-from margins._explanation.fit import Fit
 from margins._explanation.numbers import vector
+from margins._explanation.solved_problem import SolvedProblem
 from margins._formulation.notation import number
 from margins._kernels.kernels import RBF, Polynomial, Sigmoid
 from margins._problems.view import View
@@ -38,12 +38,12 @@ def boundary(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) ->
     if isinstance(solution, LinearClassifier):
         if not view.classifier:
             raise InputError(f"a line parts two classes, which {problem!r} lacks. Leave it out.")
-        fit: Fit = _GivenLine(problem, cast(Any, solution))
+        fit: SolvedProblem = _GivenLine(problem, cast(Any, solution))
         wrong = np.sum((fit.f > 0) != (view.y > 0))
         line = f"w = {vector(solution.w.tolist())}, b = {number(solution.b)}"
         title = f"{line}: {wrong:,} of {view.n:,} rows misclassified"
     else:
-        fit = Fit.of(problem, solution, rowwise=False)
+        fit = SolvedProblem.of(problem, solution, rowwise=False)
         title = caption(problem, fit.solution.status, edited=fit.edited)
     ax = canvas.axes_or_new(ax)
     draw(ax, fit)
@@ -52,7 +52,7 @@ def boundary(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) ->
     return ax
 
 
-class _GivenLine(Fit):
+class _GivenLine(SolvedProblem):
     """A user's `LinearClassifier`, in place of a solution."""
 
     level = 1.0
@@ -62,7 +62,7 @@ class _GivenLine(Fit):
         return self.solution.w
 
 
-def draw(ax: "Axes", fit: Fit, *, framed: bool = False) -> Floats:
+def draw(ax: "Axes", fit: SolvedProblem, *, framed: bool = False) -> Floats:
     """The picture without its labels, and where the rows stand. `framed` keeps the axes' limits."""
     X, rows = canvas.coordinates(fit.view), canvas.drawn_rows(fit.view.n)
     picture = _on_a_line if X.shape[1] == 1 else _in_the_plane
@@ -95,7 +95,7 @@ def _slacks(ax: "Axes", starts: Floats, ends: Floats) -> None:
         ax.plot(*path.T, color=ALERT, lw=width, zorder=2, label="slack")
 
 
-def _on_a_line(ax: "Axes", fit: Fit, X: Floats, rows: Indices, framed: bool) -> Floats:
+def _on_a_line(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, framed: bool) -> Floats:
     """f against x. Each row stands at the height that f should reach, so slack is vertical."""
     view, level = fit.view, fit.level
     x = np.linspace(*(ax.get_xlim() if framed else canvas.span(X)), 4 * _PIXELS)
@@ -134,7 +134,7 @@ def mesh(ax: "Axes") -> tuple[Floats, Floats, Floats]:
     return u, v, np.stack(np.meshgrid(u, v), axis=-1).reshape(-1, 2)
 
 
-def _in_the_plane(ax: "Axes", fit: Fit, X: Floats, rows: Indices, framed: bool) -> Floats:
+def _in_the_plane(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, framed: bool) -> Floats:
     view = fit.view
     classifier = view.classifier
     if not framed:
@@ -178,7 +178,7 @@ def _in_the_plane(ax: "Axes", fit: Fit, X: Floats, rows: Indices, framed: bool) 
     return X[rows]
 
 
-def _predictions(ax: "Axes", fit: Fit, X: Floats, rows: Indices, framed: bool) -> Floats:
+def _predictions(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, framed: bool) -> Floats:
     """The predicted class, or else the score, behind the rows. One feature is drawn as a strip."""
     view, d = fit.view, X.shape[1]
     points, (codes, names) = np.pad(X, [(0, 0), (0, 2 - d)]), canvas.classes(view)
@@ -210,7 +210,7 @@ def _curve(ax: "Axes", u: Floats, v: Floats, f: Floats, at: float, style: dict[s
 
 
 def _slack_ends(
-    fit: Fit, points: Floats, missing: Floats, goals: Floats, curves: dict[float, Floats]
+    fit: SolvedProblem, points: Floats, missing: Floats, goals: Floats, curves: dict[float, Floats]
 ) -> Floats:
     """For each point, the nearest at which f reaches its goal; itself, if none is in view."""
     from scipy.spatial import KDTree

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from margins._base.errors import InputError
-from margins._explanation.fit import Fit
+from margins._explanation.solved_problem import SolvedProblem
 from margins._problems.view import training
 from margins._solution import Solution
 from margins.plot import _canvas as canvas
@@ -22,7 +22,7 @@ _PIXELS = 400
 
 def margins(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the histogram of y·f(x) by class; for regression, of y − f(x); for a region, of f(x)."""
-    fit = Fit.of(problem, solution)
+    fit = SolvedProblem.of(problem, solution)
     ax, level, view = canvas.axes_or_new(ax), fit.level, fit.view
     # Where every row is on the margin, the picture would otherwise be of rounding errors.
     measure = np.where(np.abs(fit.measure - level) <= fit.tolerance, level, fit.measure)

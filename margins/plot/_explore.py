@@ -11,7 +11,7 @@ import numpy as np
 from margins._base.arrays import Floats, dense
 from margins._base.errors import InputError, MarginsError
 from margins._base.lazy import require
-from margins._explanation.fit import Fit
+from margins._explanation.solved_problem import SolvedProblem
 from margins._problems.fitting import solved
 from margins._problems.view import View
 from margins._solve.settings import Settings
@@ -150,7 +150,7 @@ class _Explorer:
             canvas.scatter_classes(ax, points, *canvas.classes(view))
             self._complain(error)
         else:
-            points = draw(ax, Fit(self.problem, solution), framed=framed)
+            points = draw(ax, SolvedProblem(self.problem, solution), framed=framed)
             figures = [f"margin {solution.margin:.4g}"] * view.classifier
             figures += [f"{len(solution.support)} support vectors"]
             figures += [f"gap {abs(solution.certificate.gap):.0e}"]

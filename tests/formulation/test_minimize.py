@@ -199,14 +199,14 @@ def test_a_function_checks_its_arguments(arguments, cause):
 def test_a_fault_in_the_derivation_shows_as_a_gap(monkeypatch):
     from margins._formulation.derivation import Derivation
 
-    honest = Derivation._recipe
+    honest = Derivation._lagrange_dual
 
     def halved(self, intercepts):
         recipe = honest(self, intercepts)
         recipe.r[:] /= 2  # the dual of another C
         return recipe
 
-    monkeypatch.setattr(Derivation, "_recipe", halved)
+    monkeypatch.setattr(Derivation, "_lagrange_dual", halved)
     with pytest.warns(mg.MarginsWarning, match="inaccurate"):
         mg.minimize(hinge(mg.Function(RBF))).solve(route="working_set")
 

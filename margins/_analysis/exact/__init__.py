@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from margins._analysis.exact import kernel
+from margins._analysis.exact.active_set import minimised
 from margins._analysis.exact.data import RationalData
-from margins._analysis.exact.elimination import Fractions, fractions, require_affordable
+from margins._analysis.exact.linear_algebra import Fractions, fractions, require_affordable
 from margins._analysis.exact.optima import Optima
-from margins._analysis.exact.quadratic import minimised
 from margins._base.arrays import Labels, dense
 from margins._base.errors import AbsentError, SolverError
 from margins._base.lazy import cached_property
@@ -167,9 +167,11 @@ def checked(data: RationalData, beta: Fractions) -> Exact:
     norm_squared = beta @ scores
     primal = norm_squared / 2 + data.loss(slack)
     dual = -data.p @ beta - norm_squared / 2 - data.diagonal @ beta**2 / 2
-    balanced = not data.view.intercept or beta.sum() == 0
+    sums_to_zero = not data.view.intercept or beta.sum() == 0
     # For a feasible pair, equal objectives are complementary slackness in every row.
-    if not (balanced and (data.lo <= beta).all() and (beta <= data.hi).all() and primal == dual):
+    if not (
+        sums_to_zero and (data.lo <= beta).all() and (beta <= data.hi).all() and primal == dual
+    ):
         raise SolverError("the answer failed its exact check. Use problem.solve().")
     coefficients = data.view.by_row(beta)
     support = np.flatnonzero(coefficients)

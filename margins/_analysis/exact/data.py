@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from margins._analysis.exact import kernel
-from margins._analysis.exact.elimination import Fractions, fractions, is_psd, size_in_bits
+from margins._analysis.exact.linear_algebra import Fractions, fractions, is_psd, size_in_bits
 from margins._base.arrays import dense
 from margins._base.errors import InputError, warn
 from margins._base.inputs import fraction

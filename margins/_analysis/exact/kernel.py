@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._analysis.exact.elimination import (
+from margins._analysis.exact.linear_algebra import (
     Fractions,
     fractions,
     require_affordable,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from margins._analysis.exact.elimination import Fractions, reduced
+from margins._analysis.exact.linear_algebra import Fractions, reduced
 
 
 class Optima:

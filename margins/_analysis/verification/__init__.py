@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from margins._analysis.comparison import compare
-from margins._analysis.verification import claims, rounding, slips
+from margins._analysis.verification import claims, mistakes, rounding
 from margins._analysis.verification.conditions import NO_INTERCEPT, Conditions, Failure
 from margins._analysis.verification.given import Given, read_estimator, read_parts
 from margins._base import inputs
@@ -29,7 +29,7 @@ class Verification:
 
     failures: tuple[Failure, ...]
     notes: tuple[str, ...]
-    """The usual slips that were recognised, and what else explains the verdict."""
+    """The usual mistakes that were recognised, and what else explains the verdict."""
     objective: float
     """The primal objective of the answer; infinite if it breaks a hard margin."""
     gap: float
@@ -160,20 +160,20 @@ def _by_its_optimum(
 def _judged(
     conditions: Conditions, given: Given, tol: float, half: float, notes: list[str]
 ) -> tuple[list[Failure], float]:
-    """The failures of w, b and α, and their objective. `notes` gains the slips that would explain.
+    """The failures of w, b and α, and their objective. `notes` gains the likely mistakes.
 
     With a `half`, each number stands for all that are this near it.
     """
     failures = []
-    if unsigned := slips.unsigned(conditions, given):  # the rest is judged as it was meant
+    if unsigned := mistakes.unsigned(conditions, given):  # the rest is judged as it was meant
         failures, given = conditions.negative_alpha(given, 0.0), unsigned
-        notes.append(slips.SIGNED)
+        notes.append(mistakes.SIGNED)
     found, objective = (
         rounding.check(conditions, given, half) if half else conditions.check(given, tol)
     )
     failures += found
-    if found and not half and (places := slips.rounded_to(conditions, given)):
+    if found and not half and (places := mistakes.rounded_to(conditions, given)):
         notes.append(f"An optimum rounds to these numbers. To accept that, use decimals={places}.")
     elif failures:
-        notes += slips.recognised(conditions, given, half, objective)
+        notes += mistakes.recognised(conditions, given, half, objective)
     return failures, objective

@@ -73,7 +73,7 @@ def support_failures(conditions: Conditions, claimed: Indices) -> list[Failure]:
 def margin_failures(
     optimum: Solution, claimed: float, tol: float, half: float
 ) -> tuple[list[Failure], list[str]]:
-    """Whether the margin is within `half`, or else a relative `tol`; and a note on a usual slip."""
+    """Whether the margin is within `half`, or else a relative `tol`; and any likely mistake."""
     true = optimum.margin
     if math.isnan(true):
         raise InputError("a ball has no margin. Leave margin out.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from margins._analysis.verification.fitting import best_multipliers, size_of
+from margins._analysis.verification.completion import best_multipliers, size_of
 from margins._analysis.verification.given import Given, explicit_features
 from margins._base.arrays import Floats, Mask
 from margins._base.errors import SolverError
@@ -68,16 +68,18 @@ class Conditions:
             return np.asarray(self.training.scores[dual.rows])
         return np.asarray((explicit_features(self.view) @ w)[dual.rows])
 
-    def levels(self, scores: Floats, b: float | None) -> Floats:
+    def multipliers(self, scores: Floats, b: float | None) -> Floats:
         """The multiplier of each group's sum: the best ones, or the best whose mean is b."""
         dual = self.dual
         intervals = multiplier_intervals(dual, dual.feasible(self.best_beta), scores)
-        levels = midpoints(intervals)
+        multipliers = midpoints(intervals)
         if b is None or not dual.sums:
-            return levels
+            return multipliers
         for g, (low, high) in enumerate(intervals):
-            levels[g] = np.clip(levels[g] + len(levels) * (b - levels.mean()), low, high)
-        return np.asarray(levels + (b - levels.mean()))
+            multipliers[g] = np.clip(
+                multipliers[g] + len(multipliers) * (b - multipliers.mean()), low, high
+            )
+        return np.asarray(multipliers + (b - multipliers.mean()))
 
     def check(self, given: Given, tol: float) -> tuple[list[Failure], float]:
         """The failures, and the primal objective."""
@@ -86,26 +88,28 @@ class Conditions:
         known = ~np.isnan(beta)
         whole = beta if known.all() else None
         scores = self.scores(w, whole)
-        levels = self.levels(scores, given.b)
-        outward = dual.sign * (-dual.p - scores - dual.per_variable(levels))
-        room = tol * self.unit(scores, levels)
+        multipliers = self.multipliers(scores, given.b)
+        outward = dual.sign * (-dual.p - scores - dual.per_variable(multipliers))
+        room = tol * self.unit(scores, multipliers)
         size = tol * np.abs(beta[known] if known.all() else self.best_beta).max()
 
         failures = self.negative_alpha(given, size * dual.scale)
         if given.b is not None and not dual.sums and abs(given.b) > room:
             failures.append(Failure("primal_feasibility", (), abs(given.b), NO_INTERCEPT))
-        failures += self._by_row(dual.sign * beta, outward, scores + self._b(levels), room, size)
+        failures += self._by_row(
+            dual.sign * beta, outward, scores + self._b(multipliers), room, size
+        )
         if whole is not None:
             failures += self._balance(whole, size) + self._stationarity(w, whole, tol)
         elif not failures:
             failures += self._derived(w, beta, outward, room, tol)
-        return failures, self._objective(w, whole, scores, levels, outward, room)
+        return failures, self._objective(w, whole, scores, multipliers, outward, room)
 
-    def unit(self, scores: Floats, levels: Floats) -> float:
+    def unit(self, scores: Floats, multipliers: Floats) -> float:
         """The size that f is measured against."""
         if self.dual.unit_margin:
             return 1.0
-        return float(np.ptp(self.dual.p) or np.abs(levels).max() or np.abs(scores).max())
+        return float(np.ptp(self.dual.p) or np.abs(multipliers).max() or np.abs(scores).max())
 
     def negative_alpha(self, given: Given, allowed: float) -> list[Failure]:
         """The failure of α ≥ 0."""
@@ -119,8 +123,8 @@ class Conditions:
             lambda i: f"has α = {alpha[i]:.6g}, but no α may be negative",
         )
 
-    def _b(self, levels: Floats) -> float:
-        return float(levels.mean()) if len(levels) else 0.0
+    def _b(self, multipliers: Floats) -> float:
+        return float(multipliers.mean()) if len(multipliers) else 0.0
 
     def _by_row(
         self, sizes: Floats, outward: Floats, f: Floats, room: float, allowed: float
@@ -269,7 +273,7 @@ class Conditions:
         w: Floats | None,
         beta: Floats | None,
         scores: Floats,
-        levels: Floats,
+        multipliers: Floats,
         outward: Floats,
         room: float,
     ) -> float:
@@ -283,7 +287,7 @@ class Conditions:
             loss = float(dual.cap @ slack)
         else:
             loss = float((dual.cap > 0) @ (slack**2 / dual.diagonal)) / 2
-        return dual.scale * (penalty + float(levels @ dual.sums) + loss)
+        return dual.scale * (penalty + float(multipliers @ dual.sums) + loss)
 
 
 NO_INTERCEPT = "the problem has no intercept, so b must be 0"

@@ -7,8 +7,8 @@ residuals could do this: a rounding of α can move f by more than a real mistake
 import numpy as np
 from scipy import sparse
 
+from margins._analysis.verification.completion import least_violation
 from margins._analysis.verification.conditions import Conditions, Failure, shown
-from margins._analysis.verification.fitting import least_violation
 from margins._analysis.verification.given import Given
 from margins._base.arrays import Floats
 
@@ -46,11 +46,11 @@ def check(conditions: Conditions, given: Given, half: float) -> tuple[list[Failu
 def optimal_box(conditions: Conditions) -> tuple[Floats, Floats]:
     """The least and the greatest |β| that complementary slackness allows at the optimum."""
     dual, scores = conditions.dual, conditions.scores(None, None)
-    levels = conditions.levels(scores, None)
-    outward = dual.sign * (-dual.p - scores - dual.per_variable(levels))
+    multipliers = conditions.multipliers(scores, None)
+    outward = dual.sign * (-dual.p - scores - dual.per_variable(multipliers))
     # A hard margin's model is enlarged by its gap, which moves the rows on the margin too.
     accuracy = max(EXACT, conditions.optimum.certificate.gap)
-    return conditions.box(outward, accuracy * conditions.unit(scores, levels))
+    return conditions.box(outward, accuracy * conditions.unit(scores, multipliers))
 
 
 def _alpha_fits(conditions: Conditions, alpha: Floats, half: float) -> bool:

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from margins._analysis.exact import Exact
-from margins._analysis.exact.elimination import fractions
 from margins._analysis.exact.kernel import features, multinomials
+from margins._analysis.exact.linear_algebra import fractions
 from margins._base.inputs import fraction
 from margins._base.tables import named_rows
-from margins._explanation.derivation import feature
-from margins._explanation.document import Block, Display, Heading, Paragraph, Table, Verbatim
+from margins._explanation.document import Display, Element, Heading, Paragraph, Table, Verbatim
 from margins._explanation.numbers import (
     denoised,
     long_vector,
@@ -22,6 +21,7 @@ from margins._explanation.numbers import (
     vector,
     wrapped,
 )
+from margins._explanation.textbook_steps import feature
 from margins._explanation.worked import Worked
 from margins._formulation.notation import number, subscript
 from margins._kernels.kernels import Polynomial, map_width
@@ -33,7 +33,7 @@ _MOST_CLASSES = 12
 _OWN_VALUES = {"rho": "ρ", "epsilon": "ε", "radius_squared": "R²"}
 
 
-def blocks(worked: Worked) -> Iterator[Block]:
+def elements(worked: Worked) -> Iterator[Element]:
     """α, w, b and the margin; the polynomial; the rows' roles; the KKT conditions."""
     yield from _solution(worked)
     yield from _polynomial(worked)
@@ -41,7 +41,7 @@ def blocks(worked: Worked) -> Iterator[Block]:
     yield from _check(worked.fit.solution, worked.exact)
 
 
-def summary(solution: Solution) -> Iterator[Block]:
+def summary(solution: Solution) -> Iterator[Element]:
     """The answer and its check, for a learner that has no one constraint for each row."""
     w, rows = linear_w(solution), solution.support.tolist()
     yield Heading("The solution")
@@ -59,7 +59,7 @@ def summary(solution: Solution) -> Iterator[Block]:
     yield from _check(solution, None)
 
 
-def _solution(worked: Worked) -> Iterator[Block]:
+def _solution(worked: Worked) -> Iterator[Element]:
     view, solution, exact = worked.view, worked.fit.solution, worked.exact
     support = np.flatnonzero(worked.alpha).tolist()
     yield Heading("The solution")
@@ -125,7 +125,7 @@ def _two_supports(essential: tuple[int, ...], possible: tuple[int, ...]) -> Para
     )
 
 
-def _intercept(worked: Worked) -> Iterator[Block]:
+def _intercept(worked: Worked) -> Iterator[Element]:
     view, solution = worked.view, worked.fit.solution
     low, high = worked.exact.b_interval if worked.exact else solution.b_interval
     if high - low > (0 if worked.exact else worked.fit.tolerance):
@@ -149,7 +149,7 @@ def _intercept(worked: Worked) -> Iterator[Block]:
         )
 
 
-def _polynomial(worked: Worked) -> Iterator[Block]:
+def _polynomial(worked: Worked) -> Iterator[Element]:
     view = worked.view
     kernel, d = view.kernel, view.X.shape[1]
     if not (isinstance(kernel, Polynomial) and kernel.coef0 >= 0) or worked.X is None:
@@ -209,7 +209,7 @@ def _role(worked: Worked, i: int) -> str:
     return f"support vector, {place}" if worked.alpha[i] else place
 
 
-def _roles(worked: Worked) -> Iterator[Block]:
+def _roles(worked: Worked) -> Iterator[Element]:
     view = worked.view
     roles = [_role(worked, i) for i in range(view.n)]
     yield Heading("Each row's role")
@@ -231,7 +231,7 @@ def _roles(worked: Worked) -> Iterator[Block]:
     yield Table(["row", *(f"${title}$" for title in columns), "role"], rows)
 
 
-def _check(solution: Solution, exact: Exact | None) -> Iterator[Block]:
+def _check(solution: Solution, exact: Exact | None) -> Iterator[Element]:
     certificate = solution.certificate
     meanings = {
         "primal_feasibility": "every constraint of the primal holds",

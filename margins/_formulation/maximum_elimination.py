@@ -1,4 +1,4 @@
-"""The rule for a maximum of several lines in one score, such as max(0, 1 − m, 1 − 2m).
+"""Eliminating a maximum of several lines in one score, such as max(0, 1 − m, 1 − 2m).
 
 Its multipliers yₖ ≥ 0 have a fixed sum, and act on the rest of the dual only through σ = Σ sₖyₖ.
 The cheapest y for each σ follows the lower convex hull of the points (sₖ, costₖ), so each edge of
@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Mask
-from margins._formulation.changes import (
+from margins._formulation.substitutions import (
     NOISE,
     Dual,
     Members,
-    Step,
-    apart,
+    Substitution,
+    disjoint,
     effects,
     mapping,
     members_of,
@@ -25,7 +25,8 @@ from margins._formulation.changes import (
 )
 
 
-def kinked(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
+def eliminate_maxima(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Substitution] | None:
+    """Remove those of the `free` equalities that the rule fits. None if it fits none."""
     if not (free := free & (np.diff(dual.B.indptr) > 2) & (dual.r != 0)).any():
         return None
     members = members_of(dual, free)
@@ -33,7 +34,7 @@ def kinked(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
     share = members.weights / dual.r[members.equalities]  # of the sum, in a unit of the variable
     plain = (dual.lo[j] == 0) & np.isposinf(dual.hi[j]) & (dual.d[j] == 0) & (share > 0)
     members = Members(members.equalities, j, share).only((plain | ~there).all(axis=0))
-    members = members.only(apart(members, len(dual.p)))
+    members = members.only(disjoint(members, len(dual.p)))
     if not members.equalities.size:
         return None
     rows = effects(dual, members)
@@ -42,14 +43,14 @@ def kinked(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
     in_line = ~np.isnan(s).any(axis=0) & s.any(axis=0)
     if not in_line.any():
         return None
-    members, pulls = members.only(in_line), s[:, in_line]
+    members, slopes = members.only(in_line), s[:, in_line]
     cost = np.where(members.variables >= 0, dual.p[members.variables] / members.weights, np.inf)
-    s = np.where(_on_hull(pulls, cost), pulls, np.inf)
+    s = np.where(_on_hull(slopes, cost), slopes, np.inf)
     order = np.argsort(s, axis=0)
     s, share = (np.take_along_axis(part, order, axis=0) for part in (s, members.weights))
     j = np.take_along_axis(members.variables, order, axis=0)
 
-    # Start at the corner that pulls least. Each variable then moves along one edge, away from it.
+    # Start at the corner of least |slope|. Each variable then moves along one edge, away from it.
     corner, each = np.abs(s).argmin(axis=0), np.arange(s.shape[1])
     k, e = np.nonzero(np.isfinite(s[1:]))
     left, right = s[k, e], s[k + 1, e]
@@ -62,22 +63,22 @@ def kinked(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Step] | None:
     M = mapping(old, new, np.append(np.ones(len(stay)), steps), dual)
     before, after = np.vstack([s[:1] - 1, s[:-1]]), np.vstack([s[1:], s[:1] + np.inf])
 
-    def pull(z: Floats) -> Floats:
-        return np.asarray((pulls * members.weights * z[members.variables]).sum(axis=0))
+    def total_slope(z: Floats) -> Floats:
+        return np.asarray((slopes * members.weights * z[members.variables]).sum(axis=0))
 
     def complete(z: Floats) -> None:
-        sigma = pull(z)
+        sigma = total_slope(z)
         with np.errstate(invalid="ignore"):
             y = np.fmin((sigma - before) / (s - before), (after - sigma) / (after - s))
         z[j[j >= 0]] = (np.where(np.isfinite(s), np.clip(y, 0, 1), 0.0) / share)[j >= 0]
 
     def shorten(z: Floats) -> Floats:
-        return np.append(z[stay], np.clip(pull(z)[e], left, right) - start)
+        return np.append(z[stay], np.clip(total_slope(z)[e], left, right) - start)
 
     source, ones = np.append(stay, j[k, e]), np.ones(M.shape[1])
     scale = np.append(ones[: len(stay)], np.full(len(k), np.nan))
     removed = members._replace(weights=members.weights * dual.r[members.equalities])
-    step = Step(dual, M, t, source, scale, 0 * ones, removed, complete, shorten)
+    step = Substitution(dual, M, t, source, scale, 0 * ones, removed, complete, shorten)
     box = np.append(dual.lo[stay], left - start), np.append(dual.hi[stay], right - start)
     return substituted(dual, step, *box, dual.p @ M, np.append(dual.d[stay], 0 * left)), step
 

@@ -38,7 +38,7 @@ def rounded_to(conditions: Conditions, given: Given) -> int | None:
 
 
 def recognised(conditions: Conditions, given: Given, half: float, objective: float) -> list[str]:
-    """A sentence for each slip that would explain the failures."""
+    """A sentence for each mistake that would explain the failures."""
     optimum, dual, w, b = conditions.optimum, conditions.dual, given.w, given.b
     whole = given.alpha is not None and not np.isnan(given.alpha).any()
     beta = conditions.beta(given.alpha) if whole and given.alpha is not None else None
@@ -68,7 +68,7 @@ def recognised(conditions: Conditions, given: Given, half: float, objective: flo
         )
     elif w is not None and dual.hard and math.isfinite(objective) and not right:
         scores = conditions.scores(w, None)
-        closest = (dual.sign * (scores + conditions.levels(scores, b).sum())).min()
+        closest = (dual.sign * (scores + conditions.multipliers(scores, b).sum())).min()
         notes.append(
             f"This hyperplane is feasible, but not the widest: its margin is "
             f"{closest / np.linalg.norm(w):.6g}, and w = {shown(optimum.w)} gives "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from margins._analysis.exact.data import RationalData
-from margins._analysis.exact.elimination import Fractions, require_affordable, solved_system
+from margins._analysis.exact.linear_algebra import Fractions, require_affordable, solved_system
 from margins._base.errors import SolverError
 
 _STEPS_PER_VARIABLE = 20

@@ -1,10 +1,10 @@
-"""Small sums Σₖ yₖ = total, many at once, in which each yₖ answers to one common level x:
+"""Many small continuous quadratic knapsack problems, solved at once:
 
-    yₖ(x) = clip((targetₖ − x) / dₖ, loₖ, hiₖ)
+    minimise  Σₖ ½dₖyₖ² − targetₖ·yₖ    subject to  Σₖ yₖ = total,   loₖ ≤ yₖ ≤ hiₖ
 
-That is the y in the box that minimises ½dy² − (target − x)·y. Where d is 0, it jumps from hi to lo
-as x passes the target. In a dual, the y are the multipliers in one equality, and x is the primal
-variable that the equality came from, such as a slack.
+With a multiplier x for the sum, yₖ(x) = clip((targetₖ − x) / dₖ, loₖ, hiₖ). Where d is 0, y jumps
+from hi to lo as x passes the target. In a dual, the y are the terms of one equality, and x is the
+primal variable that the equality came from, such as a slack.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,8 @@ import numpy as np
 from margins._base.arrays import Floats
 
 
-class Shares(NamedTuple):
-    """Each array has a row for each member and a column for each sum. A gap has lo = hi = 0."""
+class Knapsacks(NamedTuple):
+    """Each array has a row for each yₖ and a column for each problem. Padding has lo = hi = 0."""
 
     target: Floats
     d: Floats
@@ -48,7 +48,7 @@ class Shares(NamedTuple):
             sums = [[self.at(x, before=side).sum(axis=0) for x in knots] for side in (True, False)]
         return knots, np.array(sums[0]), np.array(sums[1])
 
-    def level(self, total: Floats) -> Floats:
+    def multiplier(self, total: Floats) -> Floats:
         """An x at which the sum can be `total`, or comes nearest to it."""
         knots, before, after = self.curve()
         k = np.clip((after > total).sum(axis=0), 1, len(knots) - 1)
@@ -61,9 +61,9 @@ class Shares(NamedTuple):
         sloped = np.isfinite(crossing) & ((end < total) | beyond)
         return np.asarray(np.where(sloped, crossing, np.where(beyond, left, right)))
 
-    def split(self, total: Floats) -> Floats:
-        """The cheapest y with this sum."""
-        x = self.level(total)
+    def solve(self, total: Floats) -> Floats:
+        """The optimal y for this sum."""
+        x = self.multiplier(total)
         least, most = self.at(x, before=False), self.at(x, before=True)
         y = np.clip(0.0, least, most)
         for k in range(len(y)):

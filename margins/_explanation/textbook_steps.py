@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from margins._base.inputs import fraction
-from margins._explanation import derived
-from margins._explanation.document import Block, Display, Heading, Paragraph, Table, Verbatim
+from margins._explanation import derived_steps
+from margins._explanation.document import Display, Element, Heading, Paragraph, Table, Verbatim
 from margins._explanation.numbers import counted, monomial, terms, total, wrapped
 from margins._explanation.worked import Worked
 from margins._formulation.notation import Formula, number, subscript
@@ -23,11 +23,11 @@ _EDITED = (
 )
 
 
-def blocks(worked: Worked) -> Iterator[Block]:
+def elements(worked: Worked) -> Iterator[Element]:
     """The data, the primal, the Lagrangian, the Gram matrix and the dual."""
     yield from _data(worked)
     if not worked.view.classic:
-        yield from derived.blocks(worked.view.problem.primal())
+        yield from derived_steps.elements(worked.view.problem.primal())
         yield from [Paragraph(_EDITED)] * worked.fit.edited
         return
     primal, dual = worked.view.statements()
@@ -40,7 +40,7 @@ def blocks(worked: Worked) -> Iterator[Block]:
     yield from _dual(worked, dual)
 
 
-def _data(worked: Worked) -> Iterator[Block]:
+def _data(worked: Worked) -> Iterator[Element]:
     view = worked.view
     n, d = view.X.shape
     yield Heading("The problem")
@@ -100,7 +100,7 @@ def _is_plain(worked: Worked) -> bool:
     return worked.view.unit_margin and worked.X is not None
 
 
-def _primal(worked: Worked, primal: Program) -> Iterator[Block]:
+def _primal(worked: Worked, primal: Program) -> Iterator[Element]:
     view = worked.view
     yield Heading("The primal")
     yield _stated("minimise", primal)
@@ -125,7 +125,7 @@ def _primal(worked: Worked, primal: Program) -> Iterator[Block]:
         yield Display(lines)
 
 
-def _lagrangian(worked: Worked, primal: Program, dual: Program) -> Iterator[Block]:
+def _lagrangian(worked: Worked, primal: Program, dual: Program) -> Iterator[Element]:
     """In the textbooks' symbols. A condition that stays in the dual is taken from there."""
     view, surpluses = worked.view, _surpluses(worked)
     priced = [-Formula(f"Σᵢ {alpha} [{surplus}]") for alpha, surplus in surpluses.items()]
@@ -144,8 +144,10 @@ def _lagrangian(worked: Worked, primal: Program, dual: Program) -> Iterator[Bloc
         width = "ε" if view.tube else "ρ"
         priced.append(-Formula(f"δ {width}"))
         conditions[width] = stays["total"]
-    preface = Paragraph(derived.MULTIPLIERS, " Derivatives of $‖w‖₁$ are subgradients." * view.l1)
-    return derived.lagrangian([preface], primal.objective.formula, priced, conditions)
+    preface = Paragraph(
+        derived_steps.MULTIPLIERS, " Derivatives of $‖w‖₁$ are subgradients." * view.l1
+    )
+    return derived_steps.lagrangian([preface], primal.objective.formula, priced, conditions)
 
 
 def _surpluses(worked: Worked) -> dict[str, str]:
@@ -165,7 +167,7 @@ def _phi(worked: Worked) -> str:
     return "xᵢ" if worked.view.linear else "φ(xᵢ)"
 
 
-def _gram(worked: Worked) -> Iterator[Block]:
+def _gram(worked: Worked) -> Iterator[Element]:
     if worked.K is None or worked.view.l1:
         return
     rows = np.arange(len(worked.K))
@@ -180,7 +182,7 @@ def _gram(worked: Worked) -> Iterator[Block]:
     yield Table(["row", *map(str, rows)], body)
 
 
-def _dual(worked: Worked, dual: Program) -> Iterator[Block]:
+def _dual(worked: Worked, dual: Program) -> Iterator[Element]:
     view = worked.view
     yield Heading("The dual")
     yield Paragraph("Putting those conditions back into $L$ leaves a problem in the multipliers:")

@@ -1,4 +1,4 @@
-"""A dual as plain data, and changes of its variables that can be undone on both sides."""
+"""A dual as arrays, and substitutions of its variables that keep both optima recoverable."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from margins._base.arrays import Floats, Indices, Mask, absolute, magnitude, with_entries
 from margins._base.threads import parallel_map, spans
-from margins._formulation.shares import Shares
+from margins._formulation.knapsack import Knapsacks
 
 NOISE = 1e-13
 """Of the terms in a sum: what is left where they should cancel."""
@@ -40,7 +40,7 @@ class Dual:
     r: Floats
     constant: float
     origin: Indices
-    """For each variable, the multiplier of the recipe that it comes from."""
+    """For each variable, the multiplier of the Lagrange dual that it comes from."""
     column: Indices
 
     def residuals(self, coordinates: Floats, x: Floats) -> Floats:
@@ -49,18 +49,20 @@ class Dual:
 
 
 class Members(NamedTuple):
-    """The variables of some equalities: a column for each, and −1 with weight 1 for a gap."""
+    """The variables of some equalities: a column for each, padded with −1 of weight 1."""
 
     equalities: Indices
     variables: Indices
     weights: Floats
 
-    def shares(self, dual: Dual, residuals: Floats, among: Any = True) -> Shares:
-        """The terms y = weight·z."""
+    def knapsacks(self, dual: Dual, residuals: Floats, among: Any = True) -> Knapsacks:
+        """The knapsack problems in the terms y = weight·z."""
         there, j, a = (self.variables >= 0) & among, self.variables, self.weights
         ends = a * dual.lo[j], a * dual.hi[j]
         parts = residuals[j] / a, dual.d[j] / a**2, np.minimum(*ends), np.maximum(*ends)
-        return Shares(*(parts if there.all() else (np.where(there, part, 0.0) for part in parts)))
+        return Knapsacks(
+            *(parts if there.all() else (np.where(there, part, 0.0) for part in parts))
+        )
 
     def only(self, chosen: Mask | slice) -> "Members":
         if not isinstance(chosen, slice) and chosen.all():
@@ -69,7 +71,7 @@ class Members(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Substitution:
     """The change z = Mz′ + t. Variable j of z′ stands for `scale[j]` times the old `source[j]`."""
 
     before: Dual
@@ -103,16 +105,19 @@ class Step:
             residuals = dual.residuals(coordinates, x)
 
             def settle(span: slice) -> None:
-                rows, shares = removed.equalities[span], removed.only(span).shares(dual, residuals)
-                x[dual.column[rows]] = shares.level(dual.r[rows])
+                rows, knapsacks = (
+                    removed.equalities[span],
+                    removed.only(span).knapsacks(dual, residuals),
+                )
+                x[dual.column[rows]] = knapsacks.multiplier(dual.r[rows])
 
             parallel_map(settle, spans(len(removed.equalities), _AT_ONCE))
 
 
-def changed(dual: Dual, scale: Floats, start: Floats) -> tuple[Dual, Step]:
+def rescaled(dual: Dual, scale: Floats, start: Floats) -> tuple[Dual, Substitution]:
     """The same dual in z′, where z = scale·z′ + start."""
     source, B, atoms = np.arange(len(scale)), dual.B, dual.atoms
-    step = Step(dual, mapping(None, source, scale, dual), start, source, scale, start)
+    step = Substitution(dual, mapping(None, source, scale, dual), start, source, scale, start)
     B = with_entries(B, B.data * scale[B.indices])
     atoms = with_entries(atoms, atoms.data * np.repeat(scale, np.diff(atoms.indptr)))
     ends = [(end - start) / scale + 0.0 for end in (dual.lo, dual.hi)]
@@ -154,7 +159,9 @@ def mapping(old: Indices | None, new: Indices, values: Floats, dual: Dual) -> An
     return sparse.csr_array((values, (old.astype(np.int32), places)), shape)
 
 
-def substituted(dual: Dual, step: Step, lo: Floats, hi: Floats, p: Floats, d: Floats) -> Dual:
+def substituted(
+    dual: Dual, step: Substitution, lo: Floats, hi: Floats, p: Floats, d: Floats
+) -> Dual:
     """The dual after the step, given the box and the costs of the new variables."""
     stay = np.ones(len(dual.r), bool)
     stay[[] if step.removed is None else step.removed.equalities] = False
@@ -163,7 +170,7 @@ def substituted(dual: Dual, step: Step, lo: Floats, hi: Floats, p: Floats, d: Fl
     return Dual(lo + 0.0, hi + 0.0, p, d, atoms, B=B, origin=dual.origin[step.source], **moved)
 
 
-def linear(dual: Dual, step: Step) -> tuple[Dual, Step]:
+def substituted_linearly(dual: Dual, step: Substitution) -> tuple[Dual, Substitution]:
     """Take a step in which each old variable follows one new variable."""
     M, t = step.M, step.t
     ends = [(end - t) / M.data for end in (dual.lo, dual.hi)]
@@ -186,7 +193,7 @@ def members_of(dual: Dual, chosen: Mask) -> Members:
     )
 
 
-def apart(members: Members, size: int) -> Mask:
+def disjoint(members: Members, size: int) -> Mask:
     """Equalities that share no variable. Random priorities keep the rounds few."""
     used = np.zeros(size + 1, bool)
     used[members.variables] = True
@@ -199,14 +206,14 @@ def apart(members: Members, size: int) -> Mask:
     return np.asarray(((best[j] == priority) | (j < 0)).all(axis=0))
 
 
-def busyness(dual: Dual) -> Floats:
-    """0 for an idle variable, 1 for one in other equalities alone, and more for one in w."""
+def coupling(dual: Dual) -> Floats:
+    """For each variable: 2 or more if it is in w, else 1 if in several equalities, else 0."""
     shared = np.bincount(dual.B.indices, minlength=len(dual.p)) > 1
     return np.asarray(2.0 * (np.diff(dual.atoms.indptr) > 0) + shared)
 
 
-def centred(dual: Dual, pinned: Mask, preferred: Mask) -> tuple[Dual, Step]:
-    """Give each variable whose atom is one point unit length, and one of them the point's c."""
+def normalised(dual: Dual, pinned: Mask, preferred: Mask) -> tuple[Dual, Substitution]:
+    """Scale each atom that is a single point to unit length, and shift one to take in its c."""
     able = (np.diff(dual.atoms.indptr) == 1) & ~pinned
     single = np.append(np.flatnonzero(able & preferred), np.flatnonzero(able & ~preferred))
     point, size = (
@@ -218,7 +225,7 @@ def centred(dual: Dual, pinned: Mask, preferred: Mask) -> tuple[Dual, Step]:
     first[point[::-1]] = np.arange(len(single))[::-1]
     first = first[first >= 0]
     start[single[first]] = -dual.c[point[first]] / size[first]
-    return changed(dual, scale, start)
+    return rescaled(dual, scale, start)
 
 
 def effects(dual: Dual, members: Members) -> list[Any]:

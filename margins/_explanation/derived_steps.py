@@ -6,35 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from margins._explanation.document import Block, Display, Heading, Paragraph, Phrase, Verbatim
+from margins._explanation.document import Display, Element, Heading, Paragraph, Phrase, Verbatim
 from margins._formulation import dual_text
 from margins._formulation.derived_dual import DerivedDual
+from margins._formulation.expression_text import Notation
 from margins._formulation.formulation import Formulation, both_sides
 from margins._formulation.lazy import trees
-from margins._formulation.mathematics import Notation
 from margins._formulation.notation import Formula, added, named, signed, subscript, to_text
 from margins._formulation.statement import Statement
 
 MULTIPLIERS = "Each constraint gets a multiplier, which for an inequality is at least 0."
 
 
-def blocks(formulation: Formulation) -> Iterator[Block]:
+def elements(formulation: Formulation) -> Iterator[Element]:
     """The primal, the Lagrangian, stationarity, what that implies, and the dual."""
     primal, derived, notation = both_sides(formulation)
     dual = derived.statement(notation)
     yield from _stated("The primal", primal)
-    recipe = _Recipe(derived, notation)
-    yield from recipe.lagrangian()
-    yield from recipe.implications()
+    lagrange_dual = _LagrangeDual(derived, notation)
+    yield from lagrange_dual.lagrangian()
+    yield from lagrange_dual.implications()
     yield from _stated("The dual", dual)
 
 
 def lagrangian(
-    preface: Iterable[Block],
+    preface: Iterable[Element],
     objective: str,
     terms: Iterable[Formula],
     conditions: Mapping[str, str],
-) -> Iterator[Block]:
+) -> Iterator[Element]:
     """The Lagrangian, with a term for each constraint, and stationarity in each variable."""
     yield Heading("The Lagrangian")
     yield from preface
@@ -44,7 +44,7 @@ def lagrangian(
     yield Display([("", f"∂L/∂{x} = 0  ⇒  {condition}") for x, condition in conditions.items()])
 
 
-def _stated(title: str, statement: Statement) -> Iterator[Block]:
+def _stated(title: str, statement: Statement) -> Iterator[Element]:
     yield Heading(title)
     names = ["", *(named(name) for name in statement.constraints)]
     yield _labelled(statement.lines(), names)
@@ -62,14 +62,14 @@ def _labelled(lines: list[tuple[str, str]], labels: list[str]) -> Display:
     )
 
 
-def _legend(meanings: list[str]) -> Iterator[Block]:
+def _legend(meanings: list[str]) -> Iterator[Element]:
     if meanings:
         pieces = [piece for meaning in meanings for piece in ("; ", Phrase(meaning))]
         yield Paragraph("Here ", *pieces[1:], ".")
 
 
-class _Recipe:
-    """The dual as it first comes: a block of multipliers for each linear constraint or cone."""
+class _LagrangeDual:
+    """The dual before it is simplified: a block of multipliers for each constraint or cone."""
 
     def __init__(self, derived: DerivedDual, notation: Notation) -> None:
         self.derived, self.notation, self.canonical = derived, notation, derived.canonical
@@ -92,22 +92,22 @@ class _Recipe:
             if (rows := canonical.rows(piece)).size
         ]
         self.pieces += self._declared()
-        recipe, m = derivation.recipe, len(canonical.conic.b)
+        lagrange_dual, m = derivation.lagrange_dual, len(canonical.conic.b)
         leaves = [(leaf, canonical.columns(leaf)) for leaf in canonical.compilation.variables]
         self.squares = [
             (leaf, self._block(j))
             for leaf, columns in leaves
-            if (j := np.flatnonzero(np.isin(recipe.origin - m, columns))).size
+            if (j := np.flatnonzero(np.isin(lagrange_dual.origin - m, columns))).size
         ]
         self.equalities = [
             (leaf, rows)
             for leaf, columns in leaves
-            if (rows := np.flatnonzero(np.isin(recipe.column, columns))).size
+            if (rows := np.flatnonzero(np.isin(lagrange_dual.column, columns))).size
         ]
         every = [block for *_, block in self.pieces] + [z for _, z in self.squares]
-        self.text = dual_text.DualText(canonical, recipe, every, notation)
+        self.text = dual_text.DualText(canonical, lagrange_dual, every, notation)
 
-    def _declared(self) -> Iterator[tuple[str, Any, dual_text.Block]]:
+    def _declared(self) -> Iterator[tuple[str, Any, dual_text.MultiplierBlock]]:
         """The bounds in the variables' declarations. Within each cone, their rows are in order."""
         conic, variables = self.canonical.conic, self.canonical.compilation.variables
         rows, cones = np.flatnonzero(self.canonical.owner[: len(conic.b)] < 0), conic.cones
@@ -120,13 +120,13 @@ class _Recipe:
                 own, linear = np.split(linear, [bound.size])
             yield "declared", bound, self._block(own)
 
-    def _block(self, variables: Any) -> dual_text.Block:
+    def _block(self, variables: Any) -> dual_text.MultiplierBlock:
         """Multipliers that reach the dual as they are keep their letter there."""
         if same := self._stays.get(variables.tobytes()):
             return same._replace(variables=variables)
-        return dual_text.Block(next(self._letters), variables)
+        return dual_text.MultiplierBlock(next(self._letters), variables)
 
-    def lagrangian(self) -> Iterator[Block]:
+    def lagrangian(self) -> Iterator[Element]:
         """The primal in linear constraints and cones, its Lagrangian, and stationarity."""
         sources, notation = self.canonical.sources, self.notation
         objective = str(added(notation.formula(s.lowered) for s in sources if s.is_term))
@@ -164,7 +164,7 @@ class _Recipe:
             equations[w] = f"{left} = {text.weights(link)}"
         return equations
 
-    def implications(self) -> Iterator[Block]:
+    def implications(self) -> Iterator[Element]:
         yield Heading("What the conditions imply")
         derived, text = self.derived, self.derived.text(self.notation)
         yield Paragraph("Put back into $L$, each condition removes its variable from it.")

@@ -17,28 +17,28 @@ _ON_THE_MARGIN = 1e-6  # against the size of the targets, a row this near its ma
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """Every learner asks of each row that its `room` is at least minus its slack."""
+class SolvedProblem:
+    """A problem and its solution. Each row's constraint is that its `room` + slack ≥ 0."""
 
     problem: Any
     solution: Solution
 
     @staticmethod
-    def of(problem: Any, solution: Any = None, *, rowwise: bool = True) -> "Fit":
+    def of(problem: Any, solution: Any = None, *, rowwise: bool = True) -> "SolvedProblem":
         """Solve the problem, or check that the given solution is one of it."""
         view = View.of(problem, rowwise=rowwise)
         if solution is None:
-            return Fit(problem, in_memory(problem.solve()))
+            return SolvedProblem(problem, in_memory(problem.solve()))
         if not isinstance(solution := in_memory(as_solution(solution)), Solution):
             raise InputError(
                 f"solution is a {type(solution).__name__}. Pass the result of a solve, or nothing."
             )
-        if difference := Fit(problem, solution)._difference():
+        if difference := SolvedProblem(problem, solution)._difference():
             raise InputError(
                 f"the solution is not one of {problem!r}: it has {difference}. Pass the problem "
                 "that was solved, or leave the solution out."
             )
-        return Fit(problem, view.own(solution))
+        return SolvedProblem(problem, view.own(solution))
 
     @cached_property
     def view(self) -> View:
