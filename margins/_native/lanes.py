@@ -6,6 +6,7 @@ the processor has. Each operation is stated in NumPy, and then as the code that 
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -101,17 +102,10 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-type_callable(count)(lambda _: lambda array: types.intp)
-type_callable(load)(lambda _: lambda array, start: _Lanes(array.dtype))
-type_callable(store)(lambda _: lambda array, start, lanes: types.none)
-type_callable(prefetch)(lambda _: lambda array, index: types.none)
-type_callable(multiply_add)(lambda _: lambda a, b, c: b)
-type_callable(exp2)(lambda _: lambda x: x)
-type_callable(tanh)(lambda _: lambda x: x)
-type_callable(maximum)(lambda _: lambda a, b: a)
-type_callable(largest)(lambda _: lambda x: x.dtype)
-type_callable(rough_inverse)(lambda _: lambda x: x)
-type_callable(tagged)(lambda _: lambda x, start: x)
+def _emits(operation: Any, result: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Decorates what emits an operation's code. `result` gives its type from the arguments'."""
+    type_callable(operation)(lambda _: result)
+    return lower_builtin(operation, types.VarArg(types.Any))  # type: ignore[no-any-return]
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
@@ -120,23 +114,23 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
 
 
-@lower_builtin(count, types.Array)
+@_emits(count, lambda array: types.intp)
 def _emit_count(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_constant(types.intp, _Lanes(signature.args[0].dtype).count)
 
 
-@lower_builtin(load, types.Array, types.intp)
+@_emits(load, lambda array, start: _Lanes(array.dtype))
 def _emit_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(_address(context, builder, signature.args[0], *values), align=4)
 
 
-@lower_builtin(store, types.Array, types.intp, _Lanes)
+@_emits(store, lambda array, start, lanes: types.none)
 def _emit_store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     builder.store(values[2], _address(context, builder, signature.args[0], *values[:2]), align=4)
     return context.get_dummy_value()
 
 
-@lower_builtin(prefetch, types.Array, types.Integer)
+@_emits(prefetch, lambda array, index: types.none)
 def _emit_prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     pointer, number = cgutils.voidptr_t, cgutils.int32_t
@@ -148,7 +142,7 @@ def _emit_prefetch(context: Any, builder: Any, signature: Any, values: Any) -> A
     return context.get_dummy_value()
 
 
-@lower_builtin(multiply_add, types.Any, _Lanes, types.Any)
+@_emits(multiply_add, lambda a, b, c: b)
 def _emit_multiply_add(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     lanes, vector = signature.return_type, values[1].type
 
@@ -163,22 +157,22 @@ def _emit_multiply_add(context: Any, builder: Any, signature: Any, values: Any) 
     return _fused(builder, *map(spread, values, signature.args))
 
 
-@lower_builtin(exp2, _Lanes)
+@_emits(exp2, lambda x: x)
 def _emit_exp2(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _by_halves(builder, _exp2, values[0], signature.return_type.dtype.bitwidth)
 
 
-@lower_builtin(tanh, _Lanes)
+@_emits(tanh, lambda x: x)
 def _emit_tanh(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _by_halves(builder, _tanh, values[0], signature.return_type.dtype.bitwidth)
 
 
-@lower_builtin(maximum, _Lanes, _Lanes)
+@_emits(maximum, lambda a, b: a)
 def _emit_maximum(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", *values), *values)
 
 
-@lower_builtin(largest, _Lanes)
+@_emits(largest, lambda x: x.dtype)
 def _emit_largest(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     x = values[0]
     while x.type.count > 1:
@@ -186,13 +180,13 @@ def _emit_largest(context: Any, builder: Any, signature: Any, values: Any) -> An
     return builder.extract_element(x, cgutils.int32_t(0))
 
 
-@lower_builtin(rough_inverse, _Lanes)
+@_emits(rough_inverse, lambda x: x)
 def _emit_rough_inverse(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     x, integer = values[0], ir.VectorType(cgutils.int32_t, values[0].type.count)
     return builder.bitcast(builder.sub(integer(_INVERTER), builder.bitcast(x, integer)), x.type)
 
 
-@lower_builtin(tagged, _Lanes, types.intp)
+@_emits(tagged, lambda x, start: x)
 def _emit_tagged(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     (x, start), size = values, values[0].type.count
     integer, start = ir.VectorType(cgutils.int32_t, size), builder.trunc(start, cgutils.int32_t)

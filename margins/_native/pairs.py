@@ -89,8 +89,8 @@ def fill_diagonal(K: Pair, diagonal: Any) -> None:
 
 
 @helper
-def fill_scores(K: Pair, beta: Any, scores: Any) -> int:
-    """scores = Kβ. Returns how many rows that took."""
+def fill_scores(K: Pair, beta: Any, scores: Any) -> None:
+    """scores = Kβ"""
     used, factors, count = scratch(len(beta) + 4, np.intp), scratch(len(beta) + 4), 0
     for i in range(len(beta)):
         scores[i], used[count], factors[count] = 0, i, beta[i]
@@ -103,4 +103,3 @@ def fill_scores(K: Pair, beta: Any, scores: Any) -> int:
             A, B, C, D, target = one[side], two[side], three[side], four[side], scores[side * K.m :]
             for t in range(len(A)):
                 target[t] += p * A[t] + q * B[t] + r * C[t] + s * D[t]
-    return count

@@ -28,6 +28,7 @@ def arrays(X: Matrix) -> Any:
 
 
 def _by_format(versions: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that only compiled code calls, and so needs no version in NumPy."""
     return versions_of(versions)(versions)
 
 

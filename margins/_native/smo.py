@@ -55,8 +55,6 @@ class Goal(NamedTuple):
     """The rounding error in a pull."""
     work: float
     """How many entries of the matrix to visit before returning, so that a clock can be read."""
-    reduction: float = REDUCTION
-    """The share of its violation that each block is left with."""
 
 
 @compiled
@@ -90,7 +88,7 @@ def solve_stored(
             source = K[members[k]]
             for j in range(m):
                 Q[k, j] = source[np.uintp(members[j])]
-        taken = solve_block(Q, terms, chosen, beta, pull, goal.reduction, suspects)
+        taken = solve_block(Q, terms, chosen, beta, pull, REDUCTION, suspects)
         for k, i in enumerate(chosen):
             change[k] += beta[i]
         moved = add_columns(K, members, change, by_row)

@@ -100,7 +100,11 @@ def _solve(
     highest, least, idle, fresh = -np.inf, np.inf, 0, not aim.scored
     while True:
         _settle(terms, sums, beta)
-        support = fill_scores(K, beta, scores) if fresh else _support(beta)
+        if fresh:
+            fill_scores(K, beta, scores)
+        support = 0
+        for value in beta:
+            support += value != 0
         renewal = n * (support + 50.0)
         _bound(terms, sums, beta, scores, radii, aim, answers.intervals[form], bounds, pull)
         size = max(abs(bounds["primal"]), abs(bounds["dual"]), 1e-300)
@@ -160,7 +164,9 @@ def _newton(K: Pair, terms: Terms, beta: Any, pull: Any, free: Any, suspects: An
 @helper
 def _settle(terms: Terms, sums: Any, beta: Any) -> None:
     """Make β feasible, with exact bounds."""
-    lo, hi, largest = terms.lo, terms.hi, _largest(beta)
+    lo, hi, largest = terms.lo, terms.hi, 0.0
+    for value in beta:
+        largest = max(largest, abs(value))
     for i in range(len(beta)):
         near = _SNAP * min(largest, hi[i] - lo[i])
         beta[i] = (
@@ -208,7 +214,11 @@ def _bound(
         levels[g] = (low + high) / 2 if high - low < np.inf else 0.0
         shared, size = shared + levels[g] * sums[g], max(size, abs(levels[g]))
         balance = max(balance, abs(total - sums[g]))
-    noise = _noise(beta, radii, aim.roundings)
+    linear = squares = 0.0
+    for i in range(len(beta)):
+        term = abs(beta[i]) * radii[i]
+        linear, squares = linear + term, squares + term * term
+    noise = ROUNDOFF * (linear + aim.roundings * np.sqrt(squares))  # in a score, for a radius of 1
     norm = loss = cost = error = slackness = 0.0
     for i in range(len(beta)):
         price, wrong = p[i] + levels[slot[i]], noise * radii[i] + ROUNDOFF * size
@@ -228,29 +238,3 @@ def _bound(
     bounds["primal"], bounds["dual"] = shared + norm / 2 + loss, shared - norm / 2 - cost
     bounds["error"], bounds["norm_squared"] = error, norm
     bounds["balance"], bounds["slackness"] = balance, slackness
-
-
-@helper
-def _noise(beta: Any, radii: Any, roundings: float) -> float:
-    """The rounding error in the score of a row of radius 1."""
-    total = squares = 0.0
-    for i in range(len(beta)):
-        term = abs(beta[i]) * radii[i]
-        total, squares = total + term, squares + term * term
-    return float(ROUNDOFF * (total + roundings * np.sqrt(squares)))
-
-
-@helper
-def _support(beta: Any) -> int:
-    count = 0
-    for value in beta:
-        count += value != 0
-    return count
-
-
-@helper
-def _largest(values: Any) -> float:
-    largest = 0.0
-    for value in values:
-        largest = max(largest, abs(value))
-    return largest
