@@ -12,6 +12,7 @@ from margins._base.arrays import Floats, Mask
 from margins._base.errors import SolverError
 from margins._base.tables import named_rows, printable
 from margins._certificate.multipliers import midpoints, multiplier_intervals
+from margins._certificate.objective import Primal
 from margins._problems.view import View, linear_w, training
 from margins._solution import Solution
 
@@ -277,17 +278,15 @@ class Conditions:
         outward: Floats,
         room: float,
     ) -> float:
-        dual, slack = self.dual, np.maximum(outward, 0.0)
+        """The primal objective. A hard margin counts as met if no row misses it by `room`."""
+        dual, exact = self.dual, np.zeros(self.dual.size)
+        if dual.hard and outward.max() > room:
+            return math.inf
         w = self.best_w if w is None and self.view.l1 else w
         norm_squared = self.training.norm**2 if beta is None else beta @ scores
-        penalty = dual.penalty(float(norm_squared if w is None else w @ w), w, 1.0)
-        if dual.hard:
-            loss = 0.0 if slack.max() <= room else math.inf
-        elif dual.diagonal is None:
-            loss = float(dual.cap @ slack)
-        else:
-            loss = float((dual.cap > 0) @ (slack**2 / dual.diagonal)) / 2
-        return dual.scale * (penalty + float(multipliers @ dual.sums) + loss)
+        norm_squared = float(norm_squared if w is None else w @ w)
+        primal = Primal(dual, self.best_beta, w, norm_squared, scores, exact, np.empty(0))
+        return dual.scale * primal.at(multipliers, separates=True).value
 
 
 NO_INTERCEPT = "the problem has no intercept, so b must be 0"
