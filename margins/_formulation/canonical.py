@@ -112,8 +112,6 @@ class Canonical:
             raise InputError(f"{which} has no value. Set its .value.")
         if not problem.variables():
             raise InputError("the edits leave no variable in the problem. Keep a term with w.")
-        for space in program.spaces:
-            space.require_rows()
         self.stand_ins: dict[Call, Any] = {}
         parts = {name: line.cvxpy for name, line in program.constraints.items()}
         for term in trees.terms(problem.objective.expr):

@@ -128,8 +128,13 @@ def _admitted(program: Program, part: Any, what: str) -> Program:
     new = [root for root in found if all(space.root is not root for space in program.spaces)]
     spaces, variables = (*program.spaces, *new), dict(program.variables)
     for space in new:
-        if not space.columns:  # nothing that was written so far tells the length of w
-            space.require_rows()
+        if space.first is None:
+            raise InputError(
+                f"{space.name} is never given any rows, so there is nothing to learn it from. Use "
+                f"{space.name}(X) in the objective or in a constraint"
+                + f", in place of X @ {space.name}.w + {space.name}.b" * space.linear
+                + "."
+            )
         for name, unknown in _unknowns(space).items():
             # The intercept may have come before its function.
             if variables.setdefault(name, unknown) is not unknown:

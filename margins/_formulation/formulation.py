@@ -89,17 +89,20 @@ class Formulation:
         """The unknowns by name, such as "w", "b" and "slack", or "alpha"."""
         return MappingProxyType(dict(self._program.variables))
 
-    @cached_property
+    @property
     def constraints(self) -> Mapping[str, Any]:
         """The CVXPY constraints by name."""
-        lines = self._program.constraints.items()
-        return MappingProxyType({name: self._program.for_cvxpy(c.cvxpy) for name, c in lines})
+        return MappingProxyType(self._constraints)
+
+    @cached_property
+    def _constraints(self) -> dict[str, Any]:
+        lines = self._program.constraints
+        return {name: self._program.for_cvxpy(line.cvxpy) for name, line in lines.items()}
 
     @cached_property
     def cvxpy_problem(self) -> Any:
         """The whole of it, as a `cvxpy.Problem`. With a kernel it takes up to 4,000 rows."""
         for space in self._program.spaces:
-            space.require_rows()
             if not space.linear:
                 _ = space.factor  # which refuses too many rows, or a kernel that is not PSD
         return cp.Problem(self.objective, list(self.constraints.values()))
@@ -263,8 +266,8 @@ class _Dual(Formulation):
         return MappingProxyType(self._derived.variables)
 
     @cached_property
-    def constraints(self) -> Mapping[str, Any]:
-        return MappingProxyType(self._derived.constraints())
+    def _constraints(self) -> dict[str, Any]:
+        return self._derived.constraints()
 
     def _task(self, route: str, warm_start: Any, settings: Settings) -> Any:
         return written_task(self._derived.canonical, settings.tol)

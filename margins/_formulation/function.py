@@ -72,7 +72,7 @@ class Function:
                 f"with {self._space.kernel!r}, w has no entries to speak of, as only the linear "
                 "kernel's has. Use norm_squared, or constrain the function's values."
             )
-        if not self._space.columns:
+        if self._space.first is None:
             self._space.w.used_early = True
             unsized.explain_shape_errors()
         return self._space.w

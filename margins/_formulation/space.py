@@ -49,7 +49,7 @@ class Call:
 class Space:
     """The unknowns w and b of f(x) = w·φ(x) + b.
 
-    A `Function` holds a space without rows, the `root`. Each problem has its own copy, made by
+    A `Function` holds a space without points, the `root`. Each problem has its own copy, made by
     `with_rows`, whose *points* are the rows of the problem's first X and then any others. The copy
     has unknowns of its own where the rows call for them, and those hand their values on:
 
@@ -78,10 +78,12 @@ class Space:
         self.w = trees.Weights(self, (trees.UNSIZED if self.linear else 1, *each))
         self.b: Any = cp.Variable(each, f"b{self.suffix}") if intercept else None
         self.level: Any = self.b
-        self.columns = 0
-        """How many each X has, or 0 until the first f(X) tells."""
-        self.training: Rows | None = None
-        """Rows that every problem is about: a learner's, or a precomputed Gram matrix."""
+        self.first: Rows | None = None
+        """The X that told the columns. It serves a problem that speaks of w and b alone."""
+        self._always_first = isinstance(kernel, Precomputed)
+        """Whether every problem is about those rows, as with a learner's or a Gram matrix."""
+        self._kept: list[Rows] = []
+        """The rows that stay first through any edit."""
         self.call_of: dict[Rows, Call] = {}
         self.calls: list[Call] = []
 
@@ -89,34 +91,32 @@ class Space:
 
     def train_on(self, X: Matrix, heading: Heading, gram: Gram) -> None:
         """Take a learner's rows, which are checked, and their Gram matrix."""
-        self._take_columns(X, heading)
-        self.training = Rows(X, gram)
+        self._always_first = True
+        self._take_first(Rows(X, gram), heading)
 
-    def _take_columns(self, X: Matrix, heading: Heading) -> None:
-        if isinstance(self.kernel, Precomputed):
-            if X.shape[0] != X.shape[1]:
-                raise InputError(
-                    f"with Precomputed, the first X given to {self.name} is the Gram matrix and "
-                    f"must be square, but it has shape {X.shape}. Pass kernel(X, X), or use "
-                    "another kernel."
-                )
-            self.training = Rows(X)
+    def _take_first(self, rows: Rows, heading: Heading) -> Rows:
+        n, d = rows.X.shape
+        if isinstance(self.kernel, Precomputed) and n != d:
+            raise InputError(
+                f"with Precomputed, the first X given to {self.name} is the Gram matrix and must "
+                f"be square, but it has shape {(n, d)}. Pass kernel(X, X), or use another kernel."
+            )
         if self.linear:
-            if self.w.shape[0] not in (trees.UNSIZED, X.shape[1]):
+            if self.w.shape[0] not in (trees.UNSIZED, d):
                 raise InputError(
-                    f"X has {X.shape[1]} columns, but {self.name}.w was used with "
-                    f"{self.w.shape[0]} entries. Give w one entry for each column."
+                    f"X has {d} columns, but {self.name}.w was used with {self.w.shape[0]} "
+                    "entries. Give w one entry for each column."
                 )
-            self.w.resize(X.shape[1])
-        self.columns, self.heading = X.shape[1], heading
+            self.w.resize(d)
+        self.first, self.heading, self._kept = rows, heading, [rows] * self._always_first
+        return rows
 
     def _checked(self, X: Any) -> Rows:
-        if not self.columns:
-            self._take_columns(rows := inputs.matrix(X), Heading.of(X))
-            return self.training or Rows(rows)
-        if self.training and X is self.training.X:
-            return self.training
-        return Rows(frozen(checked_rows(X, self.columns, self.heading.columns).copy()))
+        if self.first is None:
+            return self._take_first(Rows(inputs.matrix(X)), Heading.of(X))
+        if X is self.first.X:
+            return self.first
+        return Rows(frozen(checked_rows(X, self.first.X.shape[1], self.heading.columns).copy()))
 
     def at(self, X: Any) -> Any:
         """f at these rows, as a CVXPY expression."""
@@ -129,14 +129,16 @@ class Space:
 
     def with_rows(self, used: Iterable[Rows] = ()) -> "Space":
         """The space of a problem that evaluates f at these rows. An edit keeps the first X."""
-        first = list(self.call_of)[:1] or filter(None, [self.root.training])
-        given = list(dict.fromkeys([*first, *sorted(used, key=lambda rows: rows.order)]))
-        if given == list(self.call_of):
+        assert self.first is not None
+        own = list(dict.fromkeys([*self._kept, *sorted(used, key=lambda rows: rows.order)]))
+        given = own or [self.first]
+        if given == list(self.call_of) and own[:1] == self._kept:
             return self
         space = copy.copy(self)
+        space._kept = own[:1]
         for name in ("gram_of_points", "factor"):
             vars(space).pop(name, None)
-        if not self.calls:
+        if given[:1] != list(self.call_of)[:1]:
             space._centre(given[0])
         space._place(given)
         if not self.linear:
@@ -147,7 +149,7 @@ class Space:
     def _centre(self, first: Rows) -> None:
         centred = self.linear and self.b is not None
         self.gram = first.gram or Gram(self.kernel, first.X, balanced=centred)
-        self.heading = self.root.heading
+        self.b = self.level = self.root.b
         if self.gram.shift.any():
             self.level = trees.Relay(self.b.shape, self.b.name(), self._save_intercept)
             # CVXPY saves values from left to right, so w has its own by the time that level does.
@@ -175,17 +177,6 @@ class Space:
                 )
             self.points = stack([self.points, X[new - known]])
         return np.where(equal < known, equal, known + np.searchsorted(new, equal))
-
-    def require_rows(self) -> None:
-        """Refuse a problem that never evaluates the function."""
-        if self.calls:
-            return
-        raise InputError(
-            f"{self.name} is never given any rows, so there is nothing to learn it from. Use "
-            f"{self.name}(X) in the objective or in a constraint"
-            + f", and not X @ {self.name}.w + {self.name}.b" * self.linear
-            + "."
-        )
 
     def own(self, node: Any) -> Any:
         """This function's f(X), w or b in the problem's own unknowns. None for any other node."""
@@ -215,13 +206,14 @@ class Space:
         """φ(x) for these rows, as many columns wide as w is long."""
         if self.linear:
             return shifted(rows.X, self.gram.shift) if self.calls else rows.X
-        wider = self.with_rows([*self.call_of, rows])
-        if not self.calls or wider.points.shape[0] > self.points.shape[0]:
-            raise InputError(
-                f"with a kernel, CVXPY can take {self.name}(X) only at the rows of a formulation. "
-                "Add it with minimize, plus or subject_to, and use that one's cvxpy_problem."
-            )
-        return self.factor.features[wider.call_of[rows].slots]
+        if rows in self.call_of:
+            return self.factor.features[self.call_of[rows].slots]
+        if self.calls and (slots := copy.copy(self)._added(rows.X)).max() < self.points.shape[0]:
+            return self.factor.features[slots]
+        raise InputError(
+            f"with a kernel, CVXPY can take {self.name}(X) only at the rows of a formulation. Add "
+            "it with minimize, plus or subject_to, and use that one's cvxpy_problem."
+        )
 
     def scores(self, rows: Rows, w: Floats) -> Floats:
         """w·φ(x) for these rows. A kernel's w stands for the function of the latest solve."""
@@ -229,7 +221,7 @@ class Space:
 
     def remember(self, norms: Floats, function: Any) -> None:
         """Give a kernel's w the value of an answer: its norm, and the function for f(X).value."""
-        self.w.stand_for(norms, lambda rows: function(rows.X) - function.b)
+        self.w.stand_for(norms, partial(_scores_of_model, function))
 
     def _save_coordinates(self, w: Floats) -> None:
         self.w.scores = partial(self._scores_of_coordinates, w)
@@ -242,6 +234,10 @@ class Space:
 
     def _save_intercept(self, _: Floats) -> None:
         self.root.b.save_value(self.b.value)
+
+
+def _scores_of_model(function: Any, rows: Rows) -> Any:
+    return function(rows.X) - function.b
 
 
 def _equal(A: Any, B: Any) -> bool:

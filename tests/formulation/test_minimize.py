@@ -344,14 +344,28 @@ def test_a_second_problem_is_centred_on_its_own_rows():
         assert_allclose(f(X + 1e7).value, theirs.decision_function(X), atol=1e-4)
 
 
-def test_the_rows_may_come_with_a_later_edit():
-    f = mg.Function(RBF)
-    margin = cp.multiply(y, f(X)) >= 1
-    bare = mg.minimize(f.norm_squared / 2)
-    with pytest.raises(mg.InputError, match="never given any rows"):
-        bare.solve()
-    expected = mg.HardMargin(X, y, kernel=RBF).solve()
-    assert mg.compare(bare.subject_to(margin=margin).solve(), expected)
+@pytest.mark.parametrize("kernel", [mg.Linear(), RBF], ids=repr)
+def test_the_rows_may_come_with_a_later_edit(kernel):
+    f, rows = mg.Function(kernel), X + 4 * y[:, None]
+    f(X[:7] + 1e6)
+    margin = cp.multiply(y, f(rows)) >= 1
+    found = mg.minimize(f.norm_squared / 2).subject_to(margin=margin).solve()
+    assert mg.compare(found, mg.HardMargin(rows, y, kernel=kernel).solve())
+
+
+def test_a_problem_in_w_and_b_alone_is_about_the_functions_first_rows():
+    f = mg.Function()
+    f(X)
+    loss = cp.sum(cp.pos(1 - cp.multiply(y, X @ f.w + f.b)))
+    found = mg.minimize(f.norm_squared / 2 + loss).solve()
+    assert_allclose(found.w, SVC(kernel="linear", tol=1e-9).fit(X, y).coef_[0], atol=1e-5)
+
+
+def test_a_solved_formulation_pickles():
+    primal = mg.minimize(hinge(f := mg.Function(RBF)), low=f(X[:2]) >= 0)
+    optimum = primal.solve().objective
+    assert list(primal.constraints) == ["low"]
+    assert pickle.loads(pickle.dumps(primal)).solve().objective == pytest.approx(optimum)
 
 
 def test_an_edit_at_new_points_keeps_the_terms_in_a_kernels_w():
@@ -378,3 +392,13 @@ def test_an_unbounded_problem_names_the_terms_in_a_kernels_w():
     f = mg.Function(RBF, intercept=False)
     with pytest.raises(mg.InputError, match=r"unbounded.* as w moves, in Σ f\(X\)"):
         mg.minimize(cp.sum(f(X[:5]))).solve()
+
+
+def test_a_kernel_formulations_parts_make_a_cvxpy_problem_at_its_own_rows_only():
+    primal = mg.SoftMargin(X, y, kernel=RBF).primal()
+    known, new = (primal.decision_function(rows) >= 2 for rows in (X[:2], X[:2] + 1))
+    parts = list(primal.constraints.values())
+    found = cp.Problem(primal.objective, [*parts, known]).solve("CLARABEL")
+    assert found == pytest.approx(primal.subject_to(known=known).solve().objective, rel=1e-6)
+    with pytest.raises(mg.InputError, match="only at the rows of a formulation"):
+        cp.Problem(primal.objective, [*parts, new]).solve("CLARABEL")
