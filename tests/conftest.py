@@ -6,9 +6,9 @@ import signal
 import pytest
 
 from margins._cli.main import main
-from margins._native import waiting
+from margins._native import fallback
 
-waiting.allowance = 0.0  # so that a test runs the same code whether or not the cache is empty
+fallback.allowance = 0.0  # so that a test runs the same code whether or not the cache is empty
 
 # A run that a shell starts in the background ignores Ctrl-C, which some tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -28,9 +28,10 @@ SAMPLE = 1000  # rows to predict
 PROCESS = Path("/proc/self")  # only Linux lets a process measure one call's peak memory
 
 # A new installation solves small problems in NumPy until compiling would pay. We time the fits
-# that come after that, and "starting" times the first. Older versions have no such module.
-with suppress(ImportError):
-    import_module("margins._native.waiting").allowance = 0
+# that come after that, and "starting" times the first. The module's name depends on the version.
+for module in ("fallback", "waiting"):
+    with suppress(ImportError):
+        import_module(f"margins._native.{module}").allowance = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,8 @@ import numpy as np
 from margins._base.arrays import Floats, Indices
 from margins._base.threads import limit_threads, stop_if_abandoned
 from margins._cluster.passes import sending
+from margins._kernels.column_cache import ColumnCache
 from margins._kernels.gram import Gram
-from margins._kernels.kept import Shelf
 from margins._kernels.storage import Storage
 
 _SHARE = 4e7
@@ -34,14 +34,14 @@ Turns = dict[str, tuple[int, int]]
 """Runs of rows are dealt out in rounds. Each worker gets this range of every round."""
 
 
-class _PartShelf(Shelf):
+class _WorkerCache(ColumnCache):
     """A process keeps columns at its own rows only, even where the whole matrix would fit."""
 
     def computes_once(self, storage: Storage, n: int) -> bool:
         return False
 
 
-class SharingShelf(_PartShelf):
+class SharingCache(_WorkerCache):
     """The cache of a solve whose large kernel products are shared with a cluster."""
 
     def __init__(self, client: Any, memory: int) -> None:
@@ -158,7 +158,7 @@ class _Helper:
 
     def __init__(self, rows: bytes, memory: int) -> None:
         kernel, X, balanced = pickle.loads(rows)
-        self.gram = Gram(kernel, X, balanced=balanced).using(_PartShelf(memory))
+        self.gram = Gram(kernel, X, balanced=balanced).using(_WorkerCache(memory))
 
     def times(self, rows: Indices, z: Floats, rough: bool, threads: int) -> Floats:
         with limit_threads(threads):

@@ -14,12 +14,12 @@ from margins._base.lazy import cached_property
 from margins._form.equalities import missing, projected
 from margins._form.groups import Groups
 from margins._form.terms import RowTerms
-from margins._kernels.combined import Part, combine
+from margins._kernels.column_cache import ColumnCache
+from margins._kernels.combined import FunctionAtoms, combine
 from margins._kernels.gram import Gram
-from margins._kernels.kept import Shelf
 from margins._native.records import Terms
 
-__all__ = ["Candidate", "EmptyFormError", "Form", "Part", "general_form"]
+__all__ = ["Candidate", "EmptyFormError", "Form", "FunctionAtoms", "general_form"]
 
 _FAINT = 1e-9  # of the size of its terms: a sum this small has six digits or fewer above rounding
 _ADMITTED = 1e4  # roundings by which an equality may be off; its multiplier pays for them
@@ -222,7 +222,7 @@ class Form(RowTerms):
             return False
         return bool(-objective < _FAINT * (np.abs(beta) @ self.by_variable(self.gram.radii)) ** 2)
 
-    def using(self, cache: Shelf | None) -> Self:
+    def using(self, cache: ColumnCache | None) -> Self:
         """The same form for one solve, whose kernel products use its cache."""
         view = copy(self)  # unlike `replace`, it keeps what has been computed
         vars(view)["gram"] = self.gram.using(cache)
@@ -264,7 +264,7 @@ class Form(RowTerms):
 
 
 def general_form(
-    parts: Sequence[Part],
+    parts: Sequence[FunctionAtoms],
     p: Floats,
     lo: Floats,
     hi: Floats,

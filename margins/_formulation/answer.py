@@ -13,7 +13,7 @@ from margins._certificate.certificate import Certificate
 from margins._certificate.conic import Point
 from margins._formulation import backends
 from margins._formulation.canonical import Canonical, Link, plain
-from margins._kernels.kept import Shelf
+from margins._kernels.column_cache import ColumnCache
 from margins._model.functions import Expansion, Hyperplane, Lookup
 from margins._model.model import Model
 from margins._model.rules import rule_for
@@ -46,7 +46,10 @@ class FunctionAnswer:
 
     @staticmethod
     def of_kernel(
-        link: Link, coefficients: Floats, scores: Floats | None = None, cache: Shelf | None = None
+        link: Link,
+        coefficients: Floats,
+        scores: Floats | None = None,
+        cache: ColumnCache | None = None,
     ) -> "FunctionAnswer":
         if scores is None:
             columns = np.ascontiguousarray(coefficients.T)

@@ -19,14 +19,14 @@ from margins._base.arrays import (
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified, certify, relative_error, relative_gap
 from margins._certificate.conic import Point, violations
-from margins._form.form import Candidate, Form, Part, general_form
+from margins._form.form import Candidate, Form, FunctionAtoms, general_form
 from margins._formulation import backends, substitutions
 from margins._formulation.answer import Answer, FunctionAnswer
 from margins._formulation.canonical import Link
 from margins._formulation.derivation import Derivation, roles
 from margins._formulation.substitutions import Dual, Substitution
+from margins._kernels.column_cache import ColumnCache
 from margins._kernels.gram import Gram
-from margins._kernels.kept import Shelf
 from margins._solve.starts import capacity
 
 _FEW_COPIES = 64
@@ -95,7 +95,7 @@ class DerivedForm:
             gram = _with_unit_vectors(link.gram, used)
             for output, penalty in enumerate(penalties):
                 columns = np.append(points[:, output], entries[used, output])
-                parts.append(Part(gram, atoms[:, columns] * math.sqrt(kappa / penalty)))
+                parts.append(FunctionAtoms(gram, atoms[:, columns] * math.sqrt(kappa / penalty)))
         rest = dual.B[~self._grouped]
         rest.resize((rest.shape[0], len(group)))
         places = np.tile(np.arange(k), 2), np.append(self._shared, n + np.arange(k))
@@ -141,7 +141,9 @@ class DerivedForm:
             z = step.lift(z)
         return z
 
-    def point(self, inner: Certified, cache: Shelf | None) -> tuple[Point, list[FunctionAnswer]]:
+    def point(
+        self, inner: Certified, cache: ColumnCache | None
+    ) -> tuple[Point, list[FunctionAnswer]]:
         """The form's answer as a point of the conic program, with its functions."""
         dual, z = self.dual, self._kappa * inner.candidate.beta[: len(self.dual.p)]
         fits = self._fits(z, inner, cache)
@@ -153,7 +155,7 @@ class DerivedForm:
         )
         return Point(x, self.derivation.lift(z, self._steps)), fits
 
-    def judge(self, candidate: Candidate, cache: Shelf | None) -> Judged:
+    def judge(self, candidate: Candidate, cache: ColumnCache | None) -> Judged:
         """The form gives the dual value. The primal value is the user's expression at the model."""
         form, dual, canonical = self.form, self.dual, self.canonical
         inner = certify(form.using(cache), candidate)
@@ -189,7 +191,7 @@ class DerivedForm:
             certificate = replace(certificate, primal=math.inf, gap=math.inf)
         return Judged(**{**vars(inner), "certificate": certificate}, answer=answer)
 
-    def _fits(self, z: Floats, inner: Certified, cache: Shelf | None) -> list[FunctionAnswer]:
+    def _fits(self, z: Floats, inner: Certified, cache: ColumnCache | None) -> list[FunctionAnswer]:
         dual, form, fits, taken = self.dual, self.form, [], 0
         sizes = np.abs(dual.c) + np.abs(z) @ absolute(dual.atoms)
         pulls = inner.stretch * substitutions.without_noise(dual.c + z @ dual.atoms, sizes)

@@ -13,7 +13,7 @@ from margins._formulation.aggregation import AggregatedTask
 from margins._formulation.canonical import Canonical
 from margins._formulation.osqp_route import TextbookTask
 from margins._formulation.solving import ConicTask, DerivedTask, written_task
-from margins._native.waiting import avoids_compiler, standing_in
+from margins._native.fallback import avoids_compiler, standing_in
 from margins._solve import l1, whole
 from margins._solve.iteration import in_numpy, iterate, until_stalled
 from margins._solve.loop import Outcome, Stage, State, run_stages

@@ -16,7 +16,7 @@ from margins._base.lazy import cached_property, cp
 from margins._formulation.features import MOST_KERNEL_ROWS, Factor
 from margins._formulation.lazy import trees
 from margins._formulation.notation import named, subscript
-from margins._kernels.copies import first_equal_row
+from margins._kernels.duplicates import first_equal_row
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Kernel, Linear, Precomputed
 from margins._model.model import Heading, checked_rows

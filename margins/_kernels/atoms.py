@@ -11,8 +11,8 @@ from scipy import sparse
 from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, squared_norms, stored
 from margins._base.lazy import cached_property
 from margins._base.threads import spans
+from margins._kernels.column_cache import ColumnCache
 from margins._kernels.gram import Gram
-from margins._kernels.kept import Shelf
 from margins._kernels.kernels import Linear
 
 _ENTRIES = 2**18  # of rows that are written out at once
@@ -73,7 +73,7 @@ class AtomGram(Gram):
         super().__init__(Linear(), Atoms(frozen(A), points.X), balanced=False)
         self._points = points
 
-    def using(self, cache: Shelf | None) -> Gram:
+    def using(self, cache: ColumnCache | None) -> Gram:
         """Products go through w, so there is nothing to keep."""
         return self
 

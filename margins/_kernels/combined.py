@@ -11,12 +11,12 @@ from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, stored
 from margins._base.lazy import cached_property
 from margins._base.threads import spans
 from margins._kernels.atoms import AtomGram, Atoms, written_out
+from margins._kernels.column_cache import ColumnCache
 from margins._kernels.gram import Gram
-from margins._kernels.kept import Shelf
 from margins._kernels.kernels import Linear
 from margins._kernels.matrices import Definiteness
+from margins._native.fallback import SMALL
 from margins._native.records import Entries
-from margins._native.waiting import SMALL
 
 _MOST_COPIES = 2.5  # of X, that linear atoms may fill when they are written out, which is faster
 _FEW_ENTRIES = 2**16
@@ -26,7 +26,7 @@ _TILE = 2**18  # values of K that are held at once, which stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class FunctionAtoms:
     """One function's share of the atoms: atom j has Σᵢ A[j, i]·φ(xᵢ), over the points of `gram`."""
 
     gram: Gram
@@ -34,9 +34,9 @@ class Part:
     """A sparse matrix of shape (atoms, points)."""
 
 
-def combine(parts: Sequence[Part]) -> tuple[Gram, Indices]:
+def combine(parts: Sequence[FunctionAtoms]) -> tuple[Gram, Indices]:
     """The simplest Gram matrix that has the atoms among its rows, and the row of each."""
-    parts = [Part(part.gram, _canonical(part.A)) for part in parts]
+    parts = [FunctionAtoms(part.gram, _canonical(part.A)) for part in parts]
     A = parts[0].A
     if len(parts) == 1 and _selects(A):
         return parts[0].gram, A.indices.astype(np.intp)
@@ -63,7 +63,7 @@ def _selects(A: Any) -> bool:
     return bool((np.diff(A.indptr) == 1).all() and (A.data == 1).all())
 
 
-def _side_by_side(parts: Sequence[Part], entries: float) -> Matrix:
+def _side_by_side(parts: Sequence[FunctionAtoms], entries: float) -> Matrix:
     """[A₁X₁ … AₖXₖ], which is sparse where most of it is 0."""
     if 2 * entries >= parts[0].A.shape[0] * sum(part.gram.X.shape[1] for part in parts):
         return frozen(np.hstack([dense(part.A @ written_out(part.gram.X)) for part in parts]))
@@ -95,7 +95,7 @@ class Combined(Gram):
 
     dear = False
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[FunctionAtoms]) -> None:
         self.grams = [part.gram for part in parts]
         self.A = sparse.hstack([part.A for part in parts], format="csr")
         self.kernel = next(gram.kernel for gram in self.grams if not gram.linear)
@@ -112,14 +112,14 @@ class Combined(Gram):
         self.block_cost = 2 + sum((A.nnz / self.n) ** 2 for A in self._narrow)
         self._points, self._uses = (narrow @ self.A).T.tocsr(), abs(self.A).T.tocsr()
 
-    def using(self, cache: Shelf | None) -> Gram:
+    def using(self, cache: ColumnCache | None) -> Gram:
         """The same matrix for one solve, whose parts use its cache."""
         return _CachedCombined(self, [gram.using(cache) for gram in self.grams])
 
     def simplest(self, rows: Indices) -> tuple[Gram, Indices]:
         """The simplest Gram matrix that has these rows, and where they are in it."""
         A, parts = self.A[rows], zip(self.grams, self._starts, strict=False)
-        return combine([Part(gram, A[:, start : start + gram.n]) for gram, start in parts])
+        return combine([FunctionAtoms(gram, A[:, start : start + gram.n]) for gram, start in parts])
 
     def _product(self, coefficients: Floats, wanted: Floats, rough: bool = False) -> Floats:
         """The atoms' products with Σ coefficientsᵢφ(xᵢ). Only the wanted ones are right."""

@@ -10,7 +10,7 @@ from margins._base.arrays import Floats, Indices
 from margins._base.threads import parallel_map, spans
 from margins._kernels.dots import DotRows
 from margins._kernels.storage import FEW_VALUES, Blas, Tiled
-from margins._native.waiting import avoids_compiler, standing_in
+from margins._native.fallback import avoids_compiler, standing_in
 
 _NARROW = 96  # entries in a row: up to here a strip stays in the first cache
 _MOST_DENSE = 2048  # features: up to here it stays in the second
@@ -32,7 +32,7 @@ class Fused(Tiled):
     """K = k(A, B), where the loop takes the points of one side a few hundred at a time."""
 
     def __init__(self, a: DotRows, b: DotRows, dtype: Any = np.float64) -> None:
-        from margins._native.lanes import ROOMY
+        from margins._native.simd import ROOMY
 
         super().__init__(b.kernel, a.X, b.X)
         self.a, self.b, self.dtype, self.symmetric, d = a, b, dtype, a is b, b.X.shape[1]
@@ -107,10 +107,10 @@ class Fused(Tiled):
         block: Any = (),
         targets: Any = None,
     ) -> None:
-        from margins._native import fused, lanes
+        from margins._native import fused, simd
 
         dtype, m, d = self.dtype, len(members), others.X.shape[1]
-        root, count, listed = math.sqrt(others.scale), lanes.count(np.empty(0, dtype)), None
+        root, count, listed = math.sqrt(others.scale), simd.count(np.empty(0, dtype)), None
         terms = np.zeros(m + fused.ABREAST, dtype)
         terms[:m], members = others.terms[members], np.array(members, np.intp)
         if self.abreast:
@@ -128,7 +128,7 @@ class Fused(Tiled):
             fused.Points(*packed.arrays),
             np.array(rows, np.intp),
             fused.Passing(entries.reshape(-1), terms, places, root, others.degree),
-            lanes.aligned_zeros(size, entries),
+            simd.aligned_zeros(size, entries),
             np.array(weights, dtype),
             np.asarray(sums, np.float64),
             np.asarray(block, dtype),

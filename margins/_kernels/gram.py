@@ -15,8 +15,8 @@ from margins._base.arrays import (
 )
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
-from margins._kernels.copies import first_equal_row
-from margins._kernels.kept import Shelf
+from margins._kernels.column_cache import ColumnCache
+from margins._kernels.duplicates import first_equal_row
 from margins._kernels.kernels import Kernel, Linear, Precomputed
 from margins._kernels.matrices import (
     Definiteness,
@@ -60,7 +60,7 @@ class Gram:
             self.matrix = frozen(self.block_in(space, everything, everything))
             self.__dict__.pop("_storages", None)
 
-    def using(self, cache: Shelf | None) -> "Gram":
+    def using(self, cache: ColumnCache | None) -> "Gram":
         """The same matrix for one solve, whose products keep to its memory and use its cache."""
         return self if cache is None or self.matrix is not None else _CachedGram(self, cache)
 
@@ -201,7 +201,7 @@ class _CachedGram(Gram):
 
     __slots__ = ("_cache", "_original")
 
-    def __init__(self, original: Gram, cache: Shelf) -> None:
+    def __init__(self, original: Gram, cache: ColumnCache) -> None:
         self.__dict__, self._original, self._cache = vars(original), original, cache
 
     def _storage(self, rough: bool) -> Storage:

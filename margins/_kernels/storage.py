@@ -16,7 +16,7 @@ from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, stored
 from margins._base.threads import parallel_map, spans, stop_if_abandoned
 from margins._kernels.dots import DotRows
 from margins._kernels.kernels import Kernel
-from margins._native.waiting import avoids_compiler, standing_in
+from margins._native.fallback import avoids_compiler, standing_in
 
 _TILE_SIDE = 512  # a tile of 1 or 2 MB: larger ones fall out of the cache
 _TILE_FEATURES = 256  # of dense rows that BLAS takes at once

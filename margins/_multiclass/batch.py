@@ -118,7 +118,7 @@ class Batching:
 
         Once time is up, a start is only certified. If that is 0, no kernel value is needed.
         """
-        from margins._native.pairs import Tiles
+        from margins._native.pair_matrix import Tiles
 
         parts, run = self.parts, self.run
         places = self.band[parts.pairs[self.chosen]] @ [len(self.bands), 1]
@@ -162,7 +162,7 @@ class Batching:
     def _solved(
         self, tiles: Any, rows: Indices, arrays: list[Any], sums: Floats, beta: Floats, space: Any
     ) -> tuple[Any, Mask]:
-        from margins._native.whole import solve_pairs
+        from margins._native.small_forms import solve_pairs
 
         terms = Terms._make([*map(frozen, [rows, *arrays]), sums.shape[1], 1.0])
         answers, done = whole.answers_from(beta, self.gram.radii[rows], sums), 0

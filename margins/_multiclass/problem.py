@@ -30,7 +30,7 @@ from margins._multiclass.solution import (
 from margins._multiclass.spread import solve_in_passes
 from margins._multiclass.starts import Earlier
 from margins._multiclass.subproblems import Subproblems, present_classes
-from margins._native.waiting import avoids_compiler, standing_in
+from margins._native.fallback import avoids_compiler, standing_in
 from margins._problems.classification import Classification
 from margins._problems.fitting import keep_kernel_matrix
 from margins._problems.learner import Learner

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from margins._base.arrays import Matrix, dense, stack
 from margins._base.errors import InputError
-from margins._kernels.copies import first_equal_row
+from margins._kernels.duplicates import first_equal_row
 from margins._model.functions import Hyperplane, Lookup
 from margins._model.model import Model
 from margins._model.rules import Largest, Value, Vote

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margins._native.jit import compiled, helper
-from margins._native.lanes import count, exp2, load, multiply_add, prefetch, store, tanh
+from margins._native.simd import count, exp2, load, multiply_add, prefetch, store, tanh
 
 ABREAST = 4
 """Dense points that pass together, so that each load from the strip serves them all."""

@@ -65,13 +65,13 @@ def add_outer_times(X: Any, rows: Any, weights: Any, z: Any, total: Any) -> None
 
 
 class Descent(NamedTuple):
-    """Where coordinate descent stands. The last three have an entry for each slot."""
+    """The state of coordinate descent. The last three have an entry for each slot."""
 
     beta: Floats
     w: Floats
     lengths: Floats
-    """Of each variable's step, for a unit of pull."""
-    levels: Floats
+    """Of each variable's step, for a gradient of −1."""
+    multipliers: Floats
     excess: Floats
     """Σβ − s"""
     penalty: Floats
@@ -86,31 +86,31 @@ def descend(
     The sums enter through the augmented Lagrangian λᵀe + ½·penalty·‖e‖², where e is the excess.
     Variables pressed against a bound by more than `threshold` are dropped; the first `count` stay.
     """
-    beta, w, lengths, levels, excess, penalty = state
+    beta, w, lengths, multipliers, excess, penalty = state
     _shuffle(order, shuffle)
     count, violation = 0, 0.0
     for k in range(len(order)):
         row_prefetch(X, terms.rows[order[min(k + _AHEAD, len(order) - 1)]])
         i = np.uintp(order[k])
         g, row = np.uintp(terms.slot[i]), np.uintp(terms.rows[i])
-        pull = -terms.p[i] - terms.d[i] * beta[i] - levels[g] - penalty[g] * excess[g]
-        pull -= row_dot(X, row, w)
-        moved = min(max(beta[i] + pull * lengths[i], terms.lo[i]), terms.hi[i])
+        neg_grad = -terms.p[i] - terms.d[i] * beta[i] - multipliers[g] - penalty[g] * excess[g]
+        neg_grad -= row_dot(X, row, w)
+        moved = min(max(beta[i] + neg_grad * lengths[i], terms.lo[i]), terms.hi[i])
         order[count] = i
-        count += (moved != beta[i]) | (abs(pull) <= threshold)
+        count += (moved != beta[i]) | (abs(neg_grad) <= threshold)
         if moved != beta[i]:
-            violation = max(violation, abs(pull))
+            violation = max(violation, abs(neg_grad))
             row_add(X, row, moved - beta[i], w)
             excess[g] += moved - beta[i]
             beta[i] = moved
     for k in range(len(excess)):
-        levels[k] += penalty[k] * excess[k]
+        multipliers[k] += penalty[k] * excess[k]
     return count, violation
 
 
 @compiled
 def extrapolate(X: Any, terms: Terms, state: Descent, before: Any, factor: float) -> None:
-    """Go on by `factor` times the move since `before` = (β, w), which is brought up to date.
+    """A momentum step of `factor` times the move since `before` = (β, w), which it updates.
 
     A variable stops at its bound. A block, which has no penalty, then stops as a whole.
     """
@@ -144,7 +144,7 @@ def _shuffle(order: Any, uniform: Any) -> None:
         order[k], order[other] = order[other], order[k]
 
 
-class Blocks(NamedTuple):
+class SmallGroups(NamedTuple):
     """Small groups. Those of a group's members that still take part come first."""
 
     members: Indices
@@ -156,7 +156,13 @@ class Blocks(NamedTuple):
 
 @compiled
 def descend_blocks(
-    X: Any, terms: Terms, state: Descent, blocks: Blocks, order: Any, shuffle: Any, threshold: float
+    X: Any,
+    terms: Terms,
+    state: Descent,
+    blocks: SmallGroups,
+    order: Any,
+    shuffle: Any,
+    threshold: float,
 ) -> tuple[int, float]:
     """Like `descend`, for an `order` of groups. Each moves as a whole, and keeps its sum.
 
@@ -164,7 +170,7 @@ def descend_blocks(
     """
     beta, w, lengths = state.beta, state.w, state.lengths
     members, starts, counts, work = blocks
-    pull, step, down, up = work[0], work[1], work[2], work[3]
+    neg_grad, step, down, up = work[0], work[1], work[2], work[3]
     _shuffle(order, shuffle)
     count, violation = 0, 0.0
     for k in range(len(order)):
@@ -173,13 +179,15 @@ def descend_blocks(
         own = members[starts[g] : starts[g] + counts[g]]
         low, high = -np.inf, np.inf
         for j, i in enumerate(own):
-            pull[j] = -terms.p[i] - terms.d[i] * beta[i] - row_dot(X, np.uintp(terms.rows[i]), w)
+            score = row_dot(X, np.uintp(terms.rows[i]), w)
+            neg_grad[j] = -terms.p[i] - terms.d[i] * beta[i] - score
             down[j], up[j], step[j] = terms.lo[i] - beta[i], terms.hi[i] - beta[i], 0.0
-            low, high = max(low, pull[j] if up[j] else low), min(high, pull[j] if down[j] else high)
-        level, promised, bend, share = (low + high) / 2, 0.0, 0.0, 1.0
+            low = max(low, neg_grad[j] if up[j] else low)
+            high = min(high, neg_grad[j] if down[j] else high)
+        multiplier, promised, bend, share = (low + high) / 2, 0.0, 0.0, 1.0
         if low > high:
             violation = max(violation, (low - high) / 2)
-            level = _level(pull, down, up, lengths[own[0]], step[: len(own)])
+            multiplier = _group_multiplier(neg_grad, down, up, lengths[own[0]], step[: len(own)])
             for j, i in enumerate(own):
                 if step[j]:
                     row_add(X, np.uintp(terms.rows[i]), step[j], w)
@@ -187,8 +195,8 @@ def descend_blocks(
                 if step[j]:
                     after = -terms.p[i] - terms.d[i] * (beta[i] + step[j])
                     after -= row_dot(X, np.uintp(terms.rows[i]), w)
-                    promised += step[j] * (pull[j] - level)
-                    bend += step[j] * (pull[j] - after)
+                    promised += step[j] * (neg_grad[j] - multiplier)
+                    bend += step[j] * (neg_grad[j] - after)
             share = promised / bend if bend > 1.8 * promised > 0 else 1.0
         kept = 0
         for j, i in enumerate(own):
@@ -199,15 +207,15 @@ def descend_blocks(
                 terms.hi[i] if move == up[j] else terms.lo[i] if move == down[j] else beta[i] + move
             )
             own[kept] = i
-            kept += (move != 0) | (abs(pull[j] - level) <= threshold)
+            kept += (move != 0) | (abs(neg_grad[j] - multiplier) <= threshold)
         order[count], counts[g] = g, kept
         count += kept > 1
     return count, violation
 
 
 @helper
-def _level(pull: Any, down: Any, up: Any, length: float, step: Any) -> float:
-    """The λ at which the steps clip(length·(pull − λ), down, up), which it fills in, sum to 0.
+def _group_multiplier(neg_grad: Any, down: Any, up: Any, length: float, step: Any) -> float:
+    """The λ at which the steps clip(length·(neg_grad − λ), down, up), filled in here, sum to 0.
 
     Each round takes λ from those that are not fixed yet, and fixes the side that is clipped more.
     """
@@ -215,19 +223,19 @@ def _level(pull: Any, down: Any, up: Any, length: float, step: Any) -> float:
     while True:
         total = count = 0.0
         for j in range(len(step)):
-            total += pull[j] if step[j] == np.inf else step[j] / length
+            total += neg_grad[j] if step[j] == np.inf else step[j] / length
             count += step[j] == np.inf
-        level, clipped, fixed = total / max(count, 1.0), 0.0, 0
+        multiplier, clipped, fixed = total / max(count, 1.0), 0.0, 0
         for j in range(len(step)):
-            wanted = length * (pull[j] - level)
+            wanted = length * (neg_grad[j] - multiplier)
             clipped += wanted - min(max(wanted, down[j]), up[j]) if step[j] == np.inf else 0.0
         for j in range(len(step)):
-            wanted = length * (pull[j] - level)
+            wanted = length * (neg_grad[j] - multiplier)
             beyond = wanted > up[j] if clipped > 0 else wanted < down[j]
             if step[j] == np.inf and (beyond or clipped == 0):
                 step[j], fixed = min(max(wanted, down[j]), up[j]), fixed + 1
         if fixed == count or not fixed:
-            return level
+            return multiplier
 
 
 class Lasso(NamedTuple):
@@ -245,10 +253,10 @@ def lasso_pass(columns: Any, order: Any, lasso: Lasso, step: Any, residual: Any)
     """Minimise over each entry of the step in turn."""
     g, z, price, norms, ridge = lasso
     for j in order:
-        pull = g[j] + row_dot(columns, j, residual) - ridge[j] * step[j]
+        neg_grad = g[j] + row_dot(columns, j, residual) - ridge[j] * step[j]
         curvature = norms[j] + ridge[j]
-        lowest = step[j] + (pull - price[j]) / curvature
-        highest = step[j] + (pull + price[j]) / curvature
+        lowest = step[j] + (neg_grad - price[j]) / curvature
+        highest = step[j] + (neg_grad + price[j]) / curvature
         moved = min(max(-z[j], lowest), highest)
         if moved != step[j]:
             row_add(columns, j, step[j] - moved, residual)

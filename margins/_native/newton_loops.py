@@ -12,7 +12,7 @@ from margins._base.arrays import ROUNDOFF, Floats, Indices
 from margins._native.jit import compiled, helper
 
 
-class Step(NamedTuple):
+class ProximalStep(NamedTuple):
     """The variables that take part, sorted by slot."""
 
     lo: Floats
@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
 
 @compiled
-def balance(step: Step, t: float) -> tuple[float, float]:
+def balance(step: ProximalStep, t: float) -> tuple[float, float]:
     """Find each μ at this t. Returns Σ qᵢ·(u(0) − u(t))ᵢ, and its derivative in t."""
     slope, curvature = 0.0, 0.0
     for g in range(len(step.shifts)):
@@ -67,7 +67,7 @@ def balance(step: Step, t: float) -> tuple[float, float]:
 
 
 @helper
-def _leap(step: Step, g: int, t: float, excess: float) -> float:
+def _leap(step: ProximalStep, g: int, t: float, excess: float) -> float:
     """With no free variable: the least change in μ with which one alone could remove the excess."""
     least = np.inf
     for i in range(step.starts[g], step.starts[g + 1]):
@@ -79,7 +79,7 @@ def _leap(step: Step, g: int, t: float, excess: float) -> float:
 
 
 @compiled
-def centre(step: Step) -> None:
+def centre(step: ProximalStep) -> None:
     """Take from q its weighted mean in each group, so that μ stays 0 until a variable crosses."""
     for g in range(len(step.sums)):
         start, end = np.uintp(step.starts[g]), np.uintp(step.starts[g + 1])
@@ -91,7 +91,7 @@ def centre(step: Step) -> None:
 
 
 @compiled
-def advance(step: Step, t: float) -> int:
+def advance(step: ProximalStep, t: float) -> int:
     """Move to the t of the last `balance`, and leave the change of u in q.
 
     Returns how many variables reached a bound or left one.
@@ -112,7 +112,7 @@ def advance(step: Step, t: float) -> int:
 
 
 @compiled
-def measure(step: Step, beta: Any, p: Any, d: Any, sigma: Any) -> tuple[float, float]:
+def measure(step: ProximalStep, beta: Any, p: Any, d: Any, sigma: Any) -> tuple[float, float]:
     """The cost pᵀu + ½Σdu², and the squared length Σ(u − β)²/σ of the step so far."""
     cost = distance = 0.0
     for i, u in enumerate(step.u):

@@ -12,7 +12,7 @@ from numba import types
 
 from margins._base.arrays import Matrix, frozen
 from margins._native.jit import versions_of
-from margins._native.lanes import prefetch
+from margins._native.simd import prefetch
 
 _PREFETCHED = 128  # entries of a row; on a longer one the processor catches on by itself
 

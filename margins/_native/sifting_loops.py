@@ -1,5 +1,6 @@
 """The passes of sifting, each of which reads a row once. X is given as `rows.arrays(X)`.
 
+The *anchor* is the sample's model, and a *cut* is a later model that splits the clusters of rows.
 A model puts a variable on a *side*: 0 at the lower bound, 1 between the bounds, 2 at the upper one.
 Its *amount* is then that bound, or 1/d between them. A variable that no centroid can stand for is
 *apart*: its amount is 0, and its distance from another side −1.
@@ -20,11 +21,11 @@ OUTSIDE, MEMBER, JOINS, BETWEEN = range(4)
 """What `gather` says of a variable. The last is outside the band, and between its bounds."""
 
 
-class Planes(NamedTuple):
-    """A sieve's models, as a row of each array: the anchor, the cuts, then the anchor's errors."""
+class Hyperplanes(NamedTuple):
+    """A band's models, as a row of each array: the anchor, the cuts, then the anchor's errors."""
 
     w: Floats
-    levels: Floats
+    multipliers: Floats
     cuts: int
 
 
@@ -46,55 +47,55 @@ def _place(lo: float, hi: float, d: float, r: float) -> tuple[int, float, float]
 
 
 @inlined
-def _score(X: Any, terms: Terms, i: int, planes: Planes, k: int) -> Any:
-    level = planes.levels[k, np.uintp(terms.slot[i])]
-    return row_dot(X, np.uintp(terms.rows[i]), planes.w[k]) + level
+def _score(X: Any, terms: Terms, i: int, planes: Hyperplanes, k: int) -> Any:
+    multiplier = planes.multipliers[k, np.uintp(terms.slot[i])]
+    return row_dot(X, np.uintp(terms.rows[i]), planes.w[k]) + multiplier
 
 
 @inlined
-def _region(X: Any, terms: Terms, i: int, sieve: Planes) -> Any:
+def _region(X: Any, terms: Terms, i: int, band: Hyperplanes) -> Any:
     """A number for the variable's slot and its side of each cut. Its cell is 3·region + side."""
     region = terms.slot[i]
-    for k in range(1, 1 + sieve.cuts):
-        r = -terms.p[i] - _score(X, terms, i, sieve, k)
+    for k in range(1, 1 + band.cuts):
+        r = -terms.p[i] - _score(X, terms, i, band, k)
         region = 2 * region + _place(terms.lo[i], terms.hi[i], terms.d[i], r)[0] // 2
     return region
 
 
 @inlined
-def _leverage(X: Any, terms: Terms, i: int, sieve: Planes) -> Any:
+def _leverage(X: Any, terms: Terms, i: int, band: Hyperplanes) -> Any:
     """How far the anchor's errors move this variable, against a usual one near the margin."""
-    squares = 1.0 * (len(sieve.w) == 1 + sieve.cuts)
-    for k in range(1 + sieve.cuts, len(sieve.w)):
-        squares += _score(X, terms, i, sieve, k) ** 2
+    squares = 1.0 * (len(band.w) == 1 + band.cuts)
+    for k in range(1 + band.cuts, len(band.w)):
+        squares += _score(X, terms, i, band, k) ** 2
     return min(max(np.sqrt(squares), 1 / _LEVERAGE), _LEVERAGE)
 
 
 @compiled
-def locate(X: Any, terms: Terms, sieve: Planes, bounds: Any, distances: Any) -> None:
+def locate(X: Any, terms: Terms, band: Hyperplanes, bounds: Any, distances: Any) -> None:
     """The bound at which the anchor puts each variable, or else 0, and its distance."""
     for i in range(len(bounds)):
-        r = -terms.p[i] - _score(X, terms, i, sieve, 0)
+        r = -terms.p[i] - _score(X, terms, i, band, 0)
         side, amount, distance = _place(terms.lo[i], terms.hi[i], terms.d[i], r)
-        bounds[i], distances[i] = amount * (side != 1), distance / _leverage(X, terms, i, sieve)
+        bounds[i], distances[i] = amount * (side != 1), distance / _leverage(X, terms, i, band)
 
 
 @compiled
-def gather(X: Any, terms: Terms, sieve: Planes, width: float, marks: Any, table: Any) -> None:
+def gather(X: Any, terms: Terms, band: Hyperplanes, width: float, marks: Any, table: Any) -> None:
     """Mark who joins the band, and add all that are outside it to a `Summary`'s table.
 
     With cuts the anchor is in doubt, so a variable also adds its other bound to the opposite cell.
     """
     for i in range(len(marks)):
         lo, hi, d = terms.lo[i], terms.hi[i], terms.d[i]
-        side, amount, distance = _place(lo, hi, d, -terms.p[i] - _score(X, terms, i, sieve, 0))
+        side, amount, distance = _place(lo, hi, d, -terms.p[i] - _score(X, terms, i, band, 0))
         if marks[i] == OUTSIDE:
-            near = distance < _LEVERAGE * width and distance / _leverage(X, terms, i, sieve) < width
+            near = distance < _LEVERAGE * width and distance / _leverage(X, terms, i, band) < width
             marks[i] = JOINS if near else BETWEEN if side == 1 else OUTSIDE
         if marks[i] in (MEMBER, JOINS):
             continue
-        region = _region(X, terms, i, sieve)
-        for _ in range(1 + ((sieve.cuts > 0) & (d == 0))):
+        region = _region(X, terms, i, band)
+        for _ in range(1 + ((band.cuts > 0) & (d == 0))):
             if amount:
                 sums = table[3 * region + side]
                 row_add(X, np.uintp(terms.rows[i]), amount, sums)
@@ -107,7 +108,13 @@ def gather(X: Any, terms: Terms, sieve: Planes, width: float, marks: Any, table:
 
 @compiled
 def spread(
-    X: Any, terms: Terms, sieve: Planes, fractions: Any, plane: Planes, beta: Any, excess: Any
+    X: Any,
+    terms: Terms,
+    band: Hyperplanes,
+    fractions: Any,
+    plane: Hyperplanes,
+    beta: Any,
+    excess: Any,
 ) -> None:
     """β where each cell takes a fraction of its total, and what that adds to P − D at the model.
 
@@ -115,10 +122,10 @@ def spread(
     """
     for i in range(len(beta)):
         lo, hi, d = terms.lo[i], terms.hi[i], terms.d[i]
-        side, amount, distance = _place(lo, hi, d, -terms.p[i] - _score(X, terms, i, sieve, 0))
-        cell, r = 3 * _region(X, terms, i, sieve), -terms.p[i] - _score(X, terms, i, plane, 0)
+        side, amount, distance = _place(lo, hi, d, -terms.p[i] - _score(X, terms, i, band, 0))
+        cell, r = 3 * _region(X, terms, i, band), -terms.p[i] - _score(X, terms, i, plane, 0)
         value = r / d if side == 1 else fractions[cell + side] * amount
-        if (sieve.cuts > 0) & (d == 0) & (distance >= 0):
+        if (band.cuts > 0) & (d == 0) & (distance >= 0):
             value += fractions[cell + 2 - side] * (lo if side else hi)
         beta[i] = value = min(max(value, lo), hi)
         now, best, _ = _place(lo, hi, d, r)

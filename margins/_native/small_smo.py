@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margins._native.jit import helper, scratch
-from margins._native.lanes import (
+from margins._native.pair_matrix import Pair, Workspace, fill_diagonal, row_of
+from margins._native.records import Terms
+from margins._native.simd import (
     TAGS,
+    approximate_inverse,
     count,
     largest,
     load,
     maximum,
     multiply_add,
-    rough_inverse,
     store,
     tagged,
 )
-from margins._native.pairs import Pair, Space, fill_diagonal, row_of
-from margins._native.records import Terms
 
 _BLOCKED = 1e15  # the penalty that hides a variable which cannot move in some direction
 _FLAT = 1e-10  # stands in for a curvature that is not positive, against the largest diagonal entry
@@ -31,7 +31,7 @@ _KEPT = 0.6  # they do if no more than this share is left, as every row is then 
 _STEP_WORK = 300  # what a step costs beside its scans, in entries of the matrix
 
 # The rows of `scan`. A group's two penalties follow those of the group before.
-_PULL, _DIAGONAL, _NO_RISE, _NO_FALL = range(4)
+_NEG_GRAD, _DIAGONAL, _NO_RISE, _NO_FALL = range(4)
 
 
 class _Active(NamedTuple):
@@ -59,10 +59,10 @@ def improve(
     K: Pair,
     terms: Terms,
     beta: Any,
-    pull: Any,
+    neg_grad: Any,
     reduction: float,
     allowed: float,
-    space: Space,
+    space: Workspace,
     suspects: Any,
 ) -> tuple[int, float]:
     """Move β until its violation has fallen by `reduction`. Returns the steps and the work.
@@ -80,14 +80,14 @@ def improve(
         diagonal[i] += terms.d[i] - shift
         size = max(size, abs(diagonal[i]), abs(shift))
     steps, work, unit, width, split = 0, 0.0, 0.0, 0, 0
-    ends = scratch((groups, 2))  # the keenest to rise, and to fall
+    ends = scratch((groups, 2))  # the steepest descent by rising, and by falling
     while work < allowed:
         for g in range(groups):
             ends[g, 0] = ends[g, 1] = -1e300 * min(terms.groups, 1)
         for i in members[:m]:
             g = terms.slot[i]
-            ends[g, 0] = max(ends[g, 0], pull[i] - 1e300 * (beta[i] >= hi[i]))
-            ends[g, 1] = max(ends[g, 1], -pull[i] - 1e300 * (beta[i] <= lo[i]))
+            ends[g, 0] = max(ends[g, 0], neg_grad[i] - 1e300 * (beta[i] >= hi[i]))
+            ends[g, 1] = max(ends[g, 1], -neg_grad[i] - 1e300 * (beta[i] <= lo[i]))
         violation = max(ends[0, 0] + ends[0, 1], ends[groups - 1, 0] + ends[groups - 1, 1])
         unit = unit if unit else violation
         if not violation > max(reduction * unit, 0.0):
@@ -95,8 +95,8 @@ def improve(
         left = early = 0
         for i in members[:m]:
             g, kept[left] = terms.slot[i], i
-            rises = (beta[i] < hi[i]) & (pull[i] + ends[g, 1] > -violation)
-            stays = rises | (beta[i] > lo[i]) & (ends[g, 0] - pull[i] > -violation)
+            rises = (beta[i] < hi[i]) & (neg_grad[i] + ends[g, 1] > -violation)
+            stays = rises | (beta[i] > lo[i]) & (ends[g, 0] - neg_grad[i] > -violation)
             left, early = left + stays, early + (stays & (i < K.m))
         if afresh := not width or (left < _KEPT * m and width > 2 * lanes):
             members, kept, m, split = kept, members, left, early
@@ -105,11 +105,11 @@ def improve(
         active = _Active(members[:m], split, scan, space.Q, places, shift, size, suspects)
         if afresh:
             for k in range(width):
-                scan[_PULL, k] = scan[_DIAGONAL, k] = places[k] = places[k + 2] = 0
+                scan[_NEG_GRAD, k] = scan[_DIAGONAL, k] = places[k] = places[k + 2] = 0
                 for g in range(2 * groups):
                     scan[_NO_RISE + g, k] = _BLOCKED * (k != m or terms.groups > 0)
             for k, i in enumerate(members[:m]):
-                scan[_PULL, k], scan[_DIAGONAL, k] = pull[i] / unit, diagonal[i] / size
+                scan[_NEG_GRAD, k], scan[_DIAGONAL, k] = neg_grad[i] / unit, diagonal[i] / size
                 scan[_NO_RISE + 2 * terms.slot[i], k] = _BLOCKED * (beta[i] >= hi[i])
                 scan[_NO_FALL + 2 * terms.slot[i], k] = _BLOCKED * (beta[i] <= lo[i])
         tolerance = max(_STAGE * violation / unit * (width > 2 * lanes), reduction)
@@ -119,7 +119,7 @@ def improve(
         if not taken or tolerance == reduction:
             break
         for k, i in enumerate(members[:m]):
-            pull[i] = scan[_PULL, k] * unit
+            neg_grad[i] = scan[_NEG_GRAD, k] * unit
     return steps, work
 
 
@@ -127,25 +127,26 @@ def improve(
 def _steps(
     K: Pair, terms: Terms, active: _Active, beta: Any, unit: float, tolerance: float, limit: int
 ) -> int:
-    """Visit the groups in turn. In each, the keenest to rise moves with its best partner."""
+    """Visit the groups in turn. In each, the worst violator moves with its best partner."""
     members, _, scan, Q, places, _, _, suspects = active
     (rows, width), lanes, m, lo, hi = scan.shape, count(Q), len(members), terms.lo, terms.hi
     zero, groups = multiply_add(0, load(scan, 0), 0), rows // 2 - 1
     flat, lowest = multiply_add(0, zero, _FLAT), multiply_add(0, zero, -2 * _BLOCKED)
     steps = idle = g = risen = fallen = 0
-    length = level = other_level = np.float32(0)
+    length = lam = other_lam = np.float32(0)
     while idle < groups:
-        # Pulls are compared by their distance from the last level, as a tag takes half their bits.
-        g, level, other_level = groups - 1 - g, other_level, level if groups > 1 else other_level
+        # Gradients are compared after subtracting the last λ, as a tag takes half their bits.
+        g = groups - 1 - g
+        lam, other_lam = other_lam, lam if groups > 1 else other_lam
         no_rise, no_fall, top = (_NO_RISE + 2 * g) * width, (_NO_FALL + 2 * g) * width, lowest
         for k in range(0, width, lanes):
-            pulls = load(scan, k)
+            neg_grads = load(scan, k)
             if length:
                 change = multiply_add(-1, load(Q, fallen + k), load(Q, risen + k))
-                pulls = multiply_add(-length, change, pulls)
-                store(scan, k, pulls)
-            keen = multiply_add(-1, load(scan, no_rise + k), multiply_add(1, pulls, -level))
-            top = maximum(top, tagged(keen, k))
+                neg_grads = multiply_add(-length, change, neg_grads)
+                store(scan, k, neg_grads)
+            rising = multiply_add(-1, load(scan, no_rise + k), multiply_add(1, neg_grads, -lam))
+            top = maximum(top, tagged(rising, k))
         i, length, idle = _place(top), np.float32(0), idle + 1
         if i >= width:  # a NaN, whose bits are no tag: float32 has overflowed
             return steps
@@ -154,13 +155,13 @@ def _steps(
         if not places[i]:
             _copy_row(K, terms, active, i)
         risen, own, best, steepest = places[i] - width, scan[_DIAGONAL, i], zero, zero
-        level = scan[_PULL, i]
-        other_level = other_level if groups > 1 else level
+        lam = scan[_NEG_GRAD, i]
+        other_lam = other_lam if groups > 1 else lam
         for k in range(0, width, lanes):
-            slope = multiply_add(-1, load(scan, k), level)
+            slope = multiply_add(-1, load(scan, k), lam)
             slope = maximum(multiply_add(-1, load(scan, no_fall + k), slope), zero)
             bend = multiply_add(-2, load(Q, risen + k), multiply_add(1, load(scan, width + k), own))
-            gain = multiply_add(slope, rough_inverse(maximum(bend, flat)), zero)
+            gain = multiply_add(slope, approximate_inverse(maximum(bend, flat)), zero)
             best = maximum(best, tagged(multiply_add(slope, gain, zero), k))
             steepest = maximum(steepest, slope)
         if not largest(steepest) > tolerance:
@@ -175,7 +176,7 @@ def _steps(
         if curvature < -_ROUNDING:
             suspects[u] = suspects[v] = True
         up, down = hi[u] - beta[u] if i < m else 1e300, beta[v] - lo[v] if j < m else 1e300
-        step = min((level - scan[_PULL, j]) * unit / max(curvature, _FLAT), up, down)
+        step = min((lam - scan[_NEG_GRAD, j]) * unit / max(curvature, _FLAT), up, down)
         if not 0 <= step < 1e300:
             return steps
         if i < m:

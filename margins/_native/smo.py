@@ -1,6 +1,6 @@
 """Sequential minimal optimization (SMO) on dense blocks of a form.
 
-`pull` is minus the gradient. Masks are added as penalties and maxima are found before their
+`neg_grad` is minus the gradient. Masks are added as penalties and maxima are found before their
 positions, so that every loop vectorises. The variables of a step that meets a negative curvature
 are marked in `suspects`, as they may show that K is indefinite.
 """
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margins._native.face import descend
+from margins._native.free_newton import descend
 from margins._native.jit import compiled, helper, larger, scratch, versions_of
+from margins._native.kkt import choose_block, fill_neg_grad, gap_and_violation, relative_gap
 from margins._native.matrix_loops import add_columns
 from margins._native.records import Terms
-from margins._native.survey import choose_block, fill_pulls, relative, shortfall
 
 STEPS_PER_VARIABLE = 100
 """Caps SMO in one attempt; the active-set finish then gets its turn."""
@@ -29,15 +29,15 @@ _MOST_FREE = 384  # in a block of a stored matrix, whose values cost nothing, so
 _VIOLATORS = 128
 
 
-class _Block(NamedTuple):
-    """The variables being solved for. `pull` and Q are both float32 or both float64."""
+class _WorkingSet(NamedTuple):
+    """The variables being solved for. `neg_grad` and Q are both float32 or both float64."""
 
     Q: Any
     """Their part of K + diag(d)."""
     beta: Any
     lo: Any
     hi: Any
-    pull: Any
+    neg_grad: Any
     ends: Any
     """Where each run of variables of one slot starts, and where the last one ends."""
     tied: int
@@ -45,41 +45,41 @@ class _Block(NamedTuple):
     suspects: Any
 
 
-class Goal(NamedTuple):
+class StoppingRule(NamedTuple):
     """When `solve_stored` stops."""
 
     gap: float
     constant: float
     """What the objective has beside the terms in β."""
     noise: float
-    """The rounding error in a pull."""
+    """The rounding error in the gradient."""
     work: float
     """How many entries of the matrix to visit before returning, so that a clock can be read."""
 
 
 @compiled
 def solve_stored(
-    K: Any, terms: Terms, beta: Any, by_row: Any, goal: Goal, steps: int, suspects: Any
+    K: Any, terms: Terms, beta: Any, by_row: Any, goal: StoppingRule, steps: int, suspects: Any
 ) -> tuple[float, float, int, bool]:
     """Solve the free variables and some violators, again and again. `by_row` is Kβ for each row.
 
     Returns (objective, gap, steps so far, whether the method has ended).
     """
     rows, n, work, moved = terms.rows, len(beta), goal.work, 1
-    scores, pull, levels = scratch(n), scratch(n), scratch(terms.groups + 1)
+    scores, neg_grad, multipliers = scratch(n), scratch(n), scratch(terms.groups + 1)
     options = scratch(n, np.intp)
     while True:
         objective = goal.constant
         for i in range(n):
             scores[i] = by_row[np.uintp(rows[i])]
             objective -= beta[i] * (terms.p[i] + (scores[i] + terms.d[i] * beta[i]) / 2)
-        fill_pulls(terms, beta, scores, pull, levels)
-        excess, violation = shortfall(terms, beta, pull)
-        gap = relative(excess, objective)
+        fill_neg_grad(terms, beta, scores, neg_grad, multipliers)
+        excess, violation = gap_and_violation(terms, beta, neg_grad)
+        gap = relative_gap(excess, objective)
         stalled = not moved or violation <= goal.noise or steps > STEPS_PER_VARIABLE * n
         if gap <= goal.gap or stalled or work <= 0:
             return objective, gap, steps, gap <= goal.gap or stalled
-        m = choose_block(terms, beta, pull, _MOST_FREE, _VIOLATORS, steps, options)
+        m = choose_block(terms, beta, neg_grad, _MOST_FREE, _VIOLATORS, steps, options)
         chosen, members = options[:m], scratch(m, np.intp)
         Q, change = scratch((m, m)), scratch(m)
         for k in range(m):
@@ -88,7 +88,7 @@ def solve_stored(
             source = K[members[k]]
             for j in range(m):
                 Q[k, j] = source[np.uintp(members[j])]
-        taken = solve_block(Q, terms, chosen, beta, pull, REDUCTION, suspects)
+        taken = solve_block(Q, terms, chosen, beta, neg_grad, REDUCTION, suspects)
         for k, i in enumerate(chosen):
             change[k] += beta[i]
         moved = add_columns(K, members, change, by_row)
@@ -98,7 +98,7 @@ def solve_stored(
 
 @compiled
 def solve_block(
-    Q: Any, terms: Terms, chosen: Any, beta: Any, pull: Any, reduction: float, suspects: Any
+    Q: Any, terms: Terms, chosen: Any, beta: Any, neg_grad: Any, reduction: float, suspects: Any
 ) -> int:
     """Move the chosen β until their violation has fallen by `reduction`. Returns the steps taken.
 
@@ -108,11 +108,13 @@ def solve_block(
     box, scan, ends = scratch((3, m)), scratch((5, m), Q.dtype), scratch(m + 1, np.intp)
     for k, i in enumerate(chosen):
         Q[k, k] += terms.d[i]
-        box[0, k], box[1, k], box[2, k], scan[0, k] = beta[i], terms.lo[i], terms.hi[i], pull[i]
+        box[0, k], box[1, k], box[2, k], scan[0, k] = beta[i], terms.lo[i], terms.hi[i], neg_grad[i]
         if k == 0 or terms.slot[i] != terms.slot[chosen[k - 1]]:
             runs, tied = runs + 1, tied + (terms.slot[i] < terms.groups)
         ends[runs] = k + 1
-    block = _Block(Q, box[0], box[1], box[2], scan[0], ends[: runs + 1], tied, scratch(m, np.uint8))
+    block = _WorkingSet(
+        Q, box[0], box[1], box[2], scan[0], ends[: runs + 1], tied, scratch(m, np.uint8)
+    )
     tolerance = reduction * _violation(block)
     steps, patience, free = 0, 0, scratch(m, np.intp)
     while steps < _STEPS_PER_MEMBER * m:
@@ -137,23 +139,23 @@ def solve_block(
 
 
 @helper
-def _violation(block: _Block) -> float:
-    """The largest difference in pull that a pair could even out, or pull on a single variable."""
+def _violation(block: _WorkingSet) -> float:
+    """The largest KKT violation: of a pair within a group, or of a variable that is in none."""
     worst = 0.0
     for g in range(len(block.ends) - 1):
         rise = fall = -_BLOCKED
         for k in range(block.ends[g], block.ends[g + 1]):
-            rise = max(rise, block.pull[k] if block.beta[k] < block.hi[k] else -_BLOCKED)
-            fall = max(fall, -block.pull[k] if block.beta[k] > block.lo[k] else -_BLOCKED)
+            rise = max(rise, block.neg_grad[k] if block.beta[k] < block.hi[k] else -_BLOCKED)
+            fall = max(fall, -block.neg_grad[k] if block.beta[k] > block.lo[k] else -_BLOCKED)
         worst = max(worst, rise + fall if g < block.tied else max(rise, fall))
     return worst
 
 
-def _newton(Q: Any, block: _Block, free: Any) -> None:
+def _newton(Q: Any, block: _WorkingSet, free: Any) -> None:
     n, g = len(free), 0
     H, own, ends = scratch((n, n)), scratch((4, n)), scratch(len(block.ends), np.intp)
     for k, i in enumerate(free):
-        own[0, k], own[1, k] = block.pull[i], block.beta[i]
+        own[0, k], own[1, k] = block.neg_grad[i], block.beta[i]
         own[2, k], own[3, k] = block.lo[i], block.hi[i]
         while i >= block.ends[g + 1]:
             g += 1
@@ -167,7 +169,7 @@ def _newton(Q: Any, block: _Block, free: Any) -> None:
         change, block.beta[i] = own[1, k] - block.beta[i], own[1, k]
         block.suspects[i] |= not convex
         for j in range(len(Q)):
-            block.pull[j] -= change * Q[i, j]
+            block.neg_grad[j] -= change * Q[i, j]
 
 
 @versions_of(_newton, inline=False)
@@ -177,9 +179,9 @@ def _newton_in_float64(Q: Any, *_: Any) -> Any:
 
 
 @helper
-def _smo(block: _Block, scan: Any, tolerance: float, limit: int) -> int:
+def _smo(block: _WorkingSet, scan: Any, tolerance: float, limit: int) -> int:
     """Visit the runs in turn. Move a pair within a group, or one variable that is in none."""
-    Q, beta, lo, hi, pull, ends, tied, suspects = block
+    Q, beta, lo, hi, neg_grad, ends, tied, suspects = block
     diagonal, no_rise, no_fall, gain = scan[1], scan[2], scan[3], scan[4]
     real = Q.dtype.type
     flat = real(_FLAT * 1e-20)
@@ -192,34 +194,36 @@ def _smo(block: _Block, scan: Any, tolerance: float, limit: int) -> int:
         a, z, paired = np.uintp(ends[g]), np.uintp(ends[g + 1]), g < tied
         top = fall = real(-_BLOCKED)
         for k in range(a, z):
-            top, fall = larger(top, pull[k] + no_rise[k]), larger(fall, -pull[k] - no_fall[k])
+            top = larger(top, neg_grad[k] + no_rise[k])
+            fall = larger(fall, -neg_grad[k] - no_fall[k])
         if not (top + fall if paired else max(top, fall)) > tolerance:
             continue
         rises = paired or top > fall
-        i = j = _position(pull, no_rise if rises else no_fall, top if rises else -fall, a, z)
+        i = j = _position(neg_grad, no_rise if rises else no_fall, top if rises else -fall, a, z)
         if paired:  # the partner is the one that lowers the objective most
             best, own = real(0), diagonal[i]
             for k in range(a, z):
-                slope = larger(top - pull[k] - no_fall[k], real(0))
+                slope = larger(top - neg_grad[k] - no_fall[k], real(0))
                 gain[k] = slope * slope / larger(own + diagonal[k] - Q[i, k] - Q[i, k], flat)
                 best = larger(best, gain[k])
             j = _position(gain, no_fall, best, a, z)
             curvature = own + diagonal[j] - 2 * Q[i, j]
             if curvature < -flat:
                 suspects[i] = suspects[j] = 1
-            step = min((pull[i] - pull[j]) / max(curvature, flat), hi[i] - beta[i], beta[j] - lo[j])
+            unclipped = (neg_grad[i] - neg_grad[j]) / max(curvature, flat)
+            step = min(unclipped, hi[i] - beta[i], beta[j] - lo[j])
             if not (step > 0 and best > 0):
                 continue
             beta[i] = hi[i] if step == hi[i] - beta[i] else beta[i] + step
             beta[j] = lo[j] if step == beta[j] - lo[j] else beta[j] - step
         else:
-            moved = min(max(beta[i] + pull[i] / max(diagonal[i], flat), lo[i]), hi[i])
+            moved = min(max(beta[i] + neg_grad[i] / max(diagonal[i], flat), lo[i]), hi[i])
             step, beta[i] = moved - beta[i], moved
         for k in (i, j):
             no_rise[k], no_fall[k] = -_BLOCKED * (beta[k] >= hi[k]), _BLOCKED * (beta[k] <= lo[k])
         length, both = real(step), real(paired)
-        for k in range(len(pull)):
-            pull[k] -= length * (Q[i, k] - both * Q[j, k])
+        for k in range(len(neg_grad)):
+            neg_grad[k] -= length * (Q[i, k] - both * Q[j, k])
         steps, idle = steps + 1, 0
     return steps
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from margins._certificate.certificate import Certified
 from margins._form.form import Form
-from margins._native.waiting import SMALL
+from margins._native.fallback import SMALL
 from margins._solve.loop import Outcome, Stage, State
 from margins._solve.settings import POLISHED_ROWS, Settings
 from margins._solvers.equalities import with_equalities
@@ -85,7 +85,7 @@ def in_numpy(form: Form, route: str, settings: Settings) -> bool:
     """Whether the form is small, and the loops of the route's first method are not compiled yet."""
     if form.size > SMALL:
         return False
-    from margins._solvers.kernel.uncompiled import stands_in
+    from margins._solvers.kernel.numpy_smo import stands_in
 
     return stands_in(form, _methods(form, route, True)[0][0], settings.memory)
 
@@ -93,7 +93,7 @@ def in_numpy(form: Form, route: str, settings: Settings) -> bool:
 def _methods(form: Form, route: str, compiled: bool) -> list[tuple[str, Method]]:
     """The route's methods, cheapest first. They load numba, so they are imported here."""
     if not compiled:
-        from margins._solvers.kernel.uncompiled import NAME, plain_smo
+        from margins._solvers.kernel.numpy_smo import NAME, plain_smo
 
         return [(NAME, plain_smo)]
     if route == "working_set":

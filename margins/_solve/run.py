@@ -9,9 +9,9 @@ from typing import Any
 
 from margins._base.threads import limit_threads, stop_if_abandoned
 from margins._certificate.certificate import Certificate, proves
-from margins._cluster.products import SharingShelf
+from margins._cluster.products import SharingCache
 from margins._form.form import Candidate, Form
-from margins._kernels.kept import Shelf
+from margins._kernels.column_cache import ColumnCache
 from margins._solution import Status, Step, status_of
 from margins._solve.progress import QUIET_SECONDS, progress_bar
 from margins._solve.settings import Settings
@@ -28,7 +28,7 @@ class Run:
         self.steps: list[Step] = []
         self.known_feasible = False
         """Whether a stage has shown that the primal's hard constraints can be met."""
-        self.cache: Shelf | None = None
+        self.cache: ColumnCache | None = None
         """Of kernel columns, while the run is active."""
         self.history: list[tuple[float, float]] = []
         self._started = self._stage_started = time.monotonic()
@@ -39,7 +39,7 @@ class Run:
     def active(self) -> Iterator["Run"]:
         """Apply the limits on threads and memory, and close the progress bar at any end."""
         client, memory, outer = self.settings.client, self.memory, self.cache
-        self.cache = cache = Shelf(memory) if client is None else SharingShelf(client, memory)
+        self.cache = cache = ColumnCache(memory) if client is None else SharingCache(client, memory)
         try:
             with limit_threads(self.settings.threads):
                 yield self

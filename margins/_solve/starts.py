@@ -9,7 +9,7 @@ from margins._base.arrays import Floats, Indices, Mask, Matrix, dense, stack
 from margins._base.errors import InputError
 from margins._form.form import Candidate, EmptyFormError, Form
 from margins._form.groups import running_sums
-from margins._kernels.copies import first_equal_row
+from margins._kernels.duplicates import first_equal_row
 from margins._kernels.kernels import Linear, Precomputed
 from margins._model.model import Model
 from margins._solution import Solution, in_memory

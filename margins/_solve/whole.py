@@ -48,8 +48,8 @@ def supports(form: Form, settings: Settings) -> bool:
 
 def in_one_call(state: State) -> Stage:
     """A second variable for each row makes a second class, with the same tiles as the first."""
-    from margins._native.pairs import Tiles
-    from margins._native.whole import solve_pairs
+    from margins._native.pair_matrix import Tiles
+    from margins._native.small_forms import solve_pairs
 
     form, start, run = state.task.form, state.start, state.run
     if run.expired():
@@ -77,16 +77,16 @@ def in_one_call(state: State) -> Stage:
 
 def aim_for(gram: Gram, settings: Settings) -> Any:
     """What the compiled solve is to reach, and what its certificate must know of the kernel."""
-    from margins._native.whole import Aim
+    from margins._native.small_forms import Target
 
     polish, known = settings.polish and gram.n <= SMALL_ROWS, gram.definiteness
     deficit = -known.smallest * known.psd  # an indefinite kernel claims no bound
-    return Aim(settings.tol / 2, _WORK, polish, float(gram.roundings), float(deficit))
+    return Target(settings.tol / 2, _WORK, polish, float(gram.roundings), float(deficit))
 
 
 def answers_from(beta: Floats, radii: Floats, sums: Floats) -> Any:
     """What a call fills, for as many forms as `sums` has rows."""
-    from margins._native.whole import Answers
+    from margins._native.small_forms import Answers
 
     intervals, figures = np.zeros((*sums.shape, 2)), np.zeros(len(sums), BOUNDS)
     return Answers(
@@ -96,14 +96,14 @@ def answers_from(beta: Floats, radii: Floats, sums: Floats) -> Any:
 
 def scratch(n: int) -> Any:
     """The space in which forms of up to n variables are solved, one after another."""
-    from margins._native.pairs import Space
+    from margins._native.pair_matrix import Workspace
 
     width = (n // _LANES + 1) * _LANES
     rows = np.empty((n + 8) * width, np.float32)
     rows = rows[-rows.ctypes.data % 64 // 4 :]  # from the start of a line of the cache
     places = np.empty((4, width + 2), np.intp)
     turned = np.empty(n * n // 4)
-    return Space(turned, frozen(turned.view()), places, rows[6 * width :], rows[: 6 * width])
+    return Workspace(turned, frozen(turned.view()), places, rows[6 * width :], rows[: 6 * width])
 
 
 def proven(figures: Any, intervals: Floats, tol: float) -> Mask:

@@ -11,10 +11,10 @@ from scipy import sparse
 
 from margins._base.arrays import Floats, dense, frozen
 from margins._form.form import Candidate, Form
-from margins._kernels.combined import Part, combine
+from margins._kernels.combined import FunctionAtoms, combine
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Linear
-from margins._native.waiting import call_or_interpret
+from margins._native.fallback import call_or_interpret
 from margins._solvers.method import Attempt, Budget, Method
 
 _FIRST_STRENGTH = 1.0  # more meets the equalities in fewer rounds, each of them harder
@@ -39,7 +39,8 @@ class Penalised:
         )
         n, used = form.size, 1.0 * (np.diff(self.features.indptr) > 0)
         own = sparse.csr_array((np.ones(n), form.rows, np.arange(n + 1)), (n, form.gram.n))
-        gram, rows = combine([Part(form.gram, own), Part(extra, sparse.diags_array(used))])
+        penalty = FunctionAtoms(extra, sparse.diags_array(used))
+        gram, rows = combine([FunctionAtoms(form.gram, own), penalty])
         self._form = replace(form, gram=gram, rows=rows, E=None, e=np.empty(0))
 
     def reduce(self, start: Candidate) -> tuple[Form, Candidate]:
@@ -98,7 +99,7 @@ def with_equalities(method: Method) -> Method:
 
 def _projected(form: Form, found: Candidate, iterations: int) -> Attempt:
     """The attempt at the nearest point that meets the equalities."""
-    from margins._native import survey
+    from margins._native import kkt
 
     beta, w = form.feasible(found.beta), found.w
     scores = form.scores(found.beta, w) if found.scores is None else found.scores
@@ -111,9 +112,9 @@ def _projected(form: Form, found: Candidate, iterations: int) -> Attempt:
     objective = form.offset - norm_squared / 2 - float(beta @ (form.p + form.d * beta / 2))
     pull, levels = np.empty(form.size), np.empty(len(form.sums) + 1)
     priced = scores + form.priced(found.prices)
-    call_or_interpret(form.size, survey.fill_pulls, form.terms, beta, priced, pull, levels)
-    excess += call_or_interpret(form.size, survey.shortfall, form.terms, beta, pull)[0]
-    gap = survey.relative(excess, objective)
+    call_or_interpret(form.size, kkt.fill_neg_grad, form.terms, beta, priced, pull, levels)
+    excess += call_or_interpret(form.size, kkt.gap_and_violation, form.terms, beta, pull)[0]
+    gap = kkt.relative_gap(excess, objective)
     return Attempt(
         replace(found, beta=beta, scores=scores), iterations, form.scale * objective, gap
     )

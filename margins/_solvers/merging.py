@@ -8,7 +8,7 @@ from margins._base.arrays import Floats
 from margins._form.form import Candidate, Form
 from margins._form.groups import Groups
 from margins._kernels.atoms import Atoms
-from margins._kernels.copies import first_equal_row
+from margins._kernels.duplicates import first_equal_row
 
 _LEAST_VARIABLES = 2000  # below this, looking for copies costs more than it can save
 _LEAST_SAVING = 0.05

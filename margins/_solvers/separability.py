@@ -20,7 +20,7 @@ from margins._form.form import Candidate, Form
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Polynomial
 from margins._kernels.matrices import double_centred, pivoted_factor
-from margins._native.waiting import standing_in
+from margins._native.fallback import standing_in
 from margins._solvers.method import Attempt, Budget
 
 _SECONDS = 20.0  # for all the linear programs together
@@ -63,7 +63,7 @@ def descent_pays(form: Form) -> bool:
 
 def by_descent(form: Form, budget: Budget) -> tuple[Verdict, Attempt]:
     """Separable if a rough solve separates the classes, and otherwise undecided."""
-    from margins._solvers.kernel.uncompiled import plain_smo, stands_in
+    from margins._solvers.kernel.numpy_smo import plain_smo, stands_in
     from margins._solvers.linear.coordinate_descent import coordinate_descent
 
     given = form, Candidate(np.zeros(form.size)), 0.3, budget

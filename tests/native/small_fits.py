@@ -9,7 +9,7 @@ from scipy import sparse
 import margins as mg
 from margins import estimators as e
 from margins._cli.main import main
-from margins._native import waiting
+from margins._native import fallback
 
 random = np.random.default_rng(0)
 X = random.standard_normal((300, 10))
@@ -31,7 +31,7 @@ FITS = {
     "l1": lambda: e.LinearSVC(penalty="l1").fit(wide, y),
 }
 for name, fit in FITS.items():
-    waiting.allowance = 60.0  # each is the first fit of a process, however slow the machine
+    fallback.allowance = 60.0  # each is the first fit of a process, however slow the machine
     solution = getattr(fitted := fit(), "solution_", fitted)
     assert solution.status == ("stationary" if name == "sigmoid" else "optimal"), name
     fitted.predict({"hard": wide, "l1": wide, "precomputed": rbf(X)}.get(name, X))

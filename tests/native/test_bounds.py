@@ -8,9 +8,9 @@ from tests.support import ROOT
 
 FAR_ROWS = """if True:
     import contextlib, warnings, numpy as np, margins as mg
-    from margins._native import waiting
+    from margins._native import fallback
     warnings.simplefilter("ignore")
-    waiting.allowance = 0.0
+    fallback.allowance = 0.0
     for n in (300, 450):
         X, c = np.random.default_rng(0).standard_normal((n, 3)) + 1e5, np.arange(n) % 3
         for learner, y in ((mg.SoftMargin, c > 0), (mg.Multiclass, c)):

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import margins as mg
-from margins._form.form import Part, general_form
+from margins._form.form import FunctionAtoms, general_form
 from margins._formulation.plan import solve_form
 from margins._kernels.gram import Gram
 from margins._solve.run import Run
@@ -47,7 +47,7 @@ def picks(points, n):
 
 def ranking(X, pairs, gamma, C=1.0):
     A, ones = picks(pairs[:, 0], len(X)) - picks(pairs[:, 1], len(X)), np.ones(len(pairs))
-    return general_form([Part(gram(X, gamma), A)], -ones, 0 * ones, C * ones)
+    return general_form([FunctionAtoms(gram(X, gamma), A)], -ones, 0 * ones, C * ones)
 
 
 def ordinal(X, level, gamma, C=1.0):
@@ -58,7 +58,7 @@ def ordinal(X, level, gamma, C=1.0):
     sign = np.repeat([1.0, -1.0, -1.0, 1.0], [len(above), len(below), len(order), len(order)])
     cap, n = np.where(points >= 0, C, np.inf), len(above) + len(below)
     return general_form(
-        [Part(gram(X, gamma), picks(points, len(X)))],
+        [FunctionAtoms(gram(X, gamma), picks(points, len(X)))],
         -sign * (points >= 0),
         np.minimum(sign * cap, 0),
         np.maximum(sign * cap, 0),
@@ -74,7 +74,9 @@ def crammer_singer(X, label, gamma, C=1.0):
     row, own = np.divmod(np.arange(n * count), count)
     shared = gram(X, gamma)
     parts = [
-        Part(shared, sparse.diags_array(1.0 * (label[row] == k) - (own == k)) @ picks(row, n))
+        FunctionAtoms(
+            shared, sparse.diags_array(1.0 * (label[row] == k) - (own == k)) @ picks(row, n)
+        )
         for k in range(count)
     ]
     box = np.zeros(len(row)), np.full(len(row), np.inf)
@@ -88,7 +90,7 @@ def fair(X, y, protected, limit, gamma, C=1.0):
     lo, hi = np.append(np.minimum(C * y, 0), [0, 0]), np.append(np.maximum(C * y, 0), [np.inf] * 2)
     group = np.append(np.zeros(len(X), int), [-1, -1])
     p = np.append(-y, [limit, limit])
-    return general_form([Part(gram(X, gamma), A)], p, lo, hi, group=group, sums=[0])
+    return general_form([FunctionAtoms(gram(X, gamma), A)], p, lo, hi, group=group, sums=[0])
 
 
 def privileged(X, hidden, y, gamma, C=1.0, weight=1.0):
@@ -97,7 +99,10 @@ def privileged(X, hidden, y, gamma, C=1.0, weight=1.0):
     own = picks(np.append(np.arange(n), np.full(n + 1, -1)), n)
     slack = sparse.vstack([sparse.diags_array(1.0 * y), sparse.eye_array(n), -C * ones[None]])
     return general_form(
-        [Part(gram(X, gamma), own), Part(gram(hidden, gamma), slack / np.sqrt(weight))],
+        [
+            FunctionAtoms(gram(X, gamma), own),
+            FunctionAtoms(gram(hidden, gamma), slack / np.sqrt(weight)),
+        ],
         np.append(-y, np.zeros(n + 1)),
         np.concatenate([np.where(y > 0, 0, -np.inf), 0 * ones, [1]]),
         np.concatenate([np.where(y > 0, np.inf, 0), np.inf * ones, [1]]),
@@ -122,7 +127,7 @@ def random_form(seed, *, size=None, groups=None, equalities=None, linear=None):
             A *= random.standard_normal((m, 1))
             A -= picks(random.integers(-len(X), len(X), m), len(X)).toarray()
             A[random.integers(m)] = random.standard_normal(len(X)) / np.sqrt(len(X))
-        parts.append(Part(gram(X, gamma), sparse.csr_array(A)))
+        parts.append(FunctionAtoms(gram(X, gamma), sparse.csr_array(A)))
         blocks.append(A @ features(X, gamma))
     atoms, C = np.hstack(blocks), 10 ** random.uniform(-1, 1.5)
     lo = C * random.choice([-1, -0.3, 0, 0, 0.5], m)

@@ -11,8 +11,8 @@ from scipy import sparse
 from margins._base.arrays import frozen
 from margins._certificate.certificate import certify
 from margins._form.equalities import missing
-from margins._form.form import Candidate, EmptyFormError, Part, general_form
-from margins._native import survey
+from margins._form.form import Candidate, EmptyFormError, FunctionAtoms, general_form
+from margins._native import kkt
 from margins._native.records import Terms
 from margins._solve.starts import cold_start
 from tests.solvers import forms
@@ -128,7 +128,7 @@ def test_the_bounds_of_a_spoiled_answer_still_hold(seed):
     ],
 )
 def test_a_form_without_a_feasible_point_is_refused(constraints):
-    parts = [Part(forms.gram(X[:3], 1.0), sparse.eye_array(3))]
+    parts = [FunctionAtoms(forms.gram(X[:3], 1.0), sparse.eye_array(3))]
     form = general_form(parts, np.zeros(3), np.zeros(3), np.ones(3), **constraints)
     with pytest.raises(EmptyFormError):
         cold_start(form)
@@ -158,7 +158,7 @@ def test_a_block_takes_the_free_variables_of_a_small_group_together():
     n, chosen = beta.size, np.empty(beta.size, np.intp)
     each, zero = np.arange(n), np.zeros(n)
     terms = Terms(*map(frozen, (each, zero, zero, np.ones(n), zero, each // 3)), 3000, 1.0)
-    count = survey.choose_block(terms, beta.ravel(), pull.ravel(), 200, 200, 0, chosen)
+    count = kkt.choose_block(terms, beta.ravel(), pull.ravel(), 200, 200, 0, chosen)
     taken = np.bincount(chosen[:count], minlength=n).reshape(300, 10, 3)
     assert (taken[:, 0, 0] == taken[:, 0, 1]).all()
     assert taken[:, 0, 0].sum() == 100

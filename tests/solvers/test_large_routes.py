@@ -161,7 +161,9 @@ def test_the_band_is_wider_where_the_sample_is_less_sure(monkeypatch):
     """Far along the margin, a small turn of w moves a row across it."""
     X, y = blobs(60_000, 3)
     X[::50, 1:] += 8 * np.array([1, -1]) * np.random.default_rng(0).standard_normal((1200, 1))
-    shares = watched(monkeypatch, sifting.shares, "gather", lambda share, *_, **__: share.members)
+    shares = watched(
+        monkeypatch, sifting.sifting_passes, "gather", lambda share, *_, **__: share.members
+    )
     solution = solved_by("proximal Newton", mg.SoftMargin(X, y))
     distance = np.abs(1 - y * solution.decision_function(X))[shares[0]]
     far = shares[0] % 50 == 0
@@ -171,7 +173,7 @@ def test_the_band_is_wider_where_the_sample_is_less_sure(monkeypatch):
 def test_a_band_that_the_sample_misplaces_is_mended(monkeypatch):
     X, y = blobs(150_000, 4)
     X[:, 3], X[:12, 3] = 0, 50 * y[:12]  # a feature that no sample is likely to see
-    admitted = watched(monkeypatch, sifting._Band, "admit", lambda found, *_: found)
+    admitted = watched(monkeypatch, sifting._ReducedProblem, "admit", lambda found, *_: found)
     problem = mg.SoftMargin(X, np.where(np.arange(len(y)) % 500, y, 1), C=100)
     assert [step.note for step in solved_by("proximal Newton", problem).steps] == [""]
     assert any(admitted)

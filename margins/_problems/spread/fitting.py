@@ -23,8 +23,8 @@ from margins._problems.spread.task import Reader, Task
 from margins._solve.run import Run
 from margins._solve.settings import POLISHED_ROWS
 from margins._solvers.linear import sifting
-from margins._solvers.linear.shares import Answer, Plane, Sieve
-from margins._solvers.linear.sifting import Check
+from margins._solvers.linear.sifting import CheckPass
+from margins._solvers.linear.sifting_passes import Band, Hyperplane, ReducedAnswer
 
 _VARIABLE_BYTES = 300  # what the solver keeps for a variable of the band, beside its row
 _ROW_COPIES = 2.4  # as it came, in the small problem, and a third as many in the sample
@@ -75,13 +75,13 @@ class Fit:
 
     task: Task
     readers: list[Reader]
-    answers: list[Answer]
+    answers: list[ReducedAnswer]
     verdict: parts.Verdict
     counts: Indices
     """Each partition's support vectors, then those at a lower and at an upper bound."""
 
 
-def spread_over(answer: Answer, part: Form) -> tuple[Floats, Any]:
+def spread_over(answer: ReducedAnswer, part: Form) -> tuple[Floats, Any]:
     """β, and for each row of the partition whether it is a support vector, and at which bound."""
     beta = answer.spread(part)[0]
     coefficients = part.coefficients(beta)
@@ -94,11 +94,10 @@ def spread_over(answer: Answer, part: Form) -> tuple[Floats, Any]:
     return beta, marks
 
 
-def _certify(answer: Answer, part: Form) -> tuple[parts.PartitionSums, Indices]:
+def _certify(answer: ReducedAnswer, part: Form) -> tuple[parts.PartitionSums, Indices]:
     beta, marks = spread_over(answer, part)
-    return parts.PartitionSums.of(part, beta, answer.plane.w, answer.plane.levels[:-1]), marks.sum(
-        axis=1
-    )
+    w, multipliers = answer.plane
+    return parts.PartitionSums.of(part, beta, w, multipliers[:-1]), marks.sum(axis=1)
 
 
 def _resumed(fit: sifting.Passes[Any], found: list[Any]) -> Any:
@@ -110,10 +109,10 @@ def _resumed(fit: sifting.Passes[Any], found: list[Any]) -> Any:
 
 
 def _certifying(job: Callable[[Form], Any]) -> Callable[[Form], Any]:
-    return partial(_check_and_certify, job) if isinstance(job, Check) else job
+    return partial(_check_and_certify, job) if isinstance(job, CheckPass) else job
 
 
-def _check_and_certify(check: Check, part: Form) -> tuple[Any, Any]:
+def _check_and_certify(check: CheckPass, part: Form) -> tuple[Any, Any]:
     return check(part), _certify(check.answer, part)
 
 
@@ -186,7 +185,7 @@ class Fitting:
             self.run.tell("solving near the margin")
             iterations = 0
             for k in list(jobs):
-                if found[0] and isinstance(jobs[k][0], Check):
+                if found[0] and isinstance(jobs[k][0], CheckPass):
                     checks, shares = zip(*found[0], strict=True)
                     fit = self._fit(tasks[k], [job.answer for job in jobs[k]], shares)
                     best[k] = min(fit, best.get(k, fit), key=lambda f: rank(f.verdict.certificate))
@@ -221,9 +220,11 @@ class Fitting:
         try:
             found = yield from sifting.sift(self.like, size, density, w, target, run, most)
         except TimeoutError:  # not even the sample was drawn
-            plane = Plane(np.zeros(width) if w is None else w, np.zeros(len(self.like.sums) + 1))
-            sieve, none = Sieve(plane, 0.0), np.empty(0, np.intp)
-            answer = Answer(plane, sieve, np.zeros(sieve.cells), none, np.empty(0))
+            plane = Hyperplane(
+                np.zeros(width) if w is None else w, np.zeros(len(self.like.sums) + 1)
+            )
+            band, none = Band(plane, 0.0), np.empty(0, np.intp)
+            answer = ReducedAnswer(plane, band, np.zeros(band.cells), none, np.empty(0))
             return sifting.Sifted([answer] * len(rows), 0, math.nan, math.inf)
         if found.wanted:
             raise self._refusal(min(found.wanted, size))
@@ -246,7 +247,7 @@ class Fitting:
         ]
         return list(zip(*self.passes("fitting", work, self.survey.sources, needed), strict=True))
 
-    def _fit(self, task: Task, answers: list[Answer], found: tuple[Any, ...]) -> Fit:
+    def _fit(self, task: Task, answers: list[ReducedAnswer], found: tuple[Any, ...]) -> Fit:
         (shares, counts), (w, levels) = zip(*found, strict=True), answers[0].plane
         verdict = parts.added_up(self.like, shares, w, levels[:-1])
         return Fit(task, self.readers, answers, verdict, np.array(counts))

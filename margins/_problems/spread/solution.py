@@ -21,7 +21,7 @@ from margins._problems.spread.task import Reader, Task
 from margins._solution import Solution
 from margins._solve.result import FittedFunction, Origin, Report, build_solution
 from margins._solve.run import Run
-from margins._solvers.linear.shares import Answer
+from margins._solvers.linear.sifting_passes import ReducedAnswer
 
 
 def _named(task: Task, terms: RowTerms, beta: Floats, residuals: Floats) -> tuple[Any, Any]:
@@ -33,7 +33,7 @@ def _named(task: Task, terms: RowTerms, beta: Floats, residuals: Floats) -> tupl
 
 
 def _members(
-    reader: Reader, task: Task, answer: Answer, scales: Floats, first: int, *blocks: Any
+    reader: Reader, task: Task, answer: ReducedAnswer, scales: Floats, first: int, *blocks: Any
 ) -> dict[str, Any]:
     """One partition's piece of every lazy array. Its rows are numbered from `first`."""
     part, gram = reader(*blocks)

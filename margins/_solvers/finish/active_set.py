@@ -1,4 +1,4 @@
-"""The active-set finish: from a rough answer to one that is right to rounding.
+"""The active-set finish: from an approximate answer to one that is right to rounding.
 
 Take a Newton step in the free variables, search the line exactly, and bind the one variable that
 blocks it. At a minimum, release the single worst violator; releasing several at once can diverge.
@@ -18,60 +18,60 @@ from margins._solvers.equalities import Penalised
 
 _ITERATION_WORK = 2e6  # the interpreter's share of an iteration, in floating-point operations
 ALL_VARIABLES = 600  # up to here every variable takes part; beyond, only those near the margin
-_NEWTON_REPEATS = 4  # steps on one face before its gradient is taken to be rounding
+_NEWTON_REPEATS = 4  # steps on one free set before its gradient is taken to be rounding
 _SNAP = 1e-10  # a variable this near its bound, against the largest, is tried at the bound
 _MOST_SVD_WORK = 1e8
 _STIFFNESS = 100.0  # of the penalty for equalities; more needs fewer repricings, and costs digits
 _REPRICINGS = 20
 
 
-def guess_bounds(dual: Form, beta: Floats, scores: Floats) -> Floats:
+def guess_bounds(form: Form, beta: Floats, scores: Floats) -> Floats:
     """Put at its bound each variable that one coordinate step would take there."""
-    beta = dual.feasible(beta)
-    pull = pulls(dual, beta, scores)
-    curvature = np.maximum(dual.gram.radii[dual.rows] ** 2 + dual.d, 1e-100)
-    # On unscaled data the curvature is huge, so also compare β and its pull in their own units.
-    size = np.abs(beta).max() / max(np.abs(dual.p).max(), np.abs(scores).max(), 1e-100)
-    trial = beta + pull * np.maximum(1 / curvature, size / 10)
-    return dual.feasible(np.where((trial <= dual.lo) | (trial >= dual.hi), trial, beta))
+    beta = form.feasible(beta)
+    neg_grad = pulls(form, beta, scores)
+    curvature = np.maximum(form.gram.radii[form.rows] ** 2 + form.d, 1e-100)
+    # On unscaled data the curvature is huge, so also compare β and its gradient in their units.
+    size = np.abs(beta).max() / max(np.abs(form.p).max(), np.abs(scores).max(), 1e-100)
+    trial = beta + neg_grad * np.maximum(1 / curvature, size / 10)
+    return form.feasible(np.where((trial <= form.lo) | (trial >= form.hi), trial, beta))
 
 
 def finish(
-    dual: Form, start: Candidate, work: float, memory: int, expired: Callable[[], bool]
+    form: Form, start: Candidate, work: float, memory: int, expired: Callable[[], bool]
 ) -> tuple[Candidate, int] | None:
     """Improve a feasible candidate within about `work` operations, or None if that is too few."""
     if work <= 0:
         return None
-    dual = dual.boxed
-    if dual.E is not None:
-        return _with_equalities(dual, start, work, memory, expired)
-    beta = np.clip(start.beta, dual.lo, dual.hi)
-    free = (beta > dual.lo) & (beta < dual.hi)
-    size = dual.size if dual.size <= ALL_VARIABLES else 2 * int(free.sum()) + ALL_VARIABLES // 2
-    size = min(size, dual.size)
-    factored = _is_factored(dual, size)
-    width = dual.gram.X.shape[1] if factored else size
+    form = form.boxed
+    if form.E is not None:
+        return _with_equalities(form, start, work, memory, expired)
+    beta = np.clip(start.beta, form.lo, form.hi)
+    free = (beta > form.lo) & (beta < form.hi)
+    size = form.size if form.size <= ALL_VARIABLES else 2 * int(free.sum()) + ALL_VARIABLES // 2
+    size = min(size, form.size)
+    factored = _is_factored(form, size)
+    width = form.gram.X.shape[1] if factored else size
     if 4 * _face_work(int(free.sum()), width, factored) > work or 32 * size * width > memory:
         return None
-    if dual.gram.linear and not factored and size**2 * stored(dual.gram.X) > work * dual.gram.n:
+    if form.gram.linear and not factored and size**2 * stored(form.gram.X) > work * form.gram.n:
         return None  # forming Q would take it all
-    variables = np.arange(size) if size == dual.size else _near_margin(dual, start, free, size)
-    w = dual.weights(beta) if dual.gram.linear else None
-    face = _ActiveSet(dual, beta, w, variables, factored)
+    variables = np.arange(size) if size == form.size else _near_margin(form, start, free, size)
+    w = form.weights(beta) if form.gram.linear else None
+    method = _ActiveSet(form, beta, w, variables, factored)
     iterations = 0
-    while work > 0 and not expired() and face.iterate():
+    while work > 0 and not expired() and method.iterate():
         iterations += 1
-        work -= _face_work(int(face.free.sum()), width, factored) + 8 * size * width
-    dual.gram.check_rows(face.part.rows[face.searched])
-    beta[variables] = face.beta
-    return Candidate(dual.feasible(beta), face.w), iterations
+        work -= _face_work(int(method.free.sum()), width, factored) + 8 * size * width
+    form.gram.check_rows(method.part.rows[method.searched])
+    beta[variables] = method.beta
+    return Candidate(form.feasible(beta), method.w), iterations
 
 
 def _with_equalities(
-    dual: Form, start: Candidate, work: float, memory: int, expired: Callable[[], bool]
+    form: Form, start: Candidate, work: float, memory: int, expired: Callable[[], bool]
 ) -> tuple[Candidate, int] | None:
     """Finish under a stiff penalty, again and again, until the prices stand still."""
-    penalised, iterations, last = Penalised(dual, _STIFFNESS), 0, np.inf
+    penalised, iterations, last = Penalised(form, _STIFFNESS), 0, np.inf
     for count in range(_REPRICINGS):
         found = finish(*penalised.reduce(start), work / 2 / (count + 1), memory, expired)
         if found is None:
@@ -81,17 +81,17 @@ def _with_equalities(
         if drift == 0 or expired() or (drift < 1e-9 and drift > last / 2):
             break
         if drift > last / 4 and drift >= 1e-9 and penalised.strength < _STIFFNESS**3:
-            penalised = Penalised(dual, 10 * penalised.strength)
+            penalised = Penalised(form, 10 * penalised.strength)
         last = drift
     if found is None and not count:
         return None
-    return Candidate(dual.feasible(start.beta), start.w, prices=start.prices), iterations
+    return Candidate(form.feasible(start.beta), start.w, prices=start.prices), iterations
 
 
-def _is_factored(dual: Form, size: int) -> bool:
+def _is_factored(form: Form, size: int) -> bool:
     """Working on X rather than XXᵀ halves the digits lost to bad scaling, but costs more."""
-    d = dual.gram.X.shape[1]
-    return dual.gram.linear and dual.diagonal is None and size * d * min(size, d) <= _MOST_SVD_WORK
+    d = form.gram.X.shape[1]
+    return form.gram.linear and form.diagonal is None and size * d * min(size, d) <= _MOST_SVD_WORK
 
 
 def _face_work(free: int, width: int, factored: bool) -> float:
@@ -99,13 +99,13 @@ def _face_work(free: int, width: int, factored: bool) -> float:
     return _ITERATION_WORK + algebra
 
 
-def _near_margin(dual: Form, start: Candidate, free: Mask, size: int) -> Indices:
+def _near_margin(form: Form, start: Candidate, free: Mask, size: int) -> Indices:
     """The free variables, then the violators, then those nearest to becoming one."""
     beta = start.beta
-    scores = dual.scores(beta, start.w) if start.scores is None else start.scores
-    pull = pulls(dual, beta, scores)
-    safety = pull * (1 - 2.0 * (beta == dual.lo))
-    safety[free], safety[dual.cap == 0] = -np.inf, np.inf
+    scores = form.scores(beta, start.w) if start.scores is None else start.scores
+    neg_grad = pulls(form, beta, scores)
+    safety = neg_grad * (1 - 2.0 * (beta == form.lo))
+    safety[free], safety[form.cap == 0] = -np.inf, np.inf
     return np.sort(np.argpartition(safety, size - 1)[:size])
 
 
@@ -113,9 +113,9 @@ class _ActiveSet:
     """The method on some of the variables, with the others held where they are."""
 
     def __init__(
-        self, dual: Form, beta: Floats, w: Floats | None, variables: Indices, factored: bool
+        self, form: Form, beta: Floats, w: Floats | None, variables: Indices, factored: bool
     ) -> None:
-        self.part = part = dual.subset(variables)
+        self.part = part = form.subset(variables)
         self.beta, self.w = beta[variables], w
         self.free: Mask = (self.beta > part.lo) & (self.beta < part.hi)
         self.barred: Mask = part.cap == 0
@@ -123,17 +123,17 @@ class _ActiveSet:
         """The variables that were ever free, among which every step has its direction."""
         self.repeats = 0
         self.snapped = False
-        gram = dual.gram
+        gram = form.gram
         self.X: Matrix = None if w is None else gram.X[part.rows]
         self.Q: Matrix = None if factored else gram.block(part.rows, part.rows)
         if self.Q is None:
             self.X = dense(self.X)
         else:
             self.Q[np.diag_indices_from(self.Q)] += part.d
-        radii = dual.by_variable(gram.radii)
+        radii = form.by_variable(gram.radii)
         self.held = float(np.abs(beta) @ radii - np.abs(self.beta) @ radii[variables])
         self.radii = radii[variables]
-        scores = gram.times(dual.coefficients(beta), part.rows) if w is None else self.X @ w
+        scores = gram.times(form.coefficients(beta), part.rows) if w is None else self.X @ w
         self.gradient = -part.targets(self.beta, scores)
 
     def iterate(self) -> bool:
@@ -224,11 +224,11 @@ class _ActiveSet:
         bound = ~self.free & ~self.barred
         groups, rising, falling = part.groups, self.beta == part.lo, self.beta == part.hi
         count = groups.sum(self.free.astype(np.float64))
-        level = groups.sum(gradient * self.free) / np.maximum(count, 1)
+        multiplier = groups.sum(gradient * self.free) / np.maximum(count, 1)
         # Where none of a group is free, one alone could not keep the sum: it takes a partner.
         partners = groups.max(gradient, bound & falling)
-        up = groups.spread(np.where(count > 0, level, partners)) - gradient
-        down = gradient - groups.spread(np.where(count > 0, level, np.inf))
+        up = groups.spread(np.where(count > 0, multiplier, partners)) - gradient
+        down = gradient - groups.spread(np.where(count > 0, multiplier, np.inf))
         gains = np.where(bound, np.where(rising, up, down), -np.inf)
         worst = int(gains.argmax())
         if not gains[worst] > noise:

@@ -14,7 +14,7 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Mask
 from margins._form.form import Form
-from margins._native import smo, survey
+from margins._native import kkt, smo
 from margins._solvers.method import Budget
 
 FEW_ROWS = 2500
@@ -36,14 +36,14 @@ class Goal(NamedTuple):
 class Rounds:
     """The rounds of one attempt. Its methods work in place on β and the scores of a part."""
 
-    def __init__(self, dual: Form, budget: Budget, largest_block: int) -> None:
+    def __init__(self, form: Form, budget: Budget, largest_block: int) -> None:
         self.budget, self.largest_block = budget, largest_block
-        best = 64 * math.isqrt(int(dual.gram.n / dual.gram.block_cost) // 90 + 1)  # about 7√n
+        best = 64 * math.isqrt(int(form.gram.n / form.gram.block_cost) // 90 + 1)  # about 7√n
         self.block_size = min(largest_block, best)
-        self.quota = smo.STEPS_PER_VARIABLE * dual.size
+        self.quota = smo.STEPS_PER_VARIABLE * form.size
         self._most_steps, self._promised = self.quota, 1e-2
-        n, fits = dual.gram.n, 16 * dual.gram.n**2 <= budget.memory
-        self._matrix_pays = n / 4 if fits and dual.gram.dear else math.inf
+        n, fits = form.gram.n, 16 * form.gram.n**2 <= budget.memory
+        self._matrix_pays = n / 4 if fits and form.gram.dear else math.inf
         """With so many support vectors, rounds would compute more values than the matrix has."""
         self.objective, self.gap, self.steps = 0.0, math.inf, 0
         self.crawls = 0
@@ -57,16 +57,16 @@ class Rounds:
 
     def converge(self, part: Form, beta: Floats, scores: Floats, goal: Goal, rough: bool) -> bool:
         """Bring the part to the goal. False if the work or the time ran out first."""
-        terms, size, (pull, safety) = part.terms, self.block_size, np.empty((2, part.size))
-        levels, (support, mass) = np.empty(len(part.sums) + 1), self._aside
+        terms, size, (neg_grad, safety) = part.terms, self.block_size, np.empty((2, part.size))
+        multipliers, (support, mass) = np.empty(len(part.sums) + 1), self._aside
         if mass and part.hard:  # a violated hard constraint spoils the whole model
             share = mass / (np.abs(beta).sum() or mass)
             terms = terms._replace(strictness=terms.strictness * (1 + float(share)))
         while True:
-            survey.fill_pulls(terms, beta, scores, pull, levels)
-            excess, violation = survey.shortfall(terms, beta, pull)
+            kkt.fill_neg_grad(terms, beta, scores, neg_grad, multipliers)
+            excess, violation = kkt.gap_and_violation(terms, beta, neg_grad)
             before = self.gap
-            self.gap = gap = survey.relative(excess, self.objective)
+            self.gap = gap = kkt.relative_gap(excess, self.objective)
             goal = Goal(max(goal.gap, min(gap, 1e100) / goal.drop))
             if gap <= goal.gap:
                 return True
@@ -75,14 +75,14 @@ class Rounds:
             if self.spent(part, beta) or (rough and self.crawling) or self.wants_matrix(beta):
                 return False
             self.budget.show(self.gap, int(support + np.count_nonzero(beta != 0)))
-            survey.fill_safety(terms, beta, pull, safety)
+            kkt.fill_safety(terms, beta, neg_grad, safety)
             unsafe = safety < violation / 2
             count, moved = int(np.count_nonzero(unsafe)), False
             if part.gram.n > FEW_ROWS and max(count, size) < 0.75 * part.size:
                 moved = self._move_some(part, beta, scores, unsafe, Goal(goal.gap, _DROP), rough)
             elif count > 2 * _SAMPLE * size:
                 sample = np.zeros(part.size, bool)
-                sample[self._drawn(part, beta, pull, _SAMPLE * size)] = True
+                sample[self._drawn(part, beta, neg_grad, _SAMPLE * size)] = True
                 moved = self._move_some(part, beta, scores, sample, Goal(0, _SAMPLE), rough)
             if moved:
                 continue
@@ -90,8 +90,8 @@ class Rounds:
                 chosen = np.flatnonzero(unsafe)[np.argsort(part.slot[unsafe], kind="stable")]
                 reduction = min(smo.REDUCTION, goal.gap / gap / 3)
             else:
-                chosen, reduction = self._chosen(part, beta, pull), smo.REDUCTION
-            if not self._round(part, beta, scores, pull, chosen, reduction, rough):
+                chosen, reduction = self._chosen(part, beta, neg_grad), smo.REDUCTION
+            if not self._round(part, beta, scores, neg_grad, chosen, reduction, rough):
                 self.gap = gap
                 return False
 
@@ -133,18 +133,20 @@ class Rounds:
         """Whether a block has room for so many free variables, and for some violators."""
         return free + self.block_size // 2 <= self.largest_block
 
-    def _chosen(self, part: Form, beta: Floats, pull: Floats) -> Indices:
+    def _chosen(self, part: Form, beta: Floats, neg_grad: Floats) -> Indices:
         """Violators and free variables. Many of those call for a larger block."""
         free = _free(part, beta)
         size = max(self.block_size, min(free // 2, self.largest_block) * (self.gap < 0.1))
         if self.crawling and self._holds(free):  # a Newton step wants them all
-            return self._drawn(part, beta, pull, max(size, free + self.block_size // 2), free)
-        return self._drawn(part, beta, pull, size)
+            return self._drawn(part, beta, neg_grad, max(size, free + self.block_size // 2), free)
+        return self._drawn(part, beta, neg_grad, size)
 
-    def _drawn(self, part: Form, beta: Floats, pull: Floats, size: int, free: int = 0) -> Indices:
+    def _drawn(
+        self, part: Form, beta: Floats, neg_grad: Floats, size: int, free: int = 0
+    ) -> Indices:
         """About `size` variables. Unless told how many, up to half of them are free ones."""
         free, options = free or min(_free(part, beta), size // 2), np.empty(part.size, np.intp)
-        count = survey.choose_block(part.terms, beta, pull, free, size - free, self.steps, options)
+        count = kkt.choose_block(part.terms, beta, neg_grad, free, size - free, self.steps, options)
         return options[:count]
 
     def _round(
@@ -152,7 +154,7 @@ class Rounds:
         part: Form,
         beta: Floats,
         scores: Floats,
-        pull: Floats,
+        neg_grad: Floats,
         chosen: Indices,
         reduction: float,
         rough: bool,
@@ -160,7 +162,7 @@ class Rounds:
         rows, old, before = part.rows[chosen], beta[chosen], scores[chosen]
         Q = part.gram.block(rows, rows, rough=rough)
         suspects = np.zeros(part.size, bool)
-        steps = smo.solve_block(Q, part.terms, chosen, beta, pull, reduction, suspects)
+        steps = smo.solve_block(Q, part.terms, chosen, beta, neg_grad, reduction, suspects)
         part.gram.check_rows(rows[suspects[chosen]])
         self.steps += steps + len(chosen) // 10  # a round costs something however few its steps
         new = beta[chosen]

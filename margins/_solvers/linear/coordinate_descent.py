@@ -10,8 +10,8 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices
 from margins._form.form import Candidate, Form
+from margins._native import kkt
 from margins._native import linear_loops as loops
-from margins._native import survey
 from margins._native.rows import arrays
 from margins._solvers.linear.proximal_newton import dual_value
 from margins._solvers.method import Attempt, Budget
@@ -31,15 +31,15 @@ def coordinate_descent(
     It gives up when a digit of the gap costs more than `patience` passes over all of them. With a
     `crowd`, it is only on trial: it also gives up if its first passes leave more support vectors.
     """
-    state, pull = _State(form, start.beta, budget), np.empty(form.size)
+    state, neg_grad = _State(form, start.beta, budget), np.empty(form.size)
     most, milestone = patience * form.size, math.inf
     while True:
         beta, w = state.beta, state.w
         scores = form.scores(beta, w) if w.any() else np.zeros(form.size)
-        survey.fill_pulls(form.terms, beta, scores, pull, state.levels)
+        kkt.fill_neg_grad(form.terms, beta, scores, neg_grad, state.multipliers)
         objective = dual_value(form, beta, w)
-        excess, threshold = survey.shortfall(form.terms, beta, pull)
-        gap = survey.relative(excess, objective)
+        excess, threshold = kkt.gap_and_violation(form.terms, beta, neg_grad)
+        gap = kkt.relative_gap(excess, objective)
         if gap < milestone / 10:
             state.work, milestone = 0, gap
         if gap <= target or state.work > most or budget.expired():
@@ -49,7 +49,8 @@ def coordinate_descent(
             break
         # The gap falls in step with the violations, which are cheaper to watch.
         goal = threshold * min(max(target / gap / 2, 0.01), 0.5)
-        pressed = np.where(pull > 0, beta == form.hi, beta == form.lo) & (np.abs(pull) > threshold)
+        blocked = np.where(neg_grad > 0, beta == form.hi, beta == form.lo)
+        pressed = blocked & (np.abs(neg_grad) > threshold)
         until = min(1.3 * state.work + _BETWEEN_CHECKS * form.size, most)
         until = _TRIAL * form.size if crowd and not state.passes else until
         state.descend(np.flatnonzero((form.cap > 0) & ~pressed), threshold, goal, until)
@@ -63,7 +64,7 @@ class _State:
         self.form, self.budget, self.X = form, budget, arrays(form.gram.X)
         self.beta, self.w = beta.copy(), np.zeros(form.gram.X.shape[1])
         loops.add_rows(self.X, form.rows, beta, self.w)
-        self.levels, self.random = np.empty(len(form.sums) + 1), np.random.default_rng(0)
+        self.multipliers, self.random = np.empty(len(form.sums) + 1), np.random.default_rng(0)
         self.lengths, self.penalty = _steps(form)
         self.blocked = np.append(self.penalty[:-1] == 0, False)
         self.passes = self.streak = self.work = 0
@@ -75,11 +76,15 @@ class _State:
             variables = variables[np.argsort(form.slot[variables], kind="stable")]
         part, beta = form.subset(variables), self.beta[variables]
         terms = part.terms
-        excess, before, value = np.zeros(len(self.levels)), (beta.copy(), w.copy()), -math.inf
-        state = loops.Descent(beta, w, self.lengths[variables], self.levels, excess, self.penalty)
-        counts = np.bincount(part.slot, minlength=len(self.levels))
+        excess, before, value = np.zeros(len(self.multipliers)), (beta.copy(), w.copy()), -math.inf
+        state = loops.Descent(
+            beta, w, self.lengths[variables], self.multipliers, excess, self.penalty
+        )
+        counts = np.bincount(part.slot, minlength=len(self.multipliers))
         scratch = np.empty((4, (counts * self.blocked).max()))
-        blocks = loops.Blocks(np.arange(part.size), np.cumsum(counts) - counts, counts, scratch)
+        blocks = loops.SmallGroups(
+            np.arange(part.size), np.cumsum(counts) - counts, counts, scratch
+        )
         order = np.flatnonzero(~self.blocked[part.slot])
         groups = np.flatnonzero(self.blocked & (counts > 1))
         while True:
@@ -101,7 +106,7 @@ class _State:
                 break
             if self.passes < _PLAIN_PASSES:
                 continue
-            earlier, value = value, dual_value(part, beta, w) - float(self.levels @ excess)
+            earlier, value = value, dual_value(part, beta, w) - float(self.multipliers @ excess)
             self.streak = self.streak // 2 if value < earlier else self.streak + 1
             momentum = 0.0 if value < earlier else (self.streak - 1) / (self.streak + 10)
             loops.extrapolate(X, terms, state, before, momentum)
@@ -112,7 +117,7 @@ class _State:
 
 
 def _steps(form: Form) -> tuple[Floats, Floats]:
-    """Each variable's step for a unit of pull, and each slot's penalty, which is 0 for a block."""
+    """Each variable's step size, and each slot's penalty, which is 0 for a small group."""
     norms, slots = form.by_variable(form.gram.diagonal), len(form.sums) + 1
     sizes = np.maximum(np.bincount(form.slot, minlength=slots), 1)
     typical = np.bincount(form.slot, norms, slots) / sizes

@@ -29,42 +29,42 @@ _OPTIONS = {
 class HingeProgram:
     """The program in u = β/unit, scaled so that no entry exceeds 1 and few bounds are below 1."""
 
-    def __init__(self, dual: Form, memory: int) -> None:
-        X = dual.gram.X
-        needed = _BYTES_PER_ENTRY * stored(X) * dual.size // dual.gram.n
-        needed += _BYTES_PER_VARIABLE * dual.size
+    def __init__(self, form: Form, memory: int) -> None:
+        X = form.gram.X
+        needed = _BYTES_PER_ENTRY * stored(X) * form.size // form.gram.n
+        needed += _BYTES_PER_VARIABLE * form.size
         if needed > memory + 16 * stored(X):
             raise InputError(
                 f"route 'highs' needs about {needed:.1e} bytes for this linear program, but "
                 f"memory is {memory:.1e}. Raise memory, or use loss='squared_hinge'."
             )
-        self.dual = dual
-        rows = sparse.csr_array(X)[dual.rows]
+        self.form = form
+        rows = sparse.csr_array(X)[form.rows]
         # A feature that cannot reach its bound anywhere in the box has weight 0.
-        self.features = np.flatnonzero(dual.cap @ abs(rows) > 1)
+        self.features = np.flatnonzero(form.cap @ abs(rows) > 1)
         rows = rows[:, self.features]
         self.sizes = np.zeros(len(self.features))
         np.maximum.at(self.sizes, rows.indices, np.abs(rows.data))
         rows.data /= self.sizes[rows.indices]
-        self.unit = 1 / self.sizes.max(initial=1 / np.median(dual.cap[dual.cap > 0]))
-        groups = sparse.csr_array(dual.group[:, None] == np.arange(len(dual.sums)), dtype=float)
+        self.unit = 1 / self.sizes.max(initial=1 / np.median(form.cap[form.cap > 0]))
+        groups = sparse.csr_array(form.group[:, None] == np.arange(len(form.sums)), dtype=float)
         columns = sparse.hstack([rows, groups], format="csr")
 
-        box = dual.lo / self.unit, dual.hi / self.unit
-        lower, upper = (np.append(side / self.sizes, dual.sums) / self.unit for side in (-1, 1))
+        box = form.lo / self.unit, form.hi / self.unit
+        lower, upper = (np.append(side / self.sizes, form.sums) / self.unit for side in (-1, 1))
         limit = 10 * sum(columns.shape) + 1000
         self.lp = LinearProgram(
-            dual.p, box, columns.T, (lower, upper), simplex_iteration_limit=limit, **_OPTIONS
+            form.p, box, columns.T, (lower, upper), simplex_iteration_limit=limit, **_OPTIONS
         )
 
     def answer(self) -> Candidate | None:
         """β and w as HiGHS left them, if it left any."""
-        dual, (u, multipliers) = self.dual, self.lp.values()
-        if len(u) != dual.size or not np.abs(np.append(u, multipliers)).max() < 1e100:
+        form, (u, multipliers) = self.form, self.lp.values()
+        if len(u) != form.size or not np.abs(np.append(u, multipliers)).max() < 1e100:
             return None
-        w = np.zeros(dual.gram.X.shape[1])
+        w = np.zeros(form.gram.X.shape[1])
         multipliers = multipliers[: len(self.features)]
         w[self.features] = np.where(np.abs(multipliers) > _ON_BOUND, -multipliers / self.sizes, 0)
-        size = np.where(dual.sign * u > _ON_BOUND, np.abs(u) * self.unit, 0.0)
-        size = np.where(size >= (1 - _ON_BOUND) * dual.cap, dual.cap, size)
-        return Candidate(dual.sign * size + 0.0, w)
+        size = np.where(form.sign * u > _ON_BOUND, np.abs(u) * self.unit, 0.0)
+        size = np.where(size >= (1 - _ON_BOUND) * form.cap, form.cap, size)
+        return Candidate(form.sign * size + 0.0, w)

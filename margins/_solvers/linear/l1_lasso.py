@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Mask, Matrix, dense, squared_norms, stored
+from margins._native.fallback import call_or_interpret
 from margins._native.linear_loops import Lasso, lasso_pass
 from margins._native.rows import arrays
-from margins._native.waiting import call_or_interpret
 from margins._solvers.algebra import conjugate_gradients, shifted_cholesky
 from margins._solvers.method import Budget
 
@@ -38,14 +38,16 @@ def lasso_step(
         random.shuffle(order)
         call_or_interpret(len(residual), lasso_pass, X, order, lasso, step, residual)
     held = np.flatnonzero((z + step != 0) | (price == 0))
-    face = _Face(columns[held], norms[held], ridge[held], budget)
+    quadratic = _FixedSigns(columns[held], norms[held], ridge[held], budget)
     signs = np.sign(z + step)[held] * (price[held] > 0)
-    pull = g[held] + face.columns @ residual - face.ridge * step[held] - signs * price[held]
-    step[held] = face.minimise(z[held], step[held], signs, pull)
+    neg_grad = (
+        g[held] + quadratic.columns @ residual - quadratic.ridge * step[held] - signs * price[held]
+    )
+    step[held] = quadratic.minimise(z[held], step[held], signs, neg_grad)
     return step
 
 
-class _Face:
+class _FixedSigns:
     """The quadratic with the Hessian H = AᵀA + diag(ridge), where no variable may change sign."""
 
     def __init__(self, columns: Matrix, norms: Floats, ridge: Floats, budget: Budget) -> None:
@@ -60,41 +62,41 @@ class _Face:
             return self.H @ v
         return np.asarray(self.columns @ (v @ self.columns) + self.ridge * v)
 
-    def minimise(self, z: Floats, step: Floats, signs: Floats, pull: Floats) -> Floats:
-        """Take Newton steps, and fix at 0 the variables that reach it. `pull` is −gradient."""
+    def minimise(self, z: Floats, step: Floats, signs: Floats, neg_grad: Floats) -> Floats:
+        """Take Newton steps, and fix at 0 the variables that reach it. `neg_grad` is −gradient."""
         free = np.ones(len(z), dtype=bool)
         for _ in range(_MOST_ITERATIVE_SYSTEMS if self.H is None else _MOST_DIRECT_SYSTEMS):
             if not free.any() or self.budget.expired():
                 break
-            direction, value = self._direction(free, pull), z + step
+            direction, value = self._direction(free, neg_grad), z + step
             crossing = signs * (value + direction) < 0
             if not crossing.any():
                 return step + direction
             reach = np.full(len(z), np.inf)
             reach[crossing] = -value[crossing] / direction[crossing]
-            length = self._length(direction, reach, pull)
+            length = self._length(direction, reach, neg_grad)
             move = np.minimum(reach, length) * direction
             free &= reach > length
-            step, pull = np.where(free, step + move, -z), pull - self.times(move)
+            step, neg_grad = np.where(free, step + move, -z), neg_grad - self.times(move)
         return step
 
-    def _length(self, direction: Floats, reach: Floats, pull: Floats) -> float:
+    def _length(self, direction: Floats, reach: Floats, neg_grad: Floats) -> float:
         """How far to follow the path on which each variable stops at 0: to its first bend, or
         beyond if that gains more."""
 
         def gain(length: float) -> float:
             move = np.minimum(reach, length) * direction
-            return float(move @ (pull - self.times(move) / 2))
+            return float(move @ (neg_grad - self.times(move) / 2))
 
         bends = np.sort(reach[reach < 1])
         counts = 2 ** np.arange(len(bends).bit_length())
         return float(max([*bends[counts - 1], 1.0], key=gain))
 
-    def _direction(self, free: Mask, pull: Floats) -> Floats:
+    def _direction(self, free: Mask, neg_grad: Floats) -> Floats:
         if self.H is None:
             scaled, limits = (free / self.diagonal).__mul__, (_CG_REDUCTION, _MOST_CG_STEPS)
-            return conjugate_gradients(self.times, pull, scaled, *limits, self.budget)
-        direction = np.zeros(len(pull))
+            return conjugate_gradients(self.times, neg_grad, scaled, *limits, self.budget)
+        direction = np.zeros(len(neg_grad))
         solve = shifted_cholesky(self.H[np.ix_(free, free)], self.diagonal[free])
-        direction[free] = solve(pull[free])
+        direction[free] = solve(neg_grad[free])
         return direction

@@ -17,7 +17,7 @@ from margins._certificate.certificate import relative_gap
 from margins._certificate.multipliers import midpoints, multiplier_intervals
 from margins._form.form import Candidate, Form
 from margins._kernels.matrices import pivoted_factor
-from margins._native.waiting import SMALL
+from margins._native.fallback import SMALL
 from margins._solvers.linear.l1_lasso import lasso_step
 from margins._solvers.linear.newton_system import add_outer, costs
 from margins._solvers.method import Attempt, Budget
@@ -34,12 +34,12 @@ _READINGS = 15  # passes over its columns that a step takes, where it keeps no H
 
 
 def l1_newton(
-    dual: Form, start: Candidate, target: float, budget: Budget, polished: bool
+    form: Form, start: Candidate, target: float, budget: Budget, polished: bool
 ) -> Attempt:
     """Follow the path of optima from a heavy penalty, under which w = 0, down to the real one."""
-    state = _State(dual, np.zeros(dual.gram.X.shape[1]))
+    state = _State(form, np.zeros(form.gram.X.shape[1]))
     price = max(float(np.abs(state.correlations).max()) / _PRICE_RATIO, 1.0)
-    if start.w is not None and (warm := _State(dual, start.w)).gap(1.0) < 2 * _STAGE_GAP:
+    if start.w is not None and (warm := _State(form, start.w)).gap(1.0) < 2 * _STAGE_GAP:
         state, price = warm, 1.0
     polish = _POLISH_STEPS * polished
     best, least_gap, lowest, idle, steps = state.candidate(), math.inf, math.inf, 0, 0
@@ -65,49 +65,49 @@ def l1_newton(
 class _State:
     """w, with the residuals r. These follow each step, and so keep digits that w cannot hold."""
 
-    def __init__(self, dual: Form, w: Floats) -> None:
-        self.dual, self.w, self.damping = dual, w.copy(), _FIRST_DAMPING
-        self.held = np.zeros(dual.size)
+    def __init__(self, form: Form, w: Floats) -> None:
+        self.form, self.w, self.damping = form, w.copy(), _FIRST_DAMPING
+        self.held = np.zeros(form.size)
         self.outer: Floats | None = None
         """Σ heldᵢ·xᵢxᵢᵀ"""
-        scores = dual.scores(np.empty(0), w)
-        b = midpoints(multiplier_intervals(dual, np.zeros(dual.size), scores))
-        self._move_to(-dual.p - scores - dual.per_variable(b))
+        scores = form.scores(np.empty(0), w)
+        b = midpoints(multiplier_intervals(form, np.zeros(form.size), scores))
+        self._move_to(-form.p - scores - form.per_variable(b))
 
     def _move_to(self, residuals: Floats) -> None:
         self.residuals, self.beta = residuals, self._beta(residuals)
-        self.correlations, feasible = self.dual.weights(self.beta), self.dual.feasible(self.beta)
-        self.balanced = feasible, float(np.abs(self.dual.weights(feasible)).max())
+        self.correlations, feasible = self.form.weights(self.beta), self.form.feasible(self.beta)
+        self.balanced = feasible, float(np.abs(self.form.weights(feasible)).max())
         """The nearest feasible β, and its ‖Xᵀβ‖∞."""
 
     def _beta(self, residuals: Floats) -> Floats:
-        return np.clip(residuals / self.dual.d, self.dual.lo, self.dual.hi)
+        return np.clip(residuals / self.form.d, self.form.lo, self.form.hi)
 
     def candidate(self) -> Candidate:
         return Candidate(self.balanced[0] + 0.0, self.w.copy())
 
     def objective(self, price: float) -> float:
-        return price * float(np.abs(self.w).sum()) + float(self.dual.d @ self.beta**2) / 2
+        return price * float(np.abs(self.w).sum()) + float(self.form.d @ self.beta**2) / 2
 
     def gap(self, price: float) -> float:
         """The relative gap, if the penalty is price·‖w‖₁."""
-        dual, (beta, correlation) = self.dual, self.balanced
+        form, (beta, correlation) = self.form, self.balanced
         beta = beta / max(correlation / price, 1.0)
-        return relative_gap(self.objective(price), -float(beta @ (dual.p + dual.d * beta / 2)))
+        return relative_gap(self.objective(price), -float(beta @ (form.p + form.d * beta / 2)))
 
     def step(self, price: float, budget: Budget) -> bool:
         """One damped Newton step. False if the line search cut it short."""
-        dual, features = self.dual, self._working_set(price)
+        form, features = self.form, self._working_set(price)
         k = len(features)
         # The intercept is one more feature, which costs nothing.
-        z = np.append(self.w[features], np.zeros(len(dual.sums)))
+        z = np.append(self.w[features], np.zeros(len(form.sums)))
         prices = np.where(np.arange(len(z)) < k, price, 0.0)
-        pull = np.append(self.correlations[features], dual.groups.sum(self.beta))
+        neg_grad = np.append(self.correlations[features], form.groups.sum(self.beta))
         columns = self._factor(features) if self._is_tall(k, budget) else self._columns(features)
-        step = lasso_step(columns, pull, z, prices, self.damping, budget)
+        step = lasso_step(columns, neg_grad, z, prices, self.damping, budget)
         direction = np.zeros(len(self.w))
         direction[features] = step[:k]
-        change = dual.scores(self.beta, direction) + step[k:].sum()
+        change = form.scores(self.beta, direction) + step[k:].sum()
         length = self._length(change, z, step, prices)
         self.w += length * direction
         self._move_to(self.residuals - length * change)
@@ -119,12 +119,12 @@ class _State:
         """The features in use, and those that most want to be."""
         used = np.flatnonzero(self.w)
         new = np.flatnonzero((np.abs(self.correlations) > price) & (self.w == 0))
-        urge = (np.abs(self.correlations[new]) - price) / self.dual.gram.column_sizes[new]
-        return np.union1d(used, new[np.argsort(-urge)[: len(used) + _NEW_FEATURES]])
+        violation = (np.abs(self.correlations[new]) - price) / self.form.gram.column_sizes[new]
+        return np.union1d(used, new[np.argsort(-violation)[: len(used) + _NEW_FEATURES]])
 
     def _is_tall(self, features: int, budget: Budget) -> bool:
         """Whether updating the Hessian of all the features costs less than reading these."""
-        X, weights = self.dual.gram.X, (self.beta != 0) / self.dual.d
+        X, weights = self.form.gram.X, (self.beta != 0) / self.form.d
         used, changed = int(np.count_nonzero(weights)), int(np.sum(weights != self.held))
         if used <= max(SMALL, 2 * features) or 32 * X.shape[1] ** 2 > budget.memory:
             return False
@@ -133,16 +133,16 @@ class _State:
 
     def _factor(self, features: Indices) -> Floats:
         """A matrix with the same Hessian as `_columns`, and no more columns than rows."""
-        dual, X, weights = self.dual, self.dual.gram.X, (self.beta != 0) / self.dual.d
+        form, X, weights = self.form, self.form.gram.X, (self.beta != 0) / self.form.d
         if self.outer is None or np.count_nonzero(weights != self.held) > np.count_nonzero(weights):
-            self.outer, self.held = np.zeros((X.shape[1], X.shape[1])), np.zeros(dual.size)
+            self.outer, self.held = np.zeros((X.shape[1], X.shape[1])), np.zeros(form.size)
         changed = np.flatnonzero(weights != self.held)
-        add_outer(X, dual.rows[changed], (weights - self.held)[changed], self.outer)
+        add_outer(X, form.rows[changed], (weights - self.held)[changed], self.outer)
         self.held, k = weights, len(features)
-        H = np.full((k + len(dual.sums),) * 2, weights.sum())
+        H = np.full((k + len(form.sums),) * 2, weights.sum())
         H[:k, :k], H[k:, :k] = (
             self.outer[np.ix_(features, features)],
-            dual.weights(weights)[features],
+            form.weights(weights)[features],
         )
         sizes = np.sqrt(np.maximum(H.diagonal(), 1e-300))
         return np.asarray(pivoted_factor(H / sizes / sizes[:, None])[0] * sizes[:, None])
@@ -150,9 +150,9 @@ class _State:
     def _columns(self, features: Indices) -> Matrix:
         """The transpose of [X, 1]/√d, on the variables with slack and these features."""
         variables = np.flatnonzero(self.beta)
-        X, rows = self.dual.gram.X, self.dual.rows[variables]
-        root = 1 / np.sqrt(self.dual.d[variables])
-        ones = np.ones((len(self.dual.sums), len(rows)))
+        X, rows = self.form.gram.X, self.form.rows[variables]
+        root = 1 / np.sqrt(self.form.d[variables])
+        ones = np.ones((len(self.form.sums), len(rows)))
         if sparse.issparse(X):
             columns = stack([X[:, features][rows].T.tocsr(), ones])
             columns.data *= root[columns.indices]
@@ -177,7 +177,7 @@ class _State:
         for length in (0.5 ** np.arange(40)).tolist():
             beta = self._beta(self.residuals - length * change)
             kept = (beta != 0) & (self.beta != 0)
-            moved = np.where(kept, -length * change, self.dual.d * (beta - self.beta))
+            moved = np.where(kept, -length * change, self.form.d * (beta - self.beta))
             if penalty_rise(length) + moved @ (beta + self.beta) / 2 <= 0.01 * length * promised:
                 return float(length)
         return 0.0

@@ -12,7 +12,7 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices
 from margins._form.form import Candidate, Form
-from margins._native import newton_loops, survey
+from margins._native import kkt, newton_loops
 from margins._native.linear_loops import add_rows, dots
 from margins._native.rows import arrays
 from margins._solvers.linear.newton_system import System
@@ -36,13 +36,13 @@ def proximal_newton(
     sigma, reach = _first_length(form, spread), _FIRST_REACH * spread or np.inf
     gap, objective, caution = math.inf, 0.0, _REACH
     for _ in range(_MOST_STEPS):
-        before = state.scores + state.levels[form.slot]
+        before = state.scores + state.multipliers[form.slot]
         converged = state.step(state.near(reach), sigma, target, exact=gap < 1e3 * target)
         earlier, (objective, gap) = gap, state.progress()
         budget.show(gap, int(np.count_nonzero(state.beta)))
         if gap <= target or budget.expired():
             break
-        moves = np.abs(state.scores + state.levels[form.slot] - before)
+        moves = np.abs(state.scores + state.multipliers[form.slot] - before)
         # Where a step gained little, too few may have taken part.
         caution = max(caution / 2, _REACH) if gap < earlier / 2 else 4 * caution
         reach = caution * (moves + moves.mean())
@@ -84,8 +84,8 @@ class _State:
         self.beta = start.beta.copy()
         self.w = np.zeros(form.gram.X.shape[1]) if start.w is None else start.w.copy()
         self.scores = np.zeros(form.size) if start.w is None else dots(self.X, form.rows, self.w)
-        self.pull, self.levels = np.empty(form.size), np.empty(len(form.sums) + 1)
-        survey.fill_pulls(form.terms, self.beta, self.scores, self.pull, self.levels)
+        self.neg_grad, self.multipliers = np.empty(form.size), np.empty(len(form.sums) + 1)
+        kkt.fill_neg_grad(form.terms, self.beta, self.scores, self.neg_grad, self.multipliers)
         self.implied = np.zeros(len(self.w))
         """Xᵀβ"""
         self.iterations = 0
@@ -93,15 +93,18 @@ class _State:
     def progress(self) -> tuple[float, float]:
         """The dual objective and the relative gap."""
         form, beta, gradient = self.form, self.beta, self.w - self.implied
-        survey.fill_pulls(form.terms, beta, self.scores, self.pull, self.levels)
-        excess = survey.shortfall(form.terms, beta, self.pull)[0] + float(gradient @ gradient) / 2
+        kkt.fill_neg_grad(form.terms, beta, self.scores, self.neg_grad, self.multipliers)
+        excess = (
+            kkt.gap_and_violation(form.terms, beta, self.neg_grad)[0]
+            + float(gradient @ gradient) / 2
+        )
         objective = dual_value(form, beta, self.implied)
-        return objective, survey.relative(excess, objective)
+        return objective, kkt.relative_gap(excess, objective)
 
     def near(self, reach: Floats | float) -> Indices:
         """The variables that are not safely at a bound, sorted by slot."""
         form, safety = self.form, np.empty(self.form.size)
-        survey.fill_safety(form.terms, self.beta, self.pull, safety)
+        kkt.fill_safety(form.terms, self.beta, self.neg_grad, safety)
         near = np.flatnonzero((safety <= reach) & (form.cap > 0))
         mixed = form.sums and not form.groups.whole
         return near[np.argsort(form.slot[near], kind="stable")] if mixed else near
@@ -115,11 +118,11 @@ class _State:
         self.beta[near] = 0
         p, d, rest = form.p[near], form.d[near], dual_value(form, self.beta, self.w[:0])
         rate = sigma if form.diagonal is None else sigma / (1 + sigma * d)
-        step = newton_loops.Step(
+        step = newton_loops.ProximalStep(
             lo=form.lo[near],
             hi=form.hi[near],
             rate=rate,
-            v=beta + rate * self.pull[near],
+            v=beta + rate * self.neg_grad[near],
             u=beta.copy(),
             q=np.zeros(len(near)),
             weights=np.empty(len(near)),
@@ -163,7 +166,7 @@ def dual_value(form: Form, beta: Floats, w: Floats) -> float:
     return form.constant / form.scale - float(w @ w / 2 + beta @ linear)
 
 
-def _line_search(step: newton_loops.Step, slope: float, curvature: float) -> float:
+def _line_search(step: newton_loops.ProximalStep, slope: float, curvature: float) -> float:
     """The root of the directional derivative, which is increasing and piecewise linear."""
     newton_loops.centre(step)
     low, high, t = 0.0, math.inf, 1.0

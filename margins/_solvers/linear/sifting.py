@@ -22,11 +22,18 @@ from margins._base.arrays import Floats
 from margins._base.threads import parallel_map, spans
 from margins._form.form import Candidate, Form
 from margins._kernels.matrices import pivoted_factor
-from margins._native import survey
-from margins._solvers.linear import shares
+from margins._native import kkt
+from margins._solvers.linear import sifting_passes
 from margins._solvers.linear.proximal_newton import proximal_newton
-from margins._solvers.linear.sample import ANCHOR_GAP, Sample
-from margins._solvers.linear.shares import Answer, Piece, Plane, Share, Sieve, Summary
+from margins._solvers.linear.sifting_passes import (
+    Band,
+    Hyperplane,
+    PassResult,
+    ReducedAnswer,
+    Summary,
+    Variables,
+)
+from margins._solvers.linear.sifting_sample import ANCHOR_GAP, Sample
 from margins._solvers.method import Attempt, Budget
 
 T = TypeVar("T")
@@ -63,7 +70,7 @@ def sifted_newton(form: Form, start: Candidate, target: float, budget: Budget) -
     def one_pass(jobs: Sequence[Callable[[Form], Any]]) -> list[Any]:
         def done(k: int) -> Any:
             job = jobs[k]
-            return job(forms[k], beta[parts[k]]) if isinstance(job, Check) else job(forms[k])
+            return job(forms[k], beta[parts[k]]) if isinstance(job, CheckPass) else job(forms[k])
 
         return parallel_map(done, range(len(parts)))
 
@@ -75,7 +82,7 @@ def sifted_newton(form: Form, start: Candidate, target: float, budget: Budget) -
     except StopIteration as end:
         found: Sifted = end.value
     if not found.gap < math.inf:  # or else the pass that found the gap has left β
-        one_pass([Check(answer, math.inf) for answer in found.answers])
+        one_pass([CheckPass(answer, math.inf) for answer in found.answers])
     candidate = Candidate(form.feasible(beta), found.answers[0].plane.w)
     return Attempt(candidate, found.iterations, found.objective, found.gap)
 
@@ -84,7 +91,7 @@ def sifted_newton(form: Form, start: Candidate, target: float, budget: Budget) -
 class Sifted:
     """An attempt whose β is not spread over the parts yet."""
 
-    answers: list[Answer]
+    answers: list[ReducedAnswer]
     iterations: int
     objective: float
     gap: float
@@ -93,19 +100,19 @@ class Sifted:
 
 
 @dataclass(frozen=True, eq=False)
-class Check:
-    """The job of the pass that may be the last, so that a caller can certify the answer in it."""
+class CheckPass:
+    """The pass that checks an answer on all variables. A caller may certify it in the same pass."""
 
-    answer: Answer
+    answer: ReducedAnswer
     negligible: float
 
-    def __call__(self, part: Form, beta: Floats | None = None) -> Share:
+    def __call__(self, part: Form, beta: Floats | None = None) -> PassResult:
         """The variables that the answer misplaces, and the summary of those alone."""
         excess = self.answer.spread(part, beta)[1]
         new = np.flatnonzero(excess > self.negligible)
-        sieve = replace(self.answer.sieve, width=-np.inf)
-        summary = shares.gather(part.subset(new), sieve, new[:0]).summary
-        return Share(new, Piece.of(part, new), summary, float(excess.sum()))
+        band = replace(self.answer.band, width=-np.inf)
+        summary = sifting_passes.gather(part.subset(new), band, new[:0]).summary
+        return PassResult(new, Variables.of(part, new), summary, float(excess.sum()))
 
 
 def sift(
@@ -127,14 +134,14 @@ def sift(
     count = sample_size(size, like.gram.X.shape[1] + len(like.sums))
     count = count if size <= most else min(count, most // BAND)
     wanted, parts, rates = BAND * count, len(density), enumerate(density * count / size)
-    sample = Sample((yield [partial(shares.draw, share=r, seed=k) for k, r in rates]), like)
-    sieve, iterations = sample.aim(w, wanted, budget)
-    band = _Band(like, parts, sieve)
-    found = Sifted(band.answers(band.sieve.anchor), iterations, math.nan, math.inf)
+    sample = Sample((yield [partial(sifting_passes.draw, share=r, seed=k) for k, r in rates]), like)
+    band, iterations = sample.aim(w, wanted, budget)
+    reduced = _ReducedProblem(like, parts, band)
+    found = Sifted(reduced.answers(reduced.band.anchor), iterations, math.nan, math.inf)
     if sample.crowded(wanted):
         if impatient:
             return found
-        band.doubt = 0.0  # the width tells nothing of the anchor's error
+        reduced.doubt = 0.0  # the width tells nothing of the anchor's error
     settled = False
     with suppress(TimeoutError):
         for _ in range(_ROUNDS):
@@ -143,10 +150,10 @@ def sift(
             if not settled:
                 if min(wanted, size) > most:
                     return replace(found, wanted=wanted)
-                yield from band.widen(sample.width(wanted))
-            if band.size > 2 * most:
-                return replace(found, wanted=band.size)
-            attempt, answers = band.solve(target / 2, budget)
+                yield from reduced.widen(sample.width(wanted))
+            if reduced.size > 2 * most:
+                return replace(found, wanted=reduced.size)
+            attempt, answers = reduced.solve(target / 2, budget)
             iterations = found.iterations + attempt.iterations
             found = Sifted(answers, iterations, attempt.objective, math.inf)
             if budget.expired():
@@ -154,82 +161,86 @@ def sift(
             negligible = target * abs(attempt.objective) / like.scale / size / 4
             if not (settled := sample.misplaced(answers[0], negligible) <= wanted):
                 whole = impatient and 8 * wanted > size
-                wanted = min(2 * wanted, most) if len(band.sieve.cuts) < _MOST_CUTS else 2 * wanted
-                band.cut(answers[0].plane)
-                found = replace(found, answers=[replace(a, plane=band.plane) for a in answers])
+                wanted = (
+                    min(2 * wanted, most) if len(reduced.band.cuts) < _MOST_CUTS else 2 * wanted
+                )
+                reduced.cut(answers[0].plane)
+                found = replace(found, answers=[replace(a, plane=reduced.plane) for a in answers])
                 if whole:
                     break
                 continue
-            checks = yield [Check(answer, negligible) for answer in answers]
-            beyond = survey.relative(sum(c.excess for c in checks), attempt.objective / like.scale)
+            checks = yield [CheckPass(answer, negligible) for answer in answers]
+            beyond = kkt.relative_gap(sum(c.excess for c in checks), attempt.objective / like.scale)
             found = replace(found, gap=attempt.gap + (beyond if beyond < math.inf else math.inf))
             budget.show(found.gap, int(np.count_nonzero(attempt.candidate.beta)))
-            if found.gap <= target or not band.admit(checks):
+            if found.gap <= target or not reduced.admit(checks):
                 break
             # A model's error goes as the root of its gap.
-            band.doubt = min(max(math.sqrt(found.gap / ANCHOR_GAP), _NEAREST), 1.0)
+            reduced.doubt = min(max(math.sqrt(found.gap / ANCHOR_GAP), _NEAREST), 1.0)
     return found
 
 
-class _Band:
-    """The small problem: each part's members of the band, and the summary of all the rest."""
+class _ReducedProblem:
+    """The reduced problem: each part's members of the band, and the summary of all the rest."""
 
-    def __init__(self, like: Form, parts: int, sieve: Sieve) -> None:
-        self.like, self.sieve, self.plane = like, sieve, sieve.anchor
+    def __init__(self, like: Form, parts: int, band: Band) -> None:
+        self.like, self.band, self.plane = like, band, band.anchor
         self.doubt = 1.0
         """The error of `plane`, against that of the first anchor."""
         self.members = [np.empty(0, np.intp)] * parts
-        self.pieces: list[list[Piece]] = [[] for _ in range(parts)]
+        self.pieces: list[list[Variables]] = [[] for _ in range(parts)]
 
     @property
     def size(self) -> int:
         return sum(map(len, self.members))
 
     def widen(self, width: float) -> Passes[None]:
-        self.sieve = replace(self.sieve, width=width)
-        found = yield [partial(shares.gather, sieve=self.sieve, members=m) for m in self.members]
+        self.band = replace(self.band, width=width)
+        found = yield [
+            partial(sifting_passes.gather, band=self.band, members=m) for m in self.members
+        ]
         self.summary = self._join(found)
 
-    def cut(self, plane: Plane) -> None:
+    def cut(self, plane: Hyperplane) -> None:
         """Split every cell by a model that strayed, and go back to the anchor."""
-        self.sieve = replace(self.sieve, cuts=(*self.sieve.cuts, plane)[:_MOST_CUTS])
-        self.plane = self.sieve.anchor
+        self.band = replace(self.band, cuts=(*self.band.cuts, plane)[:_MOST_CUTS])
+        self.plane = self.band.anchor
 
-    def admit(self, checks: list[Share]) -> bool:
+    def admit(self, checks: list[PassResult]) -> bool:
         """Move the misplaced variables out of their cells and into the band, if there are any."""
         self.summary = Summary(*map(np.subtract, self.summary, self._join(checks)))
         return any(len(check.members) for check in checks)
 
-    def _join(self, found: list[Share]) -> Summary:
+    def _join(self, found: list[PassResult]) -> Summary:
         for k, share in enumerate(found):
             self.members[k] = np.append(self.members[k], share.members)
             self.pieces[k].append(share.piece)
         tables, moments = zip(*(share.summary for share in found), strict=True)
         return Summary(reduce(np.add, tables), reduce(np.add, moments))
 
-    def solve(self, target: float, budget: Budget) -> tuple[Attempt, list[Answer]]:
-        cells, centroids = shares.centroids(self.summary.table, len(self.like.sums) + 1)
+    def solve(self, target: float, budget: Budget) -> tuple[Attempt, list[ReducedAnswer]]:
+        cells, centroids = sifting_passes.centroids(self.summary.table, len(self.like.sums) + 1)
         others = centroids, *self._scatter(cells, centroids)
-        small = shares.joined([*chain(*self.pieces), *others], self.like)
+        small = sifting_passes.joined([*chain(*self.pieces), *others], self.like)
         if not small.size:  # the anchor holds every β at 0, as where a tube covers all the rows
-            flat = Plane(np.zeros_like(self.plane.w), self.plane.levels)
+            flat = Hyperplane(np.zeros_like(self.plane.w), self.plane.multipliers)
             nothing = Attempt(Candidate(small.p, flat.w), 0, self.like.constant, 0.0)
             return nothing, self.answers(flat)
         if isinstance(X := small.gram.X, np.ndarray):  # views, so that the band is held only once
             ends = np.cumsum([len(members) for members in self.members])
             arrays: Any = X, small.p, small.lo, small.hi, small.d, small.slot
             columns = (np.split(array, ends) for array in arrays)
-            self.pieces = [[Piece(*own)] for own in zip(*columns, strict=True)][:-1]
-        guess = Sieve(self.plane, 0.0).locate(small)[0]
+            self.pieces = [[Variables(*own)] for own in zip(*columns, strict=True)][:-1]
+        guess = Band(self.plane, 0.0).locate(small)[0]
         start = Candidate(np.clip(guess, small.lo, small.hi), self.plane.w)
-        spread = self.sieve.width if self.sieve.width < np.inf and not self.sieve.cuts else 0.0
+        spread = self.band.width if self.band.width < np.inf and not self.band.cuts else 0.0
         attempt = proximal_newton(small, start, target, budget, spread * self.doubt / 2)
-        self.plane, beta = Plane.of(small, attempt.candidate), attempt.candidate.beta
-        fractions = np.zeros(self.sieve.cells)
+        self.plane, beta = Hyperplane.of(small, attempt.candidate), attempt.candidate.beta
+        fractions = np.zeros(self.band.cells)
         fractions[cells] = beta[self.size : self.size + len(cells)] / self.summary.table[cells, -2]
         return attempt, self.answers(self.plane, beta, fractions)
 
-    def _scatter(self, cells: Any, centroids: Piece) -> list[Piece]:
+    def _scatter(self, cells: Any, centroids: Variables) -> list[Variables]:
         """Rows whose squared residuals add up to those of the free variables about their means."""
         if not (free := cells % 3 == 1).any():
             return []
@@ -238,10 +249,12 @@ class _Band:
         sizes = np.sqrt(np.maximum(self.summary.moments.diagonal(), 1e-300))
         rows = pivoted_factor(moments / sizes / sizes[:, None])[0].T * sizes
         ones, slot = np.ones(len(rows)), np.full(len(rows), len(self.like.sums))
-        return [Piece(rows[:, :-1], rows[:, -1], -np.inf * ones, np.inf * ones, ones, slot)]
+        return [Variables(rows[:, :-1], rows[:, -1], -np.inf * ones, np.inf * ones, ones, slot)]
 
-    def answers(self, plane: Plane, beta: Any = (), fractions: Any = None) -> list[Answer]:
-        fractions = np.zeros(self.sieve.cells) if fractions is None else fractions
+    def answers(
+        self, plane: Hyperplane, beta: Any = (), fractions: Any = None
+    ) -> list[ReducedAnswer]:
+        fractions = np.zeros(self.band.cells) if fractions is None else fractions
         values = np.split(beta, np.cumsum([len(members) for members in self.members]))
         pairs = zip(self.members, values, strict=False)
-        return [Answer(plane, self.sieve, fractions, *pair) for pair in pairs]
+        return [ReducedAnswer(plane, self.band, fractions, *pair) for pair in pairs]

@@ -1,4 +1,4 @@
-"""When to wait for the compiler. Importing this does not load numba.
+"""When to fall back on NumPy rather than wait for the compiler. Importing this does not load numba.
 
 Compiling takes seconds, once on each machine, and a small fit takes milliseconds. So small work
 runs in NumPy while its loops are not in the cache. Once that has taken about as long as the
@@ -30,7 +30,7 @@ def avoids_compiler(size: int, loop: Any = None, *first: Any) -> bool:
     from margins._native.jit import is_compiled
 
     if loop is None:
-        from margins._native.whole import solve_pairs as loop
+        from margins._native.small_forms import solve_pairs as loop
     if found := is_compiled(loop, *first):
         _at_hand.add(key)
     return not found

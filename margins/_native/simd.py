@@ -1,4 +1,4 @@
-"""Short vectors that compiled loops keep in registers.
+"""SIMD vectors, here called *lanes*, which compiled loops keep in registers.
 
 Left to itself the compiler vectorises only an innermost loop, so a sum over features would pass
 through memory at every term. Lanes are LLVM's own vectors, which it maps to whatever instructions
@@ -79,7 +79,7 @@ def largest(x: Any) -> Any:
     return x.max()
 
 
-def rough_inverse(x: Any) -> Any:
+def approximate_inverse(x: Any) -> Any:
     """1/x to 12%, for x > 0 in float32: negating the exponent's bits is faster than dividing."""
     return (_INVERTER - x.view(np.int32)).view(np.float32)
 
@@ -180,8 +180,8 @@ def _emit_largest(context: Any, builder: Any, signature: Any, values: Any) -> An
     return builder.extract_element(x, cgutils.int32_t(0))
 
 
-@_emits(rough_inverse, lambda x: x)
-def _emit_rough_inverse(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+@_emits(approximate_inverse, lambda x: x)
+def _emit_approximate_inverse(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     x, integer = values[0], ir.VectorType(cgutils.int32_t, values[0].type.count)
     return builder.bitcast(builder.sub(integer(_INVERTER), builder.bitcast(x, integer)), x.type)
 

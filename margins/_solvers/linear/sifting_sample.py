@@ -1,4 +1,4 @@
-"""Sifting's sample. It gives the anchor, and tells at no cost about what a pass would find."""
+"""Sifting's random sample, which gives the first model and estimates what a pass would find."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,13 @@ import numpy as np
 from margins._base.arrays import Floats
 from margins._form.form import Candidate, Form
 from margins._solvers.linear.proximal_newton import proximal_newton
-from margins._solvers.linear.shares import Answer, Piece, Plane, Sieve, joined
+from margins._solvers.linear.sifting_passes import (
+    Band,
+    Hyperplane,
+    ReducedAnswer,
+    Variables,
+    joined,
+)
 from margins._solvers.method import Budget
 
 ANCHOR_GAP = 1e-2
@@ -23,26 +29,26 @@ _FLAT = 1e-9  # of a column's square: the least that the rows are taken to vary 
 class Sample:
     """Some of the variables, each of which `stands` for so many."""
 
-    def __init__(self, drawn: Sequence[tuple[Piece, Floats]], like: Form) -> None:
+    def __init__(self, drawn: Sequence[tuple[Variables, Floats]], like: Form) -> None:
         self.form = joined([piece for piece, _ in drawn], like)
         self.stands = np.concatenate([stands for _, stands in drawn])
 
-    def aim(self, w: Floats | None, wanted: int, budget: Budget) -> tuple[Sieve, int]:
-        """A sieve around the sample's own model, for a band of so many, and Newton's steps."""
+    def aim(self, w: Floats | None, wanted: int, budget: Budget) -> tuple[Band, int]:
+        """Solve the sample. Returns a band around that model, and the number of Newton steps."""
         form, stride = self.form, self.form.size // _KEPT + 1
         attempt = proximal_newton(form, Candidate(np.zeros(form.size), w), ANCHOR_GAP, budget)
-        sieve = Sieve(Plane.of(form, attempt.candidate), 0.0)
+        band = Band(Hyperplane.of(form, attempt.candidate), 0.0)
         if stride > 1:
-            self.form = joined([Piece.of(form, np.arange(0, form.size, stride), stride)], form)
+            self.form = joined([Variables.of(form, np.arange(0, form.size, stride), stride)], form)
             self.stands = stride * self.stands[::stride]
-        self.distances = sieve.locate(self.form)[1]
+        self.distances = band.locate(self.form)[1]
         X = self.form.gram.X
         if isinstance(X, np.ndarray) and X.shape[1] + len(form.sums) <= _FEW_UNKNOWNS:
-            sieve = replace(sieve, errors=self._errors(self.width(wanted)))
-            self.distances = sieve.locate(self.form)[1]
-        return sieve, attempt.iterations
+            band = replace(band, errors=self._errors(self.width(wanted)))
+            self.distances = band.locate(self.form)[1]
+        return band, attempt.iterations
 
-    def _errors(self, width: float) -> tuple[Plane, ...]:
+    def _errors(self, width: float) -> tuple[Hyperplane, ...]:
         """The variables near the margin decide the model, so it errs most where they vary least."""
         X, near = self.form.gram.X, np.flatnonzero(np.abs(self.distances) <= width)
         rows = np.hstack([X[near], np.identity(len(self.form.sums) + 1)[self.form.slot[near], :-1]])
@@ -50,10 +56,10 @@ class Sample:
         values, vectors = np.linalg.eigh((rows / sizes).T @ (rows / sizes))
         lengths = np.sqrt(len(near) / (np.maximum(values, _FLAT) * (values > _FLAT).sum().clip(1)))
         errors = np.pad(lengths[:, None] * vectors.T / sizes, ((0, 0), (0, 1)))
-        return tuple(map(Plane, *np.split(errors, [X.shape[1]], axis=1)))
+        return tuple(map(Hyperplane, *np.split(errors, [X.shape[1]], axis=1)))
 
     def width(self, wanted: int) -> float:
-        """Of the band that holds so many variables."""
+        """The width of the band that holds so many variables."""
         order = np.argsort(self.distances)
         count = np.searchsorted(np.cumsum(self.stands[order]), wanted)
         return max(float(np.append(self.distances[order], np.inf)[count]), 0.0)
@@ -64,8 +70,8 @@ class Sample:
         even = usual.sum() / max(len(usual), 1) * wanted / max(self.stands.sum(), wanted)
         return bool(self.width(wanted) < even / _CROWD)
 
-    def misplaced(self, answer: Answer, negligible: float) -> float:
+    def misplaced(self, answer: ReducedAnswer, negligible: float) -> float:
         """About how many variables outside the band the answer puts on a wrong side."""
         alone = replace(answer, members=answer.members[:0], values=answer.values[:0])
         wrong = alone.spread(self.form)[1] > negligible * self.stands
-        return float(self.stands @ (wrong & (self.distances >= answer.sieve.width)))
+        return float(self.stands @ (wrong & (self.distances >= answer.band.width)))

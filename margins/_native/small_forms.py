@@ -1,4 +1,4 @@
-"""The whole solve of small forms in one call: improve β, and bound the optimum, in turn.
+"""The complete solve of small forms in one call: improve β, and bound the optimum, in turn.
 
 A form is plain: a variable for each row of a stored K, a primal that allows slack, and no
 equalities but the sums. `_bound` is the certificate's P and D for that case. It works in float64
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margins._base.arrays import ROUNDOFF
-from margins._native.face import descend
+from margins._native.free_newton import descend
 from margins._native.jit import compiled, helper, scratch
-from margins._native.pairs import Pair, Space, Tiles, fill_scores, pair_of, row_of
+from margins._native.pair_matrix import Pair, Tiles, Workspace, fill_scores, pair_of, row_of
 from margins._native.records import Terms
 from margins._native.small_smo import improve
 
@@ -26,8 +26,8 @@ _POLISH_WORK = 3e6  # a Newton step that costs less is taken to end a polish
 _NEWTON_WORK = 0.5  # for each of the n³ of its n free variables
 
 
-class Aim(NamedTuple):
-    """What holds for every form of a call."""
+class Target(NamedTuple):
+    """The gap, the limit on work and the kernel's errors, for every form of a call."""
 
     gap: float
     work: float
@@ -38,7 +38,7 @@ class Aim(NamedTuple):
     deficit: float
     """By how much an eigenvalue of K may lie below 0."""
     scored: bool = False
-    """Whether the start comes with its scores. They steer the first round, and prove nothing."""
+    """Whether the start comes with its scores. They guide the first round, and prove nothing."""
 
 
 class Answers(NamedTuple):
@@ -60,7 +60,7 @@ class Answers(NamedTuple):
 
 @compiled
 def solve_pairs(
-    tiles: Tiles, terms: Terms, aim: Aim, answers: Answers, space: Space, done: int
+    tiles: Tiles, terms: Terms, aim: Target, answers: Answers, space: Workspace, done: int
 ) -> int:
     """Go on from form number `done` until a clock should be read, and return how many are done.
 
@@ -89,12 +89,12 @@ def solve_pairs(
 
 @helper
 def _solve(
-    K: Pair, terms: Terms, aim: Aim, answers: Answers, form: int, first: int, space: Space
+    K: Pair, terms: Terms, aim: Target, answers: Answers, form: int, first: int, space: Workspace
 ) -> float:
     """Solve the form whose variables start at `first` in `answers`. Returns the work done."""
     n, sums, bounds = len(terms.p), answers.sums[form], answers.bounds[form]
     beta, scores = answers.beta[first : first + n], answers.scores[first : first + n]
-    radii, pull, free = answers.radii[first : first + n], scratch(n), scratch(n + 1, np.intp)
+    radii, neg_grad, free = answers.radii[first : first + n], scratch(n), scratch(n + 1, np.intp)
     suspects = answers.suspects[first : first + n]
     work = credit = 0.0
     highest, least, idle, fresh = -np.inf, np.inf, 0, not aim.scored
@@ -106,7 +106,7 @@ def _solve(
         for value in beta:
             support += value != 0
         renewal = n * (support + 50.0)
-        _bound(terms, sums, beta, scores, radii, aim, answers.intervals[form], bounds, pull)
+        _bound(terms, sums, beta, scores, radii, aim, answers.intervals[form], bounds, neg_grad)
         size = max(abs(bounds["primal"]), abs(bounds["dual"]), 1e-300)
         gap, work = (bounds["primal"] - bounds["dual"]) / size, work + renewal
         steered, fresh = not fresh, True
@@ -127,24 +127,24 @@ def _solve(
         # SMO gets as long as a Newton step would take, so that neither wastes more than half.
         cost = _NEWTON_WORK * count * count * count
         if credit > 0 and credit + _POLISH_WORK * polishing >= cost:
-            _newton(K, terms, beta, pull, free[:count], suspects)
+            _newton(K, terms, beta, neg_grad, free[:count], suspects)
             work, credit = work + cost, 0.0
             if polishing:
                 continue
         reduction = min(max(target / gap / 3, _REDUCTION), 0.1)
         allowed = min(cost + 4 * renewal + n * (500.0 if support else n + 2000.0), aim.work)
-        steps, spent = improve(K, terms, beta, pull, reduction, allowed, space, suspects)
+        steps, spent = improve(K, terms, beta, neg_grad, reduction, allowed, space, suspects)
         work, credit = work + spent, credit + spent
         bounds["steps"] += steps
 
 
 @helper
-def _newton(K: Pair, terms: Terms, beta: Any, pull: Any, free: Any, suspects: Any) -> None:
+def _newton(K: Pair, terms: Terms, beta: Any, neg_grad: Any, free: Any, suspects: Any) -> None:
     """Go to the minimum over the free variables, whose groups follow one another."""
     n, ends = len(free), scratch(terms.groups + 2, np.intp)
     H, own = scratch((n, n)), scratch((4, n))
     for k, i in enumerate(free):
-        own[0, k], own[1, k], own[2, k], own[3, k] = pull[i], beta[i], terms.lo[i], terms.hi[i]
+        own[0, k], own[1, k], own[2, k], own[3, k] = neg_grad[i], beta[i], terms.lo[i], terms.hi[i]
         for g in range(terms.slot[i], terms.groups):
             ends[g + 1] += 1
         left, right = row_of(K, i)
@@ -156,9 +156,9 @@ def _newton(K: Pair, terms: Terms, beta: Any, pull: Any, free: Any, suspects: An
         change, beta[i] = own[1, k] - beta[i], own[1, k]
         suspects[i] |= not convex
         left, right = row_of(K, i)
-        for j in range(len(pull)):
-            pull[j] -= change * (left[j] if j < len(left) else right[j - len(left)])
-        pull[i] -= change * terms.d[i]
+        for j in range(len(neg_grad)):
+            neg_grad[j] -= change * (left[j] if j < len(left) else right[j - len(left)])
+        neg_grad[i] -= change * terms.d[i]
 
 
 @helper
@@ -191,14 +191,14 @@ def _bound(
     beta: Any,
     scores: Any,
     radii: Any,
-    aim: Aim,
+    aim: Target,
     intervals: Any,
     bounds: Any,
-    pull: Any,
+    neg_grad: Any,
 ) -> None:
     """P at the middle of each interval, D, their rounding error, and minus the gradient."""
     p, lo, hi, d, slot = terms.p, terms.lo, terms.hi, terms.d, terms.slot
-    levels, shared, size, balance = scratch(terms.groups + 1), 0.0, 0.0, 0.0
+    multipliers, shared, size, balance = scratch(terms.groups + 1), 0.0, 0.0, 0.0
     for g in range(terms.groups):
         low, high, mean, free, total = -np.inf, np.inf, 0.0, 0, 0.0
         for i in range(len(beta)):
@@ -211,8 +211,8 @@ def _bound(
         if low > high:  # β is not quite optimal, and any λ gives a bound
             low = high = mean / free if free else (low + high) / 2
         intervals[g, 0], intervals[g, 1] = low, high
-        levels[g] = (low + high) / 2 if high - low < np.inf else 0.0
-        shared, size = shared + levels[g] * sums[g], max(size, abs(levels[g]))
+        multipliers[g] = (low + high) / 2 if high - low < np.inf else 0.0
+        shared, size = shared + multipliers[g] * sums[g], max(size, abs(multipliers[g]))
         balance = max(balance, abs(total - sums[g]))
     linear = squares = 0.0
     for i in range(len(beta)):
@@ -221,7 +221,7 @@ def _bound(
     noise = ROUNDOFF * (linear + aim.roundings * np.sqrt(squares))  # in a score, for a radius of 1
     norm = loss = cost = error = slackness = 0.0
     for i in range(len(beta)):
-        price, wrong = p[i] + levels[slot[i]], noise * radii[i] + ROUNDOFF * size
+        price, wrong = p[i] + multipliers[slot[i]], noise * radii[i] + ROUNDOFF * size
         r = -price - scores[i]
         if d[i] > 0:
             u = min(max(r / d[i], lo[i]), hi[i])
@@ -232,9 +232,9 @@ def _bound(
         norm, loss = norm + beta[i] * scores[i], loss + u * (r - d[i] * u / 2)
         cost += beta[i] * (price + d[i] * beta[i] / 2)
         error += max(slope, abs(beta[i])) * wrong + aim.deficit * beta[i] * beta[i]
-        pull[i] = r - d[i] * beta[i]
-        room = (hi[i] if pull[i] > 0 else lo[i]) - beta[i]
-        slackness = max(slackness, room * pull[i] if abs(room) < np.inf else 0.0)
+        neg_grad[i] = r - d[i] * beta[i]
+        room = (hi[i] if neg_grad[i] > 0 else lo[i]) - beta[i]
+        slackness = max(slackness, room * neg_grad[i] if abs(room) < np.inf else 0.0)
     bounds["primal"], bounds["dual"] = shared + norm / 2 + loss, shared - norm / 2 - cost
     bounds["error"], bounds["norm_squared"] = error, norm
     bounds["balance"], bounds["slackness"] = balance, slackness

@@ -1,6 +1,7 @@
-"""A solver's own view of where it stands: which variables want to move, and how large the gap is.
+"""A solver's estimates of the KKT violations and the duality gap, and its choice of a working set.
 
-These are estimates, good for deciding what to do next. Only the certificate proves anything.
+They decide what to do next. Only the certificate proves anything. A *slot* is a variable's group,
+where those in no group share one more.
 """
 
 from typing import Any
@@ -15,22 +16,22 @@ _SMALL_GROUP = 64  # variables, on average; a block holds many such groups, each
 
 
 @compiled
-def fill_pulls(terms: Terms, beta: Any, scores: Any, pull: Any, levels: Any) -> None:
-    """Put minus the gradient of the Lagrangian in `pull`, and each slot's λ in `levels`.
+def fill_neg_grad(terms: Terms, beta: Any, scores: Any, neg_grad: Any, multipliers: Any) -> None:
+    """Put minus the gradient of the Lagrangian in `neg_grad`, and each slot's λ in `multipliers`.
 
-    λ is the mean that the free variables ask for; with none, the middle of what the others allow.
-    `levels` has one more entry than there are groups, which is 0.
+    λ is the mean over the free variables; with none, the middle of the interval the others allow.
+    `multipliers` has one more entry than there are groups, which is 0.
     """
     lo, hi, slot = terms.lo, terms.hi, terms.slot
     for i in range(len(beta)):
-        pull[i] = -terms.p[i] - scores[i] - terms.d[i] * beta[i]
-    levels[terms.groups] = 0
+        neg_grad[i] = -terms.p[i] - scores[i] - terms.d[i] * beta[i]
+    multipliers[terms.groups] = 0
     if not terms.groups:
         return
-    seen = scratch((terms.groups + 1, 4))  # Σ pull and count of the free; the others' extremes
+    seen = scratch((terms.groups + 1, 4))  # sum and count of the free; the others' extremes
     for i in range(len(beta)):
         if (beta[i] > lo[i]) & (beta[i] < hi[i]):
-            seen[slot[i], 0] += pull[i]
+            seen[slot[i], 0] += neg_grad[i]
             seen[slot[i], 1] += 1
     stuck = False
     for g in range(terms.groups):
@@ -38,19 +39,19 @@ def fill_pulls(terms: Terms, beta: Any, scores: Any, pull: Any, levels: Any) -> 
         stuck |= seen[g, 1] == 0
     for i in range(len(beta) * stuck):
         own = np.uintp(slot[i])
-        seen[own, 2] = max(seen[own, 2], pull[i] - _NONE * (beta[i] >= hi[i]))
-        seen[own, 3] = max(seen[own, 3], -pull[i] - _NONE * (beta[i] <= lo[i]))
+        seen[own, 2] = max(seen[own, 2], neg_grad[i] - _NONE * (beta[i] >= hi[i]))
+        seen[own, 3] = max(seen[own, 3], -neg_grad[i] - _NONE * (beta[i] <= lo[i]))
     for g in range(terms.groups):
         low, high = seen[g, 2] > -_NONE / 2, seen[g, 3] > -_NONE / 2
         middle = (low * seen[g, 2] - high * seen[g, 3]) / max(low + high, 1)
-        levels[g] = seen[g, 0] / seen[g, 1] if seen[g, 1] else middle
+        multipliers[g] = seen[g, 0] / seen[g, 1] if seen[g, 1] else middle
     for i in range(len(beta)):
-        pull[i] -= levels[np.uintp(slot[i])]
+        neg_grad[i] -= multipliers[np.uintp(slot[i])]
 
 
 @compiled
-def shortfall(terms: Terms, beta: Any, pull: Any) -> tuple[float, float]:
-    """P − D where w = Σ βⱼaⱼ, and the largest pull on a variable that is able to follow it.
+def gap_and_violation(terms: Terms, beta: Any, neg_grad: Any) -> tuple[float, float]:
+    """P − D where w = Σ βⱼaⱼ, and the largest entry of the projected gradient.
 
     A hard constraint that is violated costs what it would to enlarge the model by that much.
     """
@@ -58,34 +59,34 @@ def shortfall(terms: Terms, beta: Any, pull: Any) -> tuple[float, float]:
     excess, violation, breach, size = 0.0, 0.0, 0.0, 0.0
     for i in range(len(beta)):
         low, high = lo[i], hi[i]
-        room = (high if pull[i] > 0 else low) - beta[i]
-        violation = larger(violation, abs(pull[i]) if room != 0 else 0.0)
+        room = (high if neg_grad[i] > 0 else low) - beta[i]
+        violation = larger(violation, abs(neg_grad[i]) if room != 0 else 0.0)
         hard = (abs(room) > _NONE) & (d[i] == 0)
-        breach, room = larger(breach, abs(pull[i]) if hard else 0.0), 0.0 if hard else room
-        step = room if abs(room) * d[i] <= abs(pull[i]) else pull[i] / d[i]
-        excess, size = excess + step * (pull[i] - d[i] * step / 2), size + abs(beta[i])
+        breach, room = larger(breach, abs(neg_grad[i]) if hard else 0.0), 0.0 if hard else room
+        step = room if abs(room) * d[i] <= abs(neg_grad[i]) else neg_grad[i] / d[i]
+        excess, size = excess + step * (neg_grad[i] - d[i] * step / 2), size + abs(beta[i])
     return excess + terms.strictness * breach * (size if size > 0 else 1.0), violation
 
 
 @compiled
-def fill_safety(terms: Terms, beta: Any, pull: Any, safety: Any) -> None:
-    """How hard each variable is pressed against its bound; minus its violation where it is not."""
+def fill_safety(terms: Terms, beta: Any, neg_grad: Any, safety: Any) -> None:
+    """The margin by which each variable meets its KKT condition, which is negative if it fails."""
     for i in range(len(beta)):
-        rising = pull[i] - _NONE * (beta[i] >= terms.hi[i])
-        safety[i] = -larger(rising, -pull[i] - _NONE * (beta[i] <= terms.lo[i]))
+        rising = neg_grad[i] - _NONE * (beta[i] >= terms.hi[i])
+        safety[i] = -larger(rising, -neg_grad[i] - _NONE * (beta[i] <= terms.lo[i]))
 
 
 @helper
-def relative(excess: float, objective: float) -> float:
+def relative_gap(excess: float, objective: float) -> float:
     """The relative gap, from P − D and D."""
     return excess / max(abs(objective), abs(objective + excess), 1e-300)
 
 
 @compiled
 def choose_block(
-    terms: Terms, beta: Any, pull: Any, most_free: int, others: int, seed: int, options: Any
+    terms: Terms, beta: Any, neg_grad: Any, most_free: int, others: int, seed: int, options: Any
 ) -> int:
-    """Put the block first in `options`, sorted by slot, and return its size.
+    """Put the working set first in `options`, sorted by slot, and return its size.
 
     It has free variables, violators on each side, and a partner for each in its group. Violators
     at a bound are drawn with a bias to the worst: the very worst lie close together, so a few steps
@@ -106,14 +107,14 @@ def choose_block(
     for side in (1.0, -1.0):
         bound = hi if side > 0 else lo
         for i in range(n):
-            luck, key = _noise(i, seed + 1), side * pull[i]
+            luck, key = _noise(i, seed + 1), side * neg_grad[i]
             held = (beta[i] <= lo[i]) | (beta[i] >= hi[i])
             key *= luck * luck * luck * luck if held & (key > 0) else 1 + 1e-9 * luck
             keys[i] = key + 1e-290 * luck - _NONE * ((beta[i] == bound[i]) | (chosen[i] != 0))
         _mark_largest(keys, options, others // 2, chosen)
     ends = scratch(terms.groups + 2, np.intp)
     if terms.groups > 1:
-        _add_partners(terms, beta, pull, chosen)
+        _add_partners(terms, beta, neg_grad, chosen)
     for i in range(n):
         if chosen[i]:
             ends[slot[i] + 1] += 1
@@ -127,17 +128,17 @@ def choose_block(
 
 
 @helper
-def _add_partners(terms: Terms, beta: Any, pull: Any, chosen: Any) -> None:
-    """In each group that has a chosen variable, choose the keenest to rise and to fall."""
-    keenest = scratch((terms.groups + 1, 3), np.intp)  # the two, counted from 1; how many chosen
+def _add_partners(terms: Terms, beta: Any, neg_grad: Any, chosen: Any) -> None:
+    """In each group that has a chosen variable, also choose the maximal violating pair."""
+    steepest = scratch((terms.groups + 1, 3), np.intp)  # the two, counted from 1; how many chosen
     for i in range(len(beta)):
-        own = keenest[terms.slot[i]]
-        if beta[i] < terms.hi[i] and (not own[0] or pull[i] > pull[own[0] - 1]):
+        own = steepest[terms.slot[i]]
+        if beta[i] < terms.hi[i] and (not own[0] or neg_grad[i] > neg_grad[own[0] - 1]):
             own[0] = i + 1
-        if beta[i] > terms.lo[i] and (not own[1] or pull[i] < pull[own[1] - 1]):
+        if beta[i] > terms.lo[i] and (not own[1] or neg_grad[i] < neg_grad[own[1] - 1]):
             own[1] = i + 1
         own[2] += chosen[i]
-    for own in keenest:
+    for own in steepest:
         if own[0] and own[1] and own[2]:
             chosen[own[0] - 1] = chosen[own[1] - 1] = 1
 

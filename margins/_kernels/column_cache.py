@@ -1,4 +1,4 @@
-"""Columns of K that a solve keeps, where reading them again is cheaper than computing them.
+"""A solve's cache of columns of K, for where reading them is cheaper than computing them.
 
 Each column has an account of the work that it would have saved, had it been kept. Once that covers
 the price of keeping it, it is kept. So narrow rows keep nothing, and wide rows every column at
@@ -24,21 +24,21 @@ _IDLE = 16  # products after which an unused column may give way to another
 _BLOCK_COPIES = 4  # whoever asks for a block needs about this many times its size to work on it
 
 
-class Shelf:
-    """The memory that one solve has for columns, which its Gram matrices share."""
+class ColumnCache:
+    """The memory that one solve has for kernel columns, which its Gram matrices share."""
 
     def __init__(self, memory: int) -> None:
         self._memory, self._reserved = memory, memory // 3
-        self._kept: dict[Any, Kept] = {}
+        self._matrices: dict[Any, CachedColumns] = {}
 
     def over(self, storage: Storage, owner: Any, n: int) -> Storage:
         """The storage of an owner's n × n matrix, with the columns that are kept of it."""
         storage = storage.within(self._memory // 16)
         if storage.cost <= 4 * _READ:
             return storage
-        if owner not in self._kept:
-            self._kept[owner] = Kept(storage, n, self)
-        return self._kept[owner].of(storage)
+        if owner not in self._matrices:
+            self._matrices[owner] = CachedColumns(storage, n, self)
+        return self._matrices[owner].of(storage)
 
     def computes_once(self, storage: Storage, n: int) -> bool:
         """Whether every column of this matrix would be kept from its first use to the end."""
@@ -47,7 +47,7 @@ class Shelf:
     @property
     def free(self) -> int:
         """In bytes."""
-        return self._memory - self._reserved - sum(kept.touched for kept in self._kept.values())
+        return self._memory - self._reserved - sum(kept.touched for kept in self._matrices.values())
 
     def reserve(self, size: int) -> None:
         """Leave this many bytes to the solver from now on, beside those for its threads' work."""
@@ -57,24 +57,24 @@ class Shelf:
 
     def clear(self) -> None:
         """Free every column."""
-        self._kept.clear()
+        self._matrices.clear()
 
     def close(self) -> None:
         """End the solve."""
         self.clear()
 
 
-class Kept(Storage):
+class CachedColumns(Storage):
     """A symmetric matrix, with some of its columns held at some of its rows."""
 
-    def __init__(self, source: Storage, n: int, shelf: Shelf) -> None:
-        self._source, self._n, self._shelf = source, n, shelf
+    def __init__(self, source: Storage, n: int, cache: ColumnCache) -> None:
+        self._source, self._n, self._cache = source, n, cache
         self._buffer = np.empty(0, np.uint8)
         self.touched = 0
         """Bytes of the buffer that were ever written. The system lends it no others."""
         self._cover(np.arange(n))
 
-    def of(self, source: Storage) -> "Kept":
+    def of(self, source: Storage) -> "CachedColumns":
         """The same, started afresh if the source has another precision."""
         if source.dtype != self._source.dtype:
             self._source = source
@@ -91,7 +91,7 @@ class Kept(Storage):
 
     @property
     def _holds_all(self) -> bool:
-        return self._shelf.computes_once(self._source, self._n)
+        return self._cache.computes_once(self._source, self._n)
 
     @property
     def _values(self) -> Any:
@@ -107,7 +107,7 @@ class Kept(Storage):
         else:
             values = gathered(self._values, np.maximum(self._slots[rows], 0), places)
             self._source.write(rows[missing], columns, values, np.flatnonzero(missing))
-        self._shelf.reserve(_BLOCK_COPIES * values.nbytes)
+        self._cache.reserve(_BLOCK_COPIES * values.nbytes)
         return values
 
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
@@ -140,8 +140,8 @@ class Kept(Storage):
         if not len(columns):
             return
         if not self.touched:
-            self._buffer = np.empty(max(min(self._shelf.free, 8 * self._n**2), 0), np.uint8)
-        used, room = len(self._members), min(self.touched + self._shelf.free, len(self._buffer))
+            self._buffer = np.empty(max(min(self._cache.free, 8 * self._n**2), 0), np.uint8)
+        used, room = len(self._members), min(self.touched + self._cache.free, len(self._buffer))
         slots = np.arange(used, min(used + len(columns), room // self._column_bytes))
         if (short := len(columns) - len(slots)) > 0:
             last_used = self._last_used[self._members]

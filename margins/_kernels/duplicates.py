@@ -1,10 +1,10 @@
-"""Which rows are copies of one another."""
+"""Which rows are duplicates of one another."""
 
 import numpy as np
 
 from margins._base.arrays import Indices, Matrix, frozen
+from margins._native.fallback import call_or_interpret
 from margins._native.records import Terms
-from margins._native.waiting import call_or_interpret
 
 
 def first_equal_row(X: Matrix, terms: Terms | None = None) -> Indices:
@@ -12,7 +12,7 @@ def first_equal_row(X: Matrix, terms: Terms | None = None) -> Indices:
 
     With a form's `terms`, the same for its variables, which must also agree in p and their group.
     """
-    from margins._native.copies import fill_firsts
+    from margins._native.duplicates import fill_firsts
     from margins._native.rows import arrays
 
     if terms is None:

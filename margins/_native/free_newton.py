@@ -1,4 +1,4 @@
-"""Newton steps on the free variables of a block, for where SMO crawls.
+"""Newton steps on the free variables of a working set, for where SMO converges slowly.
 
 One factorisation serves every step. With ZᵀZ the inverse of the Hessian, a constraint aᵀs = 0 on
 the step s is imposed by projecting the direction Za out of Z. The sums are such constraints, and so
@@ -15,7 +15,7 @@ _SHIFT = 4e-12  # the diagonal is enlarged by this share, as the Hessian is ofte
 
 
 @helper
-def descend(H: Any, pull: Any, beta: Any, lo: Any, hi: Any, ends: Any) -> bool:
+def descend(H: Any, neg_grad: Any, beta: Any, lo: Any, hi: Any, ends: Any) -> bool:
     """Go to the minimum over these variables, leaving at its bound each one that blocks.
 
     The variables from each of `ends` to the next keep their sum. False, with no step, if H is not
@@ -33,7 +33,7 @@ def descend(H: Any, pull: Any, beta: Any, lo: Any, hi: Any, ends: Any) -> bool:
             _times(Z, step, bend)
             _project(Z, bend, spare)
     for _ in range(n):
-        _times(Z, pull, spare)
+        _times(Z, neg_grad, spare)
         _times_transpose(Z, spare, step)
         for g in range(len(ends) - 1):  # rounding must not move a sum
             total, count = 0.0, 0.0
@@ -46,7 +46,7 @@ def descend(H: Any, pull: Any, beta: Any, lo: Any, hi: Any, ends: Any) -> bool:
         _times(H, step, bend)
         slope, curvature = 0.0, 0.0
         for k in range(n):
-            slope, curvature = slope + step[k] * pull[k], curvature + step[k] * bend[k]
+            slope, curvature = slope + step[k] * neg_grad[k], curvature + step[k] * bend[k]
         length, blocking = slope / curvature if curvature > 0 else np.inf, -1
         for k in range(n):
             room = (hi[k] if step[k] > 0 else lo[k]) - beta[k]
@@ -56,7 +56,7 @@ def descend(H: Any, pull: Any, beta: Any, lo: Any, hi: Any, ends: Any) -> bool:
             break
         for k in range(n):
             beta[k] = min(max(beta[k] + length * step[k], lo[k]), hi[k])
-            pull[k] -= length * bend[k]
+            neg_grad[k] -= length * bend[k]
             bend[k] = Z[k, blocking]
         if blocking < 0:
             break

@@ -19,7 +19,7 @@ class Tiles(NamedTuple):
     """Whether the two bands are one."""
 
 
-class Space(NamedTuple):
+class Workspace(NamedTuple):
     """Scratch for one pair at a time."""
 
     turned: Any
@@ -50,7 +50,7 @@ class Pair(NamedTuple):
 
 
 @helper
-def pair_of(tiles: Tiles, number: int, space: Space) -> Pair:
+def pair_of(tiles: Tiles, number: int, space: Workspace) -> Pair:
     """One of the tiles' pairs."""
     spans = tiles.spans[number]
     a, m, b, n = spans[0, 0], spans[0, 1], spans[1, 0], spans[1, 1]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from margins._native import jit, waiting
+from margins._native import fallback, jit
 from tests.support import ROOT
 
 
@@ -23,28 +23,28 @@ def test_no_small_fit_or_prediction_compiles_anything(tmp_path):
 @pytest.fixture
 def loop():
     """One of ours that has never been compiled, and has no file to be cached by."""
-    space = {"__name__": "margins._native.survey"}
+    space = {"__name__": "margins._native.kkt"}
     exec("def double(x): return 2 * x", space)
     jit._announce.cache_clear()
     return jit.compiled(space["double"])
 
 
 def test_the_interpreter_serves_until_it_has_used_up_the_allowance(loop, monkeypatch, caplog):
-    monkeypatch.setattr(waiting, "allowance", 1e-4)
-    assert waiting.avoids_compiler(10, loop)
-    assert waiting.call_or_interpret(10, loop, 4) == 8
+    monkeypatch.setattr(fallback, "allowance", 1e-4)
+    assert fallback.avoids_compiler(10, loop)
+    assert fallback.call_or_interpret(10, loop, 4) == 8
     assert (loop.signatures, caplog.text) == ([], "")
-    with waiting.standing_in():
+    with fallback.standing_in():
         sum(range(10**6))
-    assert waiting.call_or_interpret(10, loop, 4) == 8
+    assert fallback.call_or_interpret(10, loop, 4) == 8
     assert "compiling" in caplog.text
 
 
 def test_large_work_waits_and_small_work_then_uses_that_version_of_its_loop(loop, monkeypatch):
-    monkeypatch.setattr(waiting, "allowance", 60.0)
-    assert waiting.call_or_interpret(waiting.SMALL + 1, loop, 4) == 8
-    assert not waiting.avoids_compiler(10, loop, 5)
-    assert waiting.avoids_compiler(10, loop, 0.5)
+    monkeypatch.setattr(fallback, "allowance", 60.0)
+    assert fallback.call_or_interpret(fallback.SMALL + 1, loop, 4) == 8
+    assert not fallback.avoids_compiler(10, loop, 5)
+    assert fallback.avoids_compiler(10, loop, 0.5)
 
 
 def test_a_fit_that_has_run_once_never_waits_again():

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 import margins as mg
+from margins._kernels.column_cache import ColumnCache
 from margins._kernels.fused import Fused
 from margins._kernels.gram import Gram
-from margins._kernels.kept import Shelf
 from margins._kernels.storage import Blas, Storage
 from tests.support import blobs
 
@@ -33,31 +33,31 @@ class Counted(Storage):
 @pytest.mark.parametrize("memory", [2**13, 2**19, 2**30])
 @pytest.mark.parametrize("cost", [50, 1000])
 def test_values_survive_eviction_and_changes_of_the_rows(cost, memory):
-    random, shelf, source = np.random.default_rng(1), Shelf(memory), Counted(cost)
+    random, cache, source = np.random.default_rng(1), ColumnCache(memory), Counted(cost)
     for size in (N, 600, 550, 40, N):
         rows = random.integers(N, size=size) if size == 550 else random.permutation(N)[:size]
         for step in range(24):
             columns = np.sort(random.permutation(np.unique(rows)[step * 4 :][:60])[:25])
-            storage, weights = shelf.over(source, "owner", N), random.random(len(columns))
+            storage, weights = cache.over(source, "owner", N), random.random(len(columns))
             expected = K[np.ix_(rows, columns)] @ weights
             assert_allclose(storage.times(rows, columns, weights), expected, rtol=1e-13)
             assert_allclose(storage.block(columns, rows[:9]), K[np.ix_(columns, rows[:9])])
-            assert shelf.free >= 0
+            assert cache.free >= 0
 
 
 @pytest.mark.parametrize(("cost", "times"), [(20, 10), (1000, 1)])
 def test_a_costly_column_is_computed_once_and_a_cheap_one_is_not_kept(cost, times):
-    shelf, source = Shelf(2**30), Counted(cost)
+    cache, source = ColumnCache(2**30), Counted(cost)
     for _ in range(10):
-        shelf.over(source, "owner", N).times(np.arange(N), np.arange(50), np.ones(50))
+        cache.over(source, "owner", N).times(np.arange(N), np.arange(50), np.ones(50))
     assert source.computed == times * N * 50
 
 
 def test_columns_that_fell_out_of_use_give_way():
-    shelf, source = Shelf(8 * N * 100), Counted(1000)
+    cache, source = ColumnCache(8 * N * 100), Counted(1000)
     for start in [0] + [100] * 30:
         before, columns = source.computed, np.arange(start, start + 60)
-        shelf.over(source, "owner", N).times(np.arange(N), columns, np.ones(60))
+        cache.over(source, "owner", N).times(np.arange(N), columns, np.ones(60))
     assert source.computed == before
 
 
