@@ -107,7 +107,7 @@ class _LagrangeDual:
         every = [block for *_, block in self.pieces] + [z for _, z in self.squares]
         self.text = dual_text.DualText(canonical, lagrange_dual, every, notation)
 
-    def _declared(self) -> Iterator[tuple[str, Any, dual_text.MultiplierBlock]]:
+    def _declared(self) -> Iterator[tuple[str, Any, dual_text.DualBlock]]:
         """The bounds in the variables' declarations. Within each cone, their rows are in order."""
         conic, variables = self.canonical.conic, self.canonical.compilation.variables
         rows, cones = np.flatnonzero(self.canonical.owner[: len(conic.b)] < 0), conic.cones
@@ -120,11 +120,11 @@ class _LagrangeDual:
                 own, linear = np.split(linear, [bound.size])
             yield "declared", bound, self._block(own)
 
-    def _block(self, variables: Any) -> dual_text.MultiplierBlock:
+    def _block(self, variables: Any) -> dual_text.DualBlock:
         """Multipliers that reach the dual as they are keep their letter there."""
         if same := self._stays.get(variables.tobytes()):
             return same._replace(variables=variables)
-        return dual_text.MultiplierBlock(next(self._letters), variables)
+        return dual_text.DualBlock(next(self._letters), variables)
 
     def lagrangian(self) -> Iterator[Element]:
         """The primal in linear constraints and cones, its Lagrangian, and stationarity."""

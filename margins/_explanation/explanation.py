@@ -25,9 +25,8 @@ def explain(problem: Any, solution: Any = None) -> Explanation:
             raise InputError(f"solution is a {type(solution).__name__}. Pass what solve() returns.")
         ending = () if solution is None else solution_steps.summary(solution)
         return Explanation((*derived_steps.elements(problem), *ending))
-    return explain_fit(
-        SolvedProblem.of(problem, solution, rowwise=False), may_choose=solution is None
-    )
+    solved = SolvedProblem.of(problem, solution, rowwise=False)
+    return explain_fit(solved, may_choose=solution is None)
 
 
 def explain_fit(fit: SolvedProblem, may_choose: bool) -> Explanation:

@@ -144,9 +144,8 @@ def _lagrangian(worked: Worked, primal: Program, dual: Program) -> Iterator[Elem
         width = "ε" if view.tube else "ρ"
         priced.append(-Formula(f"δ {width}"))
         conditions[width] = stays["total"]
-    preface = Paragraph(
-        derived_steps.MULTIPLIERS, " Derivatives of $‖w‖₁$ are subgradients." * view.l1
-    )
+    note = " Derivatives of $‖w‖₁$ are subgradients." * view.l1
+    preface = Paragraph(derived_steps.MULTIPLIERS, note)
     return derived_steps.lagrangian([preface], primal.objective.formula, priced, conditions)
 
 

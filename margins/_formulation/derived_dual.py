@@ -12,7 +12,7 @@ from margins._certificate.conic import Point
 from margins._formulation.canonical import Link, fresh
 from margins._formulation.derivation import Derivation
 from margins._formulation.dual_symbols import DualSymbols, letters
-from margins._formulation.dual_text import DualText, MultiplierBlock
+from margins._formulation.dual_text import DualBlock, DualText
 from margins._formulation.expression_text import Notation, is_unnamed
 from margins._formulation.slack_elimination import surplus_variables
 from margins._formulation.statement import Statement, kernels
@@ -38,13 +38,11 @@ class DerivedDual:
             own = np.isin(surplus.row, rows) & (self.dual.lo[surplus.col] == 0)
             own &= ~derivation.pinned[self.dual.origin[surplus.col]]
             if own.sum() == len(rows) and np.ptp(np.sign(surplus.data[own])) == 0:
-                self.sides[surplus.row[own]], owners[surplus.col[own]] = (
-                    np.sign(surplus.data[own]),
-                    -1,
-                )
+                self.sides[surplus.row[own]] = np.sign(surplus.data[own])
+                owners[surplus.col[own]] = -1
         used, sizes = np.unique(owners[owners >= 0], return_counts=True)
         self.blocks = {
-            names[k]: MultiplierBlock(next(letter), np.flatnonzero(owners == k))
+            names[k]: DualBlock(next(letter), np.flatnonzero(owners == k))
             for k in used[np.argsort(-sizes, kind="stable")]
         }
         pairs = zip(canonical.links, canonical.penalties, strict=True)
@@ -70,7 +68,7 @@ class DerivedDual:
         places = place[dual.column]
         return {names[k]: np.flatnonzero(places == k) for k in np.unique(places)[::-1]}
 
-    def _boxed(self) -> dict[str, MultiplierBlock]:
+    def _boxed(self) -> dict[str, DualBlock]:
         finite = np.isfinite(self.dual.lo) | np.isfinite(self.dual.hi)
         return {f"{n}_box": b for n, b in self.blocks.items() if finite[b.variables].any()}
 
@@ -160,10 +158,8 @@ class DerivedDual:
             lines[name] = left <= right if self.sides[rows].any() else left == right
         for name, link in self.unpenalised.items():
             penalty = self.canonical.penalties[self.canonical.links.index(link)]
-            weights = [
-                f for f, kappa in zip(self._weights(link), penalty, strict=True) if not kappa
-            ]
-            lines[f"stationary_{name}"] = cp.hstack(weights) == 0
+            outputs = zip(self._weights(link), penalty, strict=True)
+            lines[f"stationary_{name}"] = cp.hstack([w for w, kappa in outputs if not kappa]) == 0
         for name, block in self._boxed().items():
             low, high = self._ends(block)
             sides = sparse.vstack([-units[low], units[high]])
@@ -173,7 +169,7 @@ class DerivedDual:
             lines[name] = _in_dual_cone(kind, z, detail)
         return lines
 
-    def _ends(self, block: MultiplierBlock) -> list[Indices]:
+    def _ends(self, block: DualBlock) -> list[Indices]:
         """The variables that have a lower bound, and those that have an upper one."""
         j = block.variables
         return [j[np.isfinite(end[j])] for end in (self.dual.lo, self.dual.hi)]

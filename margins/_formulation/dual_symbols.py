@@ -8,7 +8,7 @@ import numpy as np
 
 from margins._base.arrays import Indices
 from margins._formulation.canonical import Canonical
-from margins._formulation.dual_text import MultiplierBlock
+from margins._formulation.dual_text import DualBlock
 from margins._formulation.notation import named, number, subscript
 from margins._formulation.substitutions import Dual
 
@@ -25,11 +25,7 @@ class DualSymbols:
     """A tube's sides are α and α*. A term's constraints, and a cone's entries, are α, α′, …"""
 
     def __init__(
-        self,
-        canonical: Canonical,
-        dual: Dual,
-        blocks: dict[str, MultiplierBlock],
-        cones: dict[str, Any],
+        self, canonical: Canonical, dual: Dual, blocks: dict[str, DualBlock], cones: dict[str, Any]
     ) -> None:
         self.canonical, self.dual = canonical, dual
         self._spare = islice(letters(), len(blocks), None)
@@ -48,15 +44,15 @@ class DualSymbols:
         self.parts = {name: self._parts(block) for name, block in blocks.items()}
         self.every = [*chain(*self.parts.values())]
 
-    def _parts(self, block: MultiplierBlock) -> list[MultiplierBlock]:
+    def _parts(self, block: DualBlock) -> list[DualBlock]:
         letter, j = block.letter, block.variables
         atoms, flat = self.dual.atoms[j], self._role[j].max() < 0
         if flat and (np.diff(atoms.indptr) == 1).all():
             up, down = (atoms.indices[side] for side in (atoms.data > 0, atoms.data < 0))
             if np.array_equal(up, down) and len(np.unique(up)) == len(up):
                 return [
-                    MultiplierBlock(letter, j[atoms.data > 0]),
-                    MultiplierBlock(letter, j[atoms.data < 0], "*"),
+                    DualBlock(letter, j[atoms.data > 0]),
+                    DualBlock(letter, j[atoms.data < 0], "*"),
                 ]
         if flat and not np.ptp(1 * self._acts[j]):
             return [block]
@@ -65,7 +61,7 @@ class DualSymbols:
         split = [_split(own, self._role) for own in pieces]
         split = [[*chain(*split)]] if sum(map(len, split)) <= _MOST_MARKS else split
         return [
-            MultiplierBlock(own_letter, own, "′" * k)
+            DualBlock(own_letter, own, "′" * k)
             for parts, own_letter in zip(split, chain([letter], self._spare), strict=False)
             for k, own in enumerate(parts)
         ]
@@ -106,7 +102,7 @@ def _split(members: Indices, keys: Indices) -> list[Indices]:
     return [members[keys[members] == key] for key in np.unique(keys[members])]
 
 
-def _member(kind: str, parts: list[MultiplierBlock], cones: int) -> str:
+def _member(kind: str, parts: list[DualBlock], cones: int) -> str:
     """A part with an entry for each cone has its index, and a longer one gives each a piece."""
     symbols = [
         part.entry()

@@ -15,7 +15,7 @@ from margins._formulation.substitutions import Dual
 _TINY = 6  # up to this many variables, the formulas have the numbers filled in
 
 
-class MultiplierBlock(NamedTuple):
+class DualBlock(NamedTuple):
     """Variables of a dual that share a letter."""
 
     letter: str
@@ -35,11 +35,7 @@ class DualText:
     """Writes the parts of one dual."""
 
     def __init__(
-        self,
-        canonical: Canonical,
-        dual: Dual,
-        blocks: Sequence[MultiplierBlock],
-        notation: Notation,
+        self, canonical: Canonical, dual: Dual, blocks: Sequence[DualBlock], notation: Notation
     ) -> None:
         self.canonical, self.dual, self.blocks, self.notation = canonical, dual, blocks, notation
         self.tiny = len(dual.p) <= _TINY
@@ -92,7 +88,7 @@ class DualText:
             f"{weights.within(ATOM)}[:, {self.notation.indices(np.flatnonzero(penalty == 0))}] = 0"
         )
 
-    def _vectors(self, link: Link) -> Iterator[tuple[MultiplierBlock, Floats, str]]:
+    def _vectors(self, link: Link) -> Iterator[tuple[DualBlock, Floats, str]]:
         """Each block that has a part in this function's w, with its atoms as sizes and a vector."""
         for block in self.blocks:
             if (
@@ -165,7 +161,7 @@ class DualText:
         boxes = [self._box(block) for block in self.blocks if block.variables[0] in variables]
         return ",  ".join(filter(None, boxes))
 
-    def _box(self, block: MultiplierBlock) -> str:
+    def _box(self, block: DualBlock) -> str:
         lo, hi = self.dual.lo[block.variables], self.dual.hi[block.variables]
         upper = f" ≤ {self._entry(hi, 'ᵢ', 'C')}" if np.isfinite(hi).any() else ""
         if not np.isfinite(lo).any():

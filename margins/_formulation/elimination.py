@@ -51,9 +51,8 @@ def simplified(
         for rule in (_eliminate_pairs, eliminate_slacks, eliminate_maxima, _pivot_and_eliminate):
             free = ~kept[dual.column] & (np.diff(dual.B.indptr) <= MOST_MEMBERS)
             barred = pinned[dual.origin]
-            if (
-                free.any() and rule is not _eliminate_pairs
-            ):  # the others would copy a hub for each equality
+            # The other rules would copy a hub for each equality.
+            if free.any() and rule is not _eliminate_pairs:
                 barred |= np.bincount(dual.B.indices, minlength=len(dual.p)) >= LEAST_LINKS
             if barred.any():
                 free &= abs(dual.B) @ barred == 0
@@ -89,9 +88,8 @@ def _eliminate_pairs(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Substit
     source, new = np.flatnonzero(left), np.cumsum(left) - 1
     new[goes] = new[stays]
     M = mapping(None, new, slope, dual)
-    return substituted_linearly(
-        dual, Substitution(dual, M, t, source, slope[source], t[source], members)
-    )
+    step = Substitution(dual, M, t, source, slope[source], t[source], members)
+    return substituted_linearly(dual, step)
 
 
 def _pivot_and_eliminate(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Substitution] | None:

@@ -66,9 +66,8 @@ def eliminate_slacks(dual: Dual, free: Mask, named: Mask) -> tuple[Dual, Substit
         return None
     members = members_of(dual, free)
     # The coupled members come first, and the first has a positive weight.
-    order = np.argsort(
-        ~(coupled[members.variables] & (members.variables >= 0)), axis=0, kind="stable"
-    )
+    later = ~coupled[members.variables] | (members.variables < 0)
+    order = np.argsort(later, axis=0, kind="stable")
     j = np.take_along_axis(members.variables, order, axis=0)
     a = np.take_along_axis(members.weights, order, axis=0)
     j, a = np.vstack([j, np.full_like(j[:1], -1)]), np.vstack([a, np.ones_like(a[:1])])

@@ -60,9 +60,8 @@ class Members(NamedTuple):
         there, j, a = (self.variables >= 0) & among, self.variables, self.weights
         ends = a * dual.lo[j], a * dual.hi[j]
         parts = residuals[j] / a, dual.d[j] / a**2, np.minimum(*ends), np.maximum(*ends)
-        return Knapsacks(
-            *(parts if there.all() else (np.where(there, part, 0.0) for part in parts))
-        )
+        padded = parts if there.all() else (np.where(there, part, 0.0) for part in parts)
+        return Knapsacks(*padded)
 
     def only(self, chosen: Mask | slice) -> "Members":
         if not isinstance(chosen, slice) and chosen.all():
@@ -105,10 +104,8 @@ class Substitution:
             residuals = dual.residuals(coordinates, x)
 
             def settle(span: slice) -> None:
-                rows, knapsacks = (
-                    removed.equalities[span],
-                    removed.only(span).knapsacks(dual, residuals),
-                )
+                rows = removed.equalities[span]
+                knapsacks = removed.only(span).knapsacks(dual, residuals)
                 x[dual.column[rows]] = knapsacks.multiplier(dual.r[rows])
 
             parallel_map(settle, spans(len(removed.equalities), _AT_ONCE))

@@ -73,18 +73,13 @@ class Weights(Relay):
             self.resize(shape[axis])
         return other
 
+    # CVXPY writes w − c and w ≤ c through this one.
     def __add__(self, other: Any) -> Any:
         return super().__add__(self._meeting(other, 0))
-
-    def __sub__(self, other: Any) -> Any:
-        return super().__sub__(self._meeting(other, 0))
 
     def __rsub__(self, other: Any) -> Any:
         other = self._meeting(other, 0)
         return -self + other if isinstance(other, cp.Expression) else super().__rsub__(other)
-
-    def __le__(self, other: Any) -> Any:
-        return super().__le__(self._meeting(other, 0))
 
     def __ge__(self, other: Any) -> Any:
         return super().__ge__(self._meeting(other, 0))

@@ -402,3 +402,21 @@ def test_a_kernel_formulations_parts_make_a_cvxpy_problem_at_its_own_rows_only()
     assert found == pytest.approx(primal.subject_to(known=known).solve().objective, rel=1e-6)
     with pytest.raises(mg.InputError, match="only at the rows of a formulation"):
         cp.Problem(primal.objective, [*parts, new]).solve("CLARABEL")
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        lambda w: w <= WEIGHTS / 9,
+        lambda w: w >= WEIGHTS,
+        lambda w: cp.norm1(w - WEIGHTS) <= 1,
+        lambda w: cp.norm1(WEIGHTS - w) <= 1,
+        lambda w: FORM @ w >= 3,
+        lambda w: w @ WEIGHTS == 0,
+    ],
+)
+def test_an_array_in_one_of_ws_own_operators_tells_its_length(bound):
+    early, late = mg.Function(), mg.Function()
+    constraint = bound(early.w)
+    found = mg.minimize(hinge(early), bound=constraint).solve()
+    assert_allclose(found.w, mg.minimize(hinge(late), bound=bound(late.w)).solve().w)

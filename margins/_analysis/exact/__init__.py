@@ -168,10 +168,9 @@ def checked(data: RationalData, beta: Fractions) -> Exact:
     primal = norm_squared / 2 + data.loss(slack)
     dual = -data.p @ beta - norm_squared / 2 - data.diagonal @ beta**2 / 2
     sums_to_zero = not data.view.intercept or beta.sum() == 0
+    in_box = (data.lo <= beta).all() and (beta <= data.hi).all()
     # For a feasible pair, equal objectives are complementary slackness in every row.
-    if not (
-        sums_to_zero and (data.lo <= beta).all() and (beta <= data.hi).all() and primal == dual
-    ):
+    if not (sums_to_zero and in_box and primal == dual):
         raise SolverError("the answer failed its exact check. Use problem.solve().")
     coefficients = data.view.by_row(beta)
     support = np.flatnonzero(coefficients)

@@ -77,9 +77,8 @@ class Conditions:
         if b is None or not dual.sums:
             return multipliers
         for g, (low, high) in enumerate(intervals):
-            multipliers[g] = np.clip(
-                multipliers[g] + len(multipliers) * (b - multipliers.mean()), low, high
-            )
+            missing = len(multipliers) * (b - multipliers.mean())
+            multipliers[g] = np.clip(multipliers[g] + missing, low, high)
         return np.asarray(multipliers + (b - multipliers.mean()))
 
     def check(self, given: Given, tol: float) -> tuple[list[Failure], float]:
@@ -97,9 +96,8 @@ class Conditions:
         failures = self.negative_alpha(given, size * dual.scale)
         if given.b is not None and not dual.sums and abs(given.b) > room:
             failures.append(Failure("primal_feasibility", (), abs(given.b), NO_INTERCEPT))
-        failures += self._by_row(
-            dual.sign * beta, outward, scores + self._b(multipliers), room, size
-        )
+        f = scores + (multipliers.mean() if len(multipliers) else 0.0)
+        failures += self._by_row(dual.sign * beta, outward, f, room, size)
         if whole is not None:
             failures += self._balance(whole, size) + self._stationarity(w, whole, tol)
         elif not failures:
@@ -123,9 +121,6 @@ class Conditions:
             -alpha,
             lambda i: f"has α = {alpha[i]:.6g}, but no α may be negative",
         )
-
-    def _b(self, multipliers: Floats) -> float:
-        return float(multipliers.mean()) if len(multipliers) else 0.0
 
     def _by_row(
         self, sizes: Floats, outward: Floats, f: Floats, room: float, allowed: float
