@@ -157,7 +157,8 @@ class DualSums(NamedTuple):
 
     def scaled(self, factor: float) -> "DualSums":
         """Those of factor·β, for the linear kernel."""
-        return DualSums(*(v * factor**k for v, k in zip(self, (1, 1, 2, 2), strict=True)))
+        implied, linear, curved, squares = self
+        return DualSums(implied * factor, linear * factor, curved * factor**2, squares * factor**2)
 
     def value(self, form: Form, column_sizes: Floats | None) -> tuple[float, float]:
         """D less sᵀλ + eᵀμ, and its rounding error. The linear kernel needs X's column norms."""

@@ -39,6 +39,11 @@ class RowTerms:
         """The width of each variable's box."""
         return self.hi - self.lo
 
+    @property
+    def capacity(self) -> float:
+        """The total width of the finite boxes, which follows C."""
+        return float(self.cap[np.isfinite(self.cap)].sum())
+
     @cached_property
     def slot(self) -> Indices:
         """Each variable's group, where those in none count as one more group at the end."""

@@ -1,4 +1,4 @@
-"""The answer to a user's primal, whichever route found it, and the solution made of it."""
+"""The answer to a user's primal, whichever route found it."""
 
 import math
 from collections.abc import Sequence
@@ -14,12 +14,9 @@ from margins._certificate.conic import Point
 from margins._formulation import backends
 from margins._formulation.canonical import Canonical, Link, plain
 from margins._kernels.column_cache import ColumnCache
-from margins._model.functions import Expansion, Hyperplane, Lookup
+from margins._model.functions import Expansion, Hyperplane, Lookup, decision_function
 from margins._model.model import Model
 from margins._model.rules import rule_for
-from margins._solution import Solution
-from margins._solve.result import FittedFunction, Origin, Report, build_solution, decision_function
-from margins._solve.run import Run
 
 _REMAINDER = 1e-7  # of w's largest entry: what the points leave unexplained below this is noise
 
@@ -152,64 +149,3 @@ class Answer:
         """Leave this answer in the problem's CVXPY variables and constraints."""
         with backends.LOCK:
             Answer.read(self.canonical, self.point, self.fits)
-
-    def by_row(self, name: str, values: dict[str, Any]) -> Floats | None:
-        """The entry of this name, if it has one number for each row, or two as a tube has."""
-        found, n = values.get(name), len(self.fits[0].link.rows)
-        found = np.asarray(found[0] if isinstance(found, tuple) else () if found is None else found)
-        return found if found.shape in ((n,), (2, n)) else None
-
-    def solution(
-        self, run: Run, route: str, side: str, origin: Origin, values: Any, multipliers: Any
-    ) -> Solution:
-        """The result, which speaks of the first function at its first X, with some more names."""
-        fit, (alpha, slack, bounded) = self.fits[0], self._rows()
-        link, rows = fit.link, fit.link.rows
-        support = fit.support[fit.support < len(rows)]
-        f = FittedFunction(
-            kernel=link.space.kernel,
-            w=None if fit.w is None else fit.shaped(fit.w + 0.0),
-            b=frozen(fit.b),
-            b_interval=(fit.b, fit.b),
-            norm=float(np.linalg.norm(fit.norms)),
-            scores=fit.shaped(fit.scores[rows]),
-            radii=link.space.gram.radii,
-            alpha=alpha,
-            slack=slack,
-            support=support,
-            free_support=support[~bounded[support]],
-            bounded_support=support[bounded[support]],
-            dual_coef=fit.expansion[1],
-            vectors=fit.expansion[0],
-        )
-        psd = all(each.link.gram.definiteness.psd for each in self.fits)
-        return build_solution(
-            f,
-            {each.link.space.name: each.model() for each in self.fits},
-            {**self.values, **values},
-            {**self.multipliers, **multipliers},
-            origin,
-            Report.of(run, self.certificate, psd, route, side),
-            stretch=1.0,
-            curvature=self.curvature,
-            beta=None,
-            capacity=self.capacity,
-            state=self.state,
-        )
-
-    def _rows(self) -> tuple[Floats, Floats, Mask]:
-        """α, the slack and whether α is at its bound, by the learners' names if it has them."""
-        fit, n = self.fits[0], len(rows := self.fits[0].link.rows)
-        alpha = self.by_row("margin", self.multipliers)
-        if alpha is None:
-            alpha = np.abs(fit.coefficients[rows]).max(axis=1)
-        slack, room = (
-            self.by_row("slack", self.values),
-            self.by_row("nonnegative_slack", self.multipliers),
-        )
-        if slack is None or slack.ndim > 1:
-            slack = np.zeros(n) if self.slack is None else self.slack[rows]
-        bounded = None if self.bounded is None else self.bounded[rows]
-        if bounded is None:
-            bounded = np.zeros(n, bool) if room is None or room.ndim > 1 else room == 0
-        return np.abs(alpha[0] - alpha[1]) if alpha.ndim > 1 else np.abs(alpha), slack, bounded

@@ -14,7 +14,6 @@ from margins._base.lazy import cp
 from margins._base.threads import interruptibly, thread_count
 from margins._certificate.conic import Conic, Point
 from margins._formulation import osqp_call
-from margins._formulation.lazy import trees
 
 LOCK = threading.RLock()
 """Hold it from a solve until its values are read. CVXPY keeps answers in the variables, which
@@ -111,13 +110,16 @@ def call_conic(
     conic: Conic, dims: Any, solver: str, options: Mapping[str, Any], seconds: float, trusted: bool
 ) -> tuple[Report, Point | None]:
     """Solve a conic form. Where the solver finds no optimum, the point holds its rays."""
+    from cvxpy.reductions.solvers import defines
+
+    interface = (defines.SOLVER_MAP_QP if solver == "OSQP" else defines.SOLVER_MAP_CONIC)[solver]
     P, A, b, zero = conic.P, conic.A, conic.b, conic.cones.zero
     if solver == "OSQP":
         data = {"P": P, "q": conic.q, "A": A[:zero], "b": b[:zero], "F": A[zero:], "G": b[zero:]}
     else:
         data = {"P": P, "c": conic.q, "A": A, "b": b, "dims": dims}
     try:
-        raw = _solve_data(trees.solver_interface(solver), data, options, seconds)
+        raw = _solve_data(interface, data, options, seconds)
     except refusals() as error:
         return Report(refusal(solver, error, trusted), answered=False), None
     if solver == "OSQP":
@@ -163,8 +165,9 @@ def _solve_data(
 def _clarabel(data: dict[str, Any], settings: Any, stop: threading.Event) -> Any:
     """CVXPY's own call has no place for the callback that stops Clarabel."""
     import clarabel
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 
-    q, cones = data["c"], trees.clarabel_cones(data["dims"])
+    q, cones = data["c"], dims_to_solver_cones(data["dims"])
     P = sparse.triu(data.get("P", sparse.csc_array((len(q), len(q)))), format="csc")
     try:
         solver = clarabel.DefaultSolver(P, q, data["A"], data["b"], cones, settings)

@@ -27,7 +27,6 @@ from margins._formulation.derivation import Derivation, roles
 from margins._formulation.substitutions import Dual, Substitution
 from margins._kernels.column_cache import ColumnCache
 from margins._kernels.gram import Gram
-from margins._solve.starts import capacity
 
 _FEW_COPIES = 64
 _SNAP = 1e-10  # of the largest entry: this near to a bound or to 0, an entry of w is put on it
@@ -181,7 +180,7 @@ class DerivedForm:
         unbounded = certificate if holds else replace(certificate, dual=math.nan, gap=math.nan)
         rows, state = (
             roles(dual, canonical.links[0], z, coordinates, x),
-            (inner.candidate.beta, capacity(form)),
+            (inner.candidate.beta, form.capacity),
         )
         curvature = float(canonical.penalties[0].min())
         answer = Answer(

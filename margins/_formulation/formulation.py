@@ -23,6 +23,7 @@ from margins._formulation.program import Program
 from margins._formulation.solving import written_task
 from margins._formulation.space import Space
 from margins._formulation.statement import Statement
+from margins._formulation.written_result import written_solution
 from margins._solution import WRITTEN, Solution
 from margins._solve.announcing import announced
 from margins._solve.loop import DEFAULT_CHOICE, Choice, State
@@ -193,7 +194,9 @@ class Formulation:
             answer: Answer = state.task.answer(best)
             if best is not state.latest:  # whose values the CVXPY objects hold
                 answer.save_values()
-            solution = answer.solution(run, state.route, side, self._origin, *self._names(answer))
+            solution = written_solution(
+                answer, run, state.route, side, self._origin, *self._names(answer)
+            )
             return learner._adopted(solution) if learner else solution
 
     def _announced(self, solution: Solution, run: Run) -> Solution:

@@ -14,8 +14,6 @@ import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.reductions.dcp2cone.cone_matrix_stuffing import ConeMatrixStuffing
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
-from cvxpy.reductions.solvers import defines
-from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 from cvxpy.reductions.solvers.solving_chain import SolvingChain, resolve_and_build_chain
 from scipy import sparse
 
@@ -272,12 +270,3 @@ def _stuffing_chain(problem: Any) -> Any:
     chain = resolve_and_build_chain(problem, "CLARABEL", ignore_dpp=True, canon_backend=backend)
     chain.get(ConeMatrixStuffing).quad_obj = True  # CVXPY does not count lowered squares
     return SolvingChain(reductions=[r for r in chain.reductions if not isinstance(r, Dcp2Cone)])
-
-
-def solver_interface(solver: str) -> Any:
-    """CVXPY's way to call a solver on arrays."""
-    return (defines.SOLVER_MAP_QP if solver == "OSQP" else defines.SOLVER_MAP_CONIC)[solver]
-
-
-def clarabel_cones(dims: Any) -> Any:
-    return dims_to_solver_cones(dims)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -123,6 +123,24 @@ def contributions(function: Function, X: Matrix) -> Floats:
     if isinstance(f, Hyperplane):
         return terms - np.square(values)
     return np.column_stack([terms, -function.kernel._diagonal(X)])
+
+
+def decision_function(
+    kernel: Kernel,
+    w: Floats | None,
+    b: Any,
+    n: int,
+    support: Indices,
+    coefficients: Any,
+    vectors: Matrix,
+) -> Hyperplane | Expansion | Lookup:
+    """f(x) = w·φ(x) + b: by w where that is given, or else by the support vectors among n rows."""
+    b = frozen(np.array(b))
+    if w is not None:
+        return Hyperplane(w, b)
+    if isinstance(kernel, Precomputed):
+        return Lookup(n, support, coefficients, b)
+    return Expansion(kernel, vectors, coefficients, b)
 
 
 def mapped_weights(function: Function) -> Floats | None:

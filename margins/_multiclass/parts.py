@@ -14,13 +14,13 @@ from margins._form.form import Candidate
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Kernel, Precomputed
 from margins._kernels.matrices import Definiteness
-from margins._model.functions import Expansion, Hyperplane, Lookup
+from margins._model.functions import Expansion, Hyperplane, Lookup, decision_function
 from margins._model.model import Heading
 from margins._model.rules import Sign
 from margins._multiclass.subproblems import Subproblems
 from margins._solution import Named, Solution, Step, status_of
 from margins._solve import whole
-from margins._solve.result import Report, decision_function
+from margins._solve.result import Report
 
 FIGURES = np.dtype(
     [("status", "S10"), ("gap", float), ("iterations", int), ("b", float), ("band", float)]

@@ -16,7 +16,7 @@ from margins._form.terms import RowTerms
 from margins._formulation.formulation import Formulation
 from margins._formulation.plan import choose_route, solve
 from margins._kernels.kernels import Precomputed
-from margins._model.functions import Function
+from margins._model.functions import Function, decision_function
 from margins._model.model import Model
 from margins._model.rules import Rule
 from margins._problems.answers import Reading
@@ -24,7 +24,7 @@ from margins._problems.learner import Learner
 from margins._problems.spread.task import Task
 from margins._solution import Solution
 from margins._solve.loop import State
-from margins._solve.result import FittedFunction, Report, build_solution, decision_function
+from margins._solve.result import FittedFunction, Report, build_solution
 from margins._solve.run import Run
 from margins._solve.task import FormTask
 

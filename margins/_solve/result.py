@@ -5,12 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from margins._base.arrays import Floats, Indices, Matrix, frozen
+from margins._base.arrays import Floats, Indices, Matrix
 from margins._certificate.certificate import Certificate
-from margins._kernels.kernels import Kernel, Precomputed
-from margins._model.functions import Expansion, Hyperplane, Lookup
+from margins._kernels.kernels import Kernel
 from margins._model.model import Model
 from margins._solution import Named, Solution, Status, Step, Training
 from margins._solve.run import Run
@@ -66,24 +63,6 @@ class FittedFunction:
     bounded_support: Indices
     dual_coef: Floats
     vectors: Matrix
-
-
-def decision_function(
-    kernel: Kernel,
-    w: Floats | None,
-    b: Any,
-    n: int,
-    support: Indices,
-    coefficients: Any,
-    vectors: Matrix,
-) -> Hyperplane | Expansion | Lookup:
-    """f(x) = w·φ(x) + b: by w where that is given, or else by the support vectors among n rows."""
-    b = frozen(np.array(b))
-    if w is not None:
-        return Hyperplane(w, b)
-    if isinstance(kernel, Precomputed):
-        return Lookup(n, support, coefficients, b)
-    return Expansion(kernel, vectors, coefficients, b)
 
 
 def build_solution(

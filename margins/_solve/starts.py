@@ -18,11 +18,6 @@ from margins._solve.run import Run
 _AT_BOUND = 1e-9  # relative; a variable that was scaled to its bound misses it by rounding
 
 
-def capacity(form: Form) -> float:
-    """The total width of the finite boxes, which follows C."""
-    return float(form.cap[np.isfinite(form.cap)].sum())
-
-
 def cold_start(form: Form) -> Candidate:
     """The feasible point with the fewest support vectors. Raises `EmptyFormError` if none is."""
     beta = np.zeros(form.size)
@@ -69,7 +64,7 @@ def _from_same_rows(form: Form, points: Matrix, solution: Solution) -> Candidate
     if points is not None and not same_matrix and not _in_place(points, solution):
         return None
     # Multipliers at their bound must follow it: a start that leaves them behind gains nothing.
-    ratio = capacity(form) / earlier.capacity if 0 < earlier.capacity < math.inf else 1.0
+    ratio = form.capacity / earlier.capacity if 0 < earlier.capacity < math.inf else 1.0
     ratio = ratio if 0 < ratio < 1 or (ratio > 1 and solution.bounded_support.size) else 1.0
     scaled = _snapped(form, old * ratio)
     beta = form.feasible(scaled)
