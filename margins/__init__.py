@@ -7,15 +7,13 @@ a certificate of how close to optimal it is.
 from margins import pickles
 from margins._analysis.comparison import compare
 from margins._analysis.exact import exact
+from margins._analysis.explanation.explanation import explain
 from margins._analysis.leave_one_out import leave_one_out
+from margins._analysis.path.path import path
 from margins._analysis.verification import verify
 from margins._base.errors import InputError, MarginsError, MarginsWarning, NotSeparableError
 from margins._base.version import VERSION as __version__
-from margins._baselines import LinearClassifier, random_linear_classifier
-from margins._clustering import cluster
-from margins._explanation.explanation import explain
-from margins._formulation.formulation import Formulation, minimize
-from margins._formulation.function import Function
+from margins._formulation import Formulation, minimize
 from margins._io.libsvm_data import read_libsvm, read_libsvm_files, write_libsvm
 from margins._io.libsvm_model import read_libsvm_model, write_libsvm_model
 from margins._kernels.kernels import (
@@ -28,19 +26,21 @@ from margins._kernels.kernels import (
     Precomputed,
     Sigmoid,
 )
+from margins._learners.baselines import LinearClassifier, random_linear_classifier
+from margins._learners.clustering import cluster
+from margins._learners.enclosing_ball import EnclosingBall
+from margins._learners.hard_margin import HardMargin
+from margins._learners.joint import CrammerSinger, Ordinal
+from margins._learners.multiclass import Multiclass
+from margins._learners.nu_margin import NuMargin
+from margins._learners.nu_regression import NuRegression
+from margins._learners.one_class import OneClass
+from margins._learners.quantile import Quantile
+from margins._learners.ranking import Ranking
+from margins._learners.regression import Regression
+from margins._learners.soft_margin import SoftMargin
 from margins._model.model import Model, load
-from margins._multiclass import Multiclass
-from margins._path.path import path
-from margins._problems.enclosing_ball import EnclosingBall
-from margins._problems.hard_margin import HardMargin
-from margins._problems.joint import CrammerSinger, Ordinal
-from margins._problems.nu_margin import NuMargin
-from margins._problems.nu_regression import NuRegression
-from margins._problems.one_class import OneClass
-from margins._problems.quantile import Quantile
-from margins._problems.ranking import Ranking
-from margins._problems.regression import Regression
-from margins._problems.soft_margin import SoftMargin
+from margins._modelling.function import Function
 from margins._selection.cross_validation import cross_validate
 from margins._selection.evaluation import error_rate, evaluate
 from margins._selection.tuning import tune

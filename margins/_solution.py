@@ -8,9 +8,9 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Labels, Matrix, frozen
 from margins._base.errors import AbsentError, InputError
-from margins._base.tables import html_table
+from margins._base.formatting import html_table
 from margins._certificate.certificate import Certificate
-from margins._cluster.blocks import computed, is_collection
+from margins._distributed.blocks import computed, is_collection
 from margins._kernels.kernels import Kernel
 from margins._model.functions import Ball, mapped_weights
 from margins._model.model import Model

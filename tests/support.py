@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import margins as mg
-from margins._solve.task import FormTask
+from margins._driver.form_task import FormTask
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"

@@ -9,9 +9,9 @@ import numpy as np
 
 from margins._base.arrays import ROUNDOFF, squared_norms
 from margins._base.errors import InputError
-from margins._base.tables import aligned, html_table, printable
-from margins._explanation.numbers import denoised
+from margins._base.formatting import aligned, html_table, printable
 from margins._kernels.kernels import Precomputed
+from margins._notation.numbers import denoised
 from margins._solution import WRITTEN, Solution, in_memory
 
 _ROUNDING = 1000 * ROUNDOFF  # of a long sum, against its size

@@ -7,14 +7,14 @@ import numpy as np
 
 from margins._base.arrays import Indices, frozen
 from margins._base.errors import InputError, warn
-from margins._base.tables import named_rows
+from margins._base.formatting import named_rows
 from margins._base.threads import limit_threads, parallel_map
+from margins._driver.plan import solve_form
+from margins._driver.progress import progress_bar
+from margins._driver.run import Run
+from margins._driver.settings import Settings
 from margins._form.form import Candidate
-from margins._formulation.plan import solve_form
-from margins._problems.view import View, linear_w, training
-from margins._solve.progress import progress_bar
-from margins._solve.run import Run
-from margins._solve.settings import Settings
+from margins._learners.view import View, linear_w, training
 
 _SETTINGS = Settings(tol=1e-9, progress=False)
 _CERTAIN = 1e-6

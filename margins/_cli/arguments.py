@@ -10,8 +10,8 @@ from margins._base.arrays import Labels
 from margins._base.errors import InputError
 from margins._base.version import VERSION
 from margins._kernels import kernels
-from margins._problems.hard_margin import HardMargin
-from margins._problems.quantile import Quantile
+from margins._learners.hard_margin import HardMargin
+from margins._learners.quantile import Quantile
 from margins._selection.learners import BoundLearner
 from margins._selection.scoring import NAMES
 from margins._tables.times import checked_format

@@ -12,7 +12,7 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Indices, Labels, Mask
 from margins._base.errors import InputError, Report, visible, warn
-from margins._base.tables import listed
+from margins._base.formatting import listed
 from margins._io.libsvm_data import has_pairs, has_queries, read_lines
 from margins._io.sparse_lines import spelled
 from margins._model.model import Model

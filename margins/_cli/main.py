@@ -9,7 +9,7 @@ from typing import Any
 from margins._base.errors import MarginsError, MarginsWarning
 from margins._cli import arguments, saved, showing, training
 from margins._cli.data import note
-from margins._cluster.passes import connected
+from margins._distributed.passes import connected
 
 _COMMANDS = {
     "compare": showing.compare,

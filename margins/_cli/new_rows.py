@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from margins._base.errors import InputError
-from margins._base.tables import listed
+from margins._base.formatting import listed
 from margins._cli.data import Rows, file_options, is_libsvm, note, require_rereadable
 from margins._io.libsvm_data import read_lines
 from margins._model.model import Model

@@ -22,8 +22,9 @@ from margins._base.threads import spans
 from margins._cli import arguments
 from margins._cli.data import Job, Rows, features_of, labels_in, note, target_of, training_options
 from margins._cli.new_rows import matched_rows, model_options
-from margins._cluster.blocks import Blocks, mapped
-from margins._cluster.passes import Passes
+from margins._distributed.blocks import Blocks, mapped
+from margins._distributed.passes import Passes
+from margins._driver.progress import progress_bar
 from margins._model.model import Heading, Model
 from margins._model.preprocessing import Preprocessing
 from margins._model.raw_rows import for_raw_rows
@@ -31,7 +32,6 @@ from margins._selection.metrics import Moments, total
 from margins._selection.preparation import Statistics, preprocessing_for, read_columns
 from margins._selection.targets import CLASSIFICATION, MOST_CLASSES, chosen_task
 from margins._selection.training import Trained
-from margins._solve.progress import progress_bar
 from margins._tables import summaries
 from margins._tables.columns import Columns
 from margins._tables.files import parquet

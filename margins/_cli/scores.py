@@ -13,7 +13,7 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Floats
 from margins._base.errors import InputError, MarginsWarning, Report, warn
-from margins._base.tables import listed
+from margins._base.formatting import listed
 from margins._cli.data import Rows, label_text, note
 from margins._model.model import Model
 from margins._selection.metrics import Moments, r_squared, total

@@ -7,20 +7,20 @@ from typing import Any
 import margins.plot as plot
 import margins.textbook as textbook
 from margins._analysis import comparison
+from margins._analysis.explanation import explanation
+from margins._analysis.explanation.solved_problem import SolvedProblem
 from margins._base.arrays import stored
 from margins._base.errors import InputError, NotSeparableError, visible
 from margins._base.files import replacing
+from margins._base.formatting import aligned
 from margins._base.lazy import require
-from margins._base.tables import aligned
 from margins._cli import arguments
 from margins._cli.data import ABOUT_A_TABLE, Rows, note, training_rows
 from margins._cli.new_rows import labelled, new_rows
 from margins._cli.scores import Score, predict_and_score
-from margins._explanation import explanation
-from margins._explanation.solved_problem import SolvedProblem
 from margins._kernels.kernels import Linear
+from margins._learners.dataset import Dataset
 from margins._model.model import Heading
-from margins._problems.dataset import Dataset
 from margins._selection.targets import CLASSIFICATION
 from margins._selection.training import TrainingData
 from margins._solution import Solution

@@ -9,13 +9,13 @@ from margins._cli import arguments, outputs, partitioned
 from margins._cli.data import Rows, note, training_rows
 from margins._cli.new_rows import labelled, new_rows
 from margins._cli.scores import NO_BETTER, chosen_score, predict_and_score, report_training
+from margins._driver.settings import Settings
+from margins._learners.quantile import Quantile
 from margins._model.model import Model
-from margins._problems.quantile import Quantile
 from margins._selection.probabilities import default_folds
 from margins._selection.targets import CLASSIFICATION, REGRESSION
 from margins._selection.training import Trained, TrainingData
 from margins._selection.tuning import DEFAULT_SCALE, tune
-from margins._solve.settings import Settings
 
 
 def train(options: Any) -> None:

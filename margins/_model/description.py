@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from margins._base.arrays import dense
-from margins._base.tables import aligned, listed
+from margins._base.formatting import aligned, listed
 from margins._model.functions import Hyperplane, affine_part
 from margins._model.model import Model
 from margins._model.rules import Sign, Vote

@@ -9,7 +9,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Labels, Matrix, dense, frozen
 from margins._base.errors import AbsentError, InputError, Report, warn
 from margins._base.files import FilePath
-from margins._cluster.blocks import is_collection, row_by_row
+from margins._distributed.blocks import is_collection, row_by_row
 from margins._kernels.kernels import Kernel, finite
 from margins._model import export, storage
 from margins._model.calibration import EVEN, Calibration, Classifier

@@ -10,8 +10,8 @@ from scipy import sparse
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Matrix, dense, shifted
 from margins._base.errors import InputError, Report, warn
+from margins._base.formatting import listed
 from margins._base.lazy import cached_property
-from margins._base.tables import listed
 from margins._model.tfidf import Vocabulary
 from margins._tables import times
 from margins._tables.categories import MISSING

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from margins._base.arrays import Floats, Indices, frozen
 from margins._base.errors import InputError
+from margins._base.formatting import printable
 from margins._base.inputs import matrix
-from margins._base.tables import printable
-from margins._cluster.gathering import gathered
+from margins._distributed.gathering import gathered
 from margins._selection.folds import split
 from margins._selection.learners import takes_pairs
 from margins._selection.predictors import predictions, row_count, task_of_predictor

@@ -9,7 +9,7 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, frozen
 from margins._base.errors import InputError
-from margins._base.tables import aligned, printable
+from margins._base.formatting import aligned, printable
 from margins._selection.metrics import ClassCounts, Moments, r_squared
 from margins._selection.predictors import (
     common_codes,

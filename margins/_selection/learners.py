@@ -12,16 +12,16 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Labels, Matrix
 from margins._base.errors import InputError, SolverError
-from margins._formulation.formulation import Formulation
-from margins._multiclass import Multiclass
-from margins._problems.classification import Classification
-from margins._problems.fitting import solved
-from margins._problems.posed import Posed
-from margins._problems.problem import Problem
-from margins._problems.regression import Regression
-from margins._problems.soft_margin import SoftMargin
+from margins._driver.settings import Settings
+from margins._formulation import Formulation
+from margins._learners.classification import Classification
+from margins._learners.direct_learner import Problem
+from margins._learners.fitting import solved
+from margins._learners.multiclass import Multiclass
+from margins._learners.problem import Posed
+from margins._learners.regression import Regression
+from margins._learners.soft_margin import SoftMargin
 from margins._selection.targets import Targets
-from margins._solve.settings import Settings
 
 FOLD_GAP = 1e-3
 """The certified gap at which a fold stops: its score has far more noise than that."""

@@ -15,14 +15,15 @@ import numpy as np
 from margins._base.arrays import Floats, Indices, Matrix
 from margins._base.errors import SolverError
 from margins._base.threads import limit_threads
+from margins._driver.settings import LEAST_MEMORY, Settings
 from margins._kernels.kernels import Kernel, Linear, Precomputed, finite
 from margins._kernels.products import fill_between
 from margins._kernels.storage import weighted_rows
+from margins._learners.fitting import keep_kernel_matrix
+from margins._learners.regression import Regression
+from margins._learners.soft_margin import SoftMargin
 from margins._model.model import Model
 from margins._model.preprocessing import Preprocessing
-from margins._problems.fitting import keep_kernel_matrix
-from margins._problems.regression import Regression
-from margins._problems.soft_margin import SoftMargin
 from margins._selection.learners import (
     BoundLearner,
     OutOfTime,
@@ -34,7 +35,6 @@ from margins._selection.learners import (
 from margins._selection.probabilities import classifier_of, with_sigmoid_of
 from margins._selection.scoring import Scorer
 from margins._selection.training import TrainingData
-from margins._solve.settings import LEAST_MEMORY, Settings
 
 _WARM_ROUTES = ("sparse", "working_set")
 _SOLVER_SHARE = 8  # a solve may use this part of the memory; the rest is for kernel matrices

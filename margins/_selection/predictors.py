@@ -7,8 +7,8 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Indices, Labels
 from margins._base.errors import InputError
-from margins._cluster.blocks import is_collection
-from margins._cluster.gathering import gathered
+from margins._distributed.blocks import is_collection
+from margins._distributed.gathering import gathered
 from margins._model.model import Model
 from margins._model.rules import Value
 from margins._selection.targets import CLASSIFICATION, REGRESSION, guessed_task

@@ -8,15 +8,15 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError
+from margins._driver.settings import Settings
 from margins._kernels.kernels import Precomputed
+from margins._learners.fitting import solved
+from margins._learners.multiclass import Multiclass, held_out_pairs
 from margins._model.calibration import Classifier, fit_calibration
 from margins._model.model import Model
-from margins._multiclass import Multiclass, held_out_pairs
-from margins._problems.fitting import solved
 from margins._selection.folds import Fold, split
 from margins._selection.learners import for_folds, is_flat, without_noise
 from margins._selection.targets import CLASSIFICATION, Targets
-from margins._solve.settings import Settings
 
 _FOLDS = 5
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from margins._base.arrays import Floats
 from margins._base.threads import limit_threads, parallel_map, thread_count
-from margins._cluster.blocks import Blocks
-from margins._cluster.passes import Passes, Watch, checked_client
+from margins._distributed.blocks import Blocks
+from margins._distributed.passes import Passes, Watch, checked_client
+from margins._driver.progress import progress_bar
+from margins._driver.settings import Settings
 from margins._selection.folds import Fold, sample
 from margins._selection.grid import GridLine, GridPoint, Paths
 from margins._selection.paths import Job, PreparedFold, Study
-from margins._solve.progress import progress_bar
-from margins._solve.settings import Settings
 
 Advance = Callable[[float], Any]
 

@@ -13,8 +13,9 @@ from scipy import sparse
 from margins._base import inputs
 from margins._base.arrays import Indices, Matrix, dense
 from margins._base.errors import InputError, warn
+from margins._base.formatting import named_rows
 from margins._base.lazy import cached_property
-from margins._base.tables import named_rows
+from margins._driver.settings import Settings
 from margins._kernels.kernels import RBF, Kernel, Linear, Precomputed
 from margins._model.libsvm_rows import first_index_of
 from margins._model.model import Heading, Model
@@ -31,7 +32,6 @@ from margins._selection.preparation import (
     read_columns,
 )
 from margins._selection.targets import Targets
-from margins._solve.settings import Settings
 from margins._tables.columns import Columns
 from margins._tables.schema import positions
 from margins._tables.sources import column_of, table_of, taken

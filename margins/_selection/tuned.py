@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from margins._base.errors import warn
-from margins._base.tables import aligned, printable
+from margins._base.formatting import aligned, printable
 from margins._model.model import Model
 from margins._model.record import scored
 from margins._selection.grid import GridPoint

@@ -12,7 +12,8 @@ from scipy import sparse
 from margins._base import inputs
 from margins._base.arrays import Matrix, stored
 from margins._base.threads import limit_threads
-from margins._cluster.gathering import gathered
+from margins._distributed.gathering import gathered
+from margins._driver.settings import Settings
 from margins._kernels.kernels import Kernel
 from margins._model.model import Model
 from margins._selection import strategies
@@ -32,7 +33,6 @@ from margins._selection.search import Search
 from margins._selection.targets import CLASSIFICATION, REGRESSION
 from margins._selection.training import TrainingData
 from margins._selection.tuned import Tuned, outcome
-from margins._solve.settings import Settings
 from margins._tables.sources import with_named_columns
 
 _MANY_FEATURES = 1000

@@ -9,7 +9,7 @@ from scipy import sparse
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Matrix
 from margins._base.errors import InputError, Report, warn
-from margins._base.tables import listed
+from margins._base.formatting import listed
 from margins._tables import times
 from margins._tables.categories import Categories
 from margins._tables.guessing import require_decimal_mark

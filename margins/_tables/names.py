@@ -7,7 +7,7 @@ from typing import Any
 
 from margins._base import inputs
 from margins._base.errors import InputError
-from margins._base.tables import listed
+from margins._base.formatting import listed
 from margins._tables.sources import with_named_columns
 from margins._tables.table import Table
 

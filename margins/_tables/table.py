@@ -14,8 +14,8 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, Mask, Matrix, dense
 from margins._base.errors import InputError
+from margins._base.formatting import listed
 from margins._base.lazy import cached_property
-from margins._base.tables import listed
 from margins._tables.cells import number_of
 
 

@@ -17,13 +17,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, Matrix
 from margins._base.errors import InputError, warn
-from margins._cluster.gathering import gathered
+from margins._distributed.gathering import gathered
+from margins._driver.settings import DEFAULT_MEMORY, Settings
 from margins._kernels.kernels import Precomputed
+from margins._learners.fitting import solved
 from margins._model.conventions import sorted_scores
 from margins._model.libsvm_rows import first_index_of
 from margins._model.model import Heading, Model
-from margins._problems.fitting import solved
-from margins._solve.settings import DEFAULT_MEMORY, Settings
 from margins.estimators._onnx import OnnxMixin
 from margins.estimators._summary import SolutionSummary, iterations_of
 

@@ -14,8 +14,8 @@ from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, squared
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._kernels import kernels
+from margins._learners.multiclass import tabulated, without_kernel_rows
 from margins._model.model import Model
-from margins._multiclass import tabulated, without_kernel_rows
 from margins.estimators._callables import on_blocks
 from margins.estimators._common import Estimator, as_sparse, sklearn_errors
 

@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from margins._base import inputs
 from margins._base.arrays import Floats, Labels, Matrix, dense
 from margins._form.terms import RowTerms
+from margins._learners.joint import CrammerSinger
+from margins._learners.multiclass.problem import Multiclass, OwnClassWeighted
+from margins._learners.regression import Regression
+from margins._learners.soft_margin import SoftMargin
 from margins._model.conventions import hyperplanes
 from margins._model.model import Model
-from margins._multiclass.problem import Multiclass, OwnClassWeighted
-from margins._problems.joint import CrammerSinger
-from margins._problems.regression import Regression
-from margins._problems.soft_margin import SoftMargin
 from margins.estimators._common import (
     Estimator,
     WeightedClasses,

@@ -7,9 +7,9 @@ import numpy as np
 
 from margins._base.arrays import Floats, Labels
 from margins._base.errors import AbsentError
+from margins._learners.multiclass import MulticlassSolution, tabulated
 from margins._model.functions import Hyperplane
 from margins._model.model import Model
-from margins._multiclass import MulticlassSolution, tabulated
 from margins._solution import Named, Solution
 
 _KEPT = "status", "objective", "certificate", "w", "b", "b_interval", "margin", "route", "steps"

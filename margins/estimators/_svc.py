@@ -11,14 +11,14 @@ from sklearn.utils.metaestimators import available_if
 from margins._base import inputs
 from margins._base.arrays import Floats, Labels, frozen
 from margins._base.errors import InputError, warn
+from margins._learners.fitting import solved
+from margins._learners.hard_margin import HardMargin
+from margins._learners.multiclass import Multiclass, tabulated
+from margins._learners.nu_margin import CappedNuMargin, NuMargin
+from margins._learners.soft_margin import SoftMargin
 from margins._model import conventions
 from margins._model.model import Model
 from margins._model.rules import class_pairs
-from margins._multiclass import Multiclass, tabulated
-from margins._problems.fitting import solved
-from margins._problems.hard_margin import HardMargin
-from margins._problems.nu_margin import CappedNuMargin, NuMargin
-from margins._problems.soft_margin import SoftMargin
 from margins._selection.probabilities import calibrated
 from margins.estimators._common import UnfittedError, WeightedClasses, atomic_fit, sklearn_errors
 from margins.estimators._kernel_estimator import KernelEstimator

@@ -8,11 +8,11 @@ from sklearn.base import OutlierMixin, RegressorMixin
 from margins._base import inputs
 from margins._base.arrays import Floats, frozen
 from margins._base.errors import InputError
+from margins._learners.fitting import solved
+from margins._learners.nu_regression import NuRegression
+from margins._learners.one_class import OneClass
+from margins._learners.regression import Regression
 from margins._model import conventions
-from margins._problems.fitting import solved
-from margins._problems.nu_regression import NuRegression
-from margins._problems.one_class import OneClass
-from margins._problems.regression import Regression
 from margins.estimators._common import DecisionMixin, PredictMixin, atomic_fit, row_weights
 from margins.estimators._kernel_estimator import KernelEstimator
 

@@ -20,19 +20,19 @@ import numpy as np
 from margins._base.arrays import Labels
 from margins._base.errors import InputError
 from margins._base.inputs import Rational
-from margins._baselines import LinearClassifier
 from margins._certificate.certificate import Certificate
-from margins._clustering import Clustering
 from margins._kernels.kernels import Custom, Mapped, Precomputed
 from margins._kernels.matrices import Definiteness
+from margins._learners.baselines import LinearClassifier
+from margins._learners.clustering import Clustering
+from margins._learners.multiclass.answers import Batch, Parts
+from margins._learners.multiclass.solution import MulticlassSolution, Solutions
+from margins._learners.multiclass.subproblems import Subproblems
+from margins._learners.nu_margin import CappedNuMargin
+from margins._learners.problem import Posed
 from margins._model.libsvm_rows import NumberedRows
 from margins._model.model import Heading, Model
 from margins._model.storage.schema import KINDS
-from margins._multiclass.parts import Batch, Parts
-from margins._multiclass.solution import MulticlassSolution, Solutions
-from margins._multiclass.subproblems import Subproblems
-from margins._problems.nu_margin import CappedNuMargin
-from margins._problems.posed import Posed
 from margins._selection.tuned import Table, Tuned
 from margins._solution import Named, Solution, Step, Training
 from margins.pickles import _migration

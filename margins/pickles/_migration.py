@@ -18,11 +18,11 @@ from scipy import sparse
 
 from margins._base.arrays import stack
 from margins._kernels.kernels import Linear, Precomputed
+from margins._learners.multiclass.answers import Parts, without_vectors
+from margins._learners.multiclass.solution import tabulated
+from margins._learners.multiclass.subproblems import Subproblems
+from margins._learners.soft_margin import SoftMargin
 from margins._model.model import Heading
-from margins._multiclass.parts import Parts, without_vectors
-from margins._multiclass.solution import tabulated
-from margins._multiclass.subproblems import Subproblems
-from margins._problems.soft_margin import SoftMargin
 
 State: TypeAlias = dict[str, Any]
 

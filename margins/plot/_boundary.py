@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from margins._analysis.explanation.solved_problem import SolvedProblem
 from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError
-from margins._baselines import LinearClassifier
-from margins._explanation.numbers import vector
-from margins._explanation.solved_problem import SolvedProblem
-from margins._formulation.notation import number
 from margins._kernels.kernels import RBF, Polynomial, Sigmoid
-from margins._problems.view import View
+from margins._learners.baselines import LinearClassifier
+from margins._learners.view import View
+from margins._notation.formula import number
+from margins._notation.numbers import vector
 from margins.plot import _canvas as canvas
 from margins.plot._canvas import ALERT, GREY, INK
 

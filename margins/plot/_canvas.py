@@ -9,7 +9,7 @@ from margins._base.arrays import Floats, Indices, dense
 from margins._base.errors import InputError
 from margins._base.lazy import require
 from margins._kernels.kernels import Precomputed
-from margins._problems.view import View
+from margins._learners.view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

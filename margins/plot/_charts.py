@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from margins._analysis.explanation.solved_problem import SolvedProblem
 from margins._base.errors import InputError
-from margins._explanation.solved_problem import SolvedProblem
-from margins._problems.view import training
+from margins._learners.view import training
 from margins._solution import Solution
 from margins.plot import _canvas as canvas
 from margins.plot._boundary import caption

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from margins._analysis.explanation.solved_problem import SolvedProblem
 from margins._base.arrays import Floats, dense
 from margins._base.errors import InputError, MarginsError
 from margins._base.lazy import require
-from margins._explanation.solved_problem import SolvedProblem
-from margins._problems.fitting import solved
-from margins._problems.view import View
-from margins._solve.settings import Settings
+from margins._driver.settings import Settings
+from margins._learners.fitting import solved
+from margins._learners.view import View
 from margins.plot import _canvas as canvas
 from margins.plot._boundary import caption, draw
 

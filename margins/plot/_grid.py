@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from margins._base import inputs
 from margins._base.errors import InputError
 from margins._base.lazy import require
-from margins._problems.view import View
+from margins._learners.view import View
 from margins.plot import _canvas as canvas
 from margins.plot._boundary import boundary
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from margins._base.arrays import Floats
 from margins._base.errors import InputError, NotSeparableError
-from margins._problems.hard_margin import HardMargin
-from margins._problems.view import View
+from margins._learners.hard_margin import HardMargin
+from margins._learners.view import View
 from margins.plot import _canvas as canvas
 from margins.plot._canvas import ALERT, INK
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from margins._analysis.path.path import pieces_of
+from margins._base.formatting import named_rows
 from margins._base.inputs import fraction
-from margins._base.tables import named_rows
-from margins._explanation.numbers import counted
-from margins._path.path import pieces_of
+from margins._notation.numbers import counted
 from margins.plot import _canvas as canvas
 from margins.plot._canvas import ALERT, GREY
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from margins._base import inputs
 from margins._kernels import kernels
-from margins._problems.hard_margin import HardMargin
-from margins._problems.soft_margin import SoftMargin
+from margins._learners.hard_margin import HardMargin
+from margins._learners.soft_margin import SoftMargin
 
 __all__ = ["Example", "example", "names"]
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import margins as mg
-from margins._formulation import elimination, hubs
+from margins._duality import elimination
 from tests.formulation import drawn
 from tests.support import blobs
 

@@ -197,7 +197,7 @@ def test_a_function_checks_its_arguments(arguments, cause):
 
 
 def test_a_fault_in_the_derivation_shows_as_a_gap(monkeypatch):
-    from margins._formulation.derivation import Derivation
+    from margins._duality.derivation import Derivation
 
     honest = Derivation._lagrange_dual
 
@@ -382,7 +382,7 @@ def test_the_variables_hold_the_answer_that_is_returned(monkeypatch):
     def spoiled(conic, point, expired):
         return point._replace(x=2 * point.x), 1
 
-    monkeypatch.setattr("margins._formulation.conic_finish.finish", spoiled)
+    monkeypatch.setattr("margins._methods.finish.conic_finish.finish", spoiled)
     f = mg.Function()
     solution = mg.minimize(hinge(f), ball=cp.norm(f.w) <= 0.1).solve()
     assert np.array_equal(f.w.value, solution.w)

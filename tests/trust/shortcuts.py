@@ -4,21 +4,21 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from margins._solvers.kernel.rounds import Rounds
-from margins._solvers.linear import sifting
-from margins._solvers.merging import Merging
+from margins._methods.kernel.rounds import Rounds
+from margins._methods.linear import sifting
+from margins._methods.merging import Merging
 
 THRESHOLDS = {
     "_kernels.fused.FEW_VALUES": 0,
     "_kernels.gram._FEW_ROWS": 0,
     "_kernels.storage.FEW_VALUES": 0,
-    "_solve.whole._MOST_ROWS": 0,
-    "_solvers.finish.active_set.ALL_VARIABLES": 30,
-    "_solvers.kernel.rounds.FEW_ROWS": 0,
-    "_solvers.kernel.working_set.FEW_ROWS": 0,
-    "_solvers.kernel.working_set._BLOCK": 16,
-    "_solvers.linear.sifting.sample_size": lambda variables, unknowns: max(variables // 7, 2),
-    "_solvers.merging._LEAST_VARIABLES": 0,
+    "_driver.small_forms._MOST_ROWS": 0,
+    "_methods.finish.active_set.ALL_VARIABLES": 30,
+    "_methods.kernel.rounds.FEW_ROWS": 0,
+    "_methods.kernel.working_set.FEW_ROWS": 0,
+    "_methods.kernel.working_set._BLOCK": 16,
+    "_methods.linear.sifting.sample_size": lambda variables, unknowns: max(variables // 7, 2),
+    "_methods.merging._LEAST_VARIABLES": 0,
 }
 
 

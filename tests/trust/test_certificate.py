@@ -7,14 +7,14 @@ import pytest
 
 import margins as mg
 from margins._certificate.certificate import Certificate, certify, rank
-from margins._certificate.parts import PartitionSums, added_up
+from margins._certificate.partitions import PartitionSums, added_up
+from margins._driver import iteration, small_forms
+from margins._driver.form_task import FormTask
+from margins._driver.loop import State
+from margins._driver.run import Run
+from margins._driver.settings import Settings
 from margins._form.form import Candidate
 from margins._form.l1 import L1Form
-from margins._solve import iteration, whole
-from margins._solve.loop import State
-from margins._solve.run import Run
-from margins._solve.settings import Settings
-from margins._solve.task import FormTask
 from tests import referee
 from tests.support import LEARNERS, blobs
 
@@ -53,7 +53,7 @@ def test_a_solver_that_lies_gains_nothing(monkeypatch):
 
     monkeypatch.setattr(iteration, "_methods", lambda *_: [(name, lying)])
     monkeypatch.setattr(iteration, "finish", lambda *_: None)
-    monkeypatch.setattr("margins._solve.whole.supports", lambda *_: False)
+    monkeypatch.setattr("margins._driver.small_forms.supports", lambda *_: False)
     with pytest.warns(mg.MarginsWarning, match="inaccurate"):
         solution = problem.solve()
     assert solution.status == "inaccurate"
@@ -106,10 +106,10 @@ def poor_answer(form):
 )
 def test_the_compiled_certificate_agrees_on_a_poor_answer(name, monkeypatch):
     form = LEARNERS[name]._standard
-    monkeypatch.setattr(whole, "_WORK", 0.0)
-    monkeypatch.setattr(whole, "proven", lambda *_: [True])
+    monkeypatch.setattr(small_forms, "_WORK", 0.0)
+    monkeypatch.setattr(small_forms, "proven", lambda *_: [True])
     state = State(FormTask(form), Run(Settings()), "working_set", Candidate(poor_answer(form)))
-    (outcome,) = whole.in_one_call(state)
+    (outcome,) = small_forms.in_one_call(state)
     compiled, expected = (
         outcome.answer.certificate,
         certify(form, outcome.answer.candidate).certificate,

@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 import margins as mg
 from margins._form.form import Candidate
+from margins._methods.finish.active_set import finish
 from margins._native import smo
-from margins._solvers.finish.active_set import finish
 
 N = 1600
 HIDDEN = np.random.default_rng(0).permutation(N)[1500:]

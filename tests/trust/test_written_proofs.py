@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.neighbors import kneighbors_graph
 
 import margins as mg
-from margins._formulation.canonical import Canonical
+from margins._modelling.canonical import Canonical
 from tests.support import blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::margins.MarginsWarning")

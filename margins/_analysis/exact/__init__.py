@@ -15,10 +15,10 @@ from margins._analysis.exact.optima import Optima
 from margins._base.arrays import Labels, dense
 from margins._base.errors import AbsentError, SolverError
 from margins._base.lazy import cached_property
+from margins._driver.settings import Settings
 from margins._kernels.kernels import map_width
-from margins._problems.fitting import solved
-from margins._problems.view import View
-from margins._solve.settings import Settings
+from margins._learners.fitting import solved
+from margins._learners.view import View
 
 __all__ = ["Exact", "as_solution", "checked", "exact", "minimiser"]
 

@@ -12,7 +12,7 @@ from margins._base.arrays import dense
 from margins._base.errors import InputError, warn
 from margins._base.inputs import fraction
 from margins._kernels.kernels import Precomputed
-from margins._problems.view import View
+from margins._learners.view import View
 
 MOST_ROWS = 300
 MOST_FEATURES = 300

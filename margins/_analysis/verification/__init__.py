@@ -13,10 +13,10 @@ from margins._analysis.verification.conditions import NO_INTERCEPT, Conditions, 
 from margins._analysis.verification.given import Given, read_estimator, read_parts
 from margins._base import inputs
 from margins._base.errors import InputError
-from margins._base.tables import escaped, printable
+from margins._base.formatting import escaped, printable
 from margins._base.threads import limit_threads
 from margins._certificate.certificate import relative_gap
-from margins._problems.view import View
+from margins._learners.view import View
 
 __all__ = ["Verification", "verify"]
 

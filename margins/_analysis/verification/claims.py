@@ -13,7 +13,7 @@ from margins._analysis.verification.rounding import EXACT, optimal_box
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError
-from margins._base.tables import named_rows
+from margins._base.formatting import named_rows
 from margins._solution import Solution
 
 _SOME = 1e-4  # against the largest α, the least that a row must be able to hold to count

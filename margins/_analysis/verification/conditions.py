@@ -10,10 +10,10 @@ from margins._analysis.verification.completion import best_multipliers, size_of
 from margins._analysis.verification.given import Given, explicit_features
 from margins._base.arrays import Floats, Mask
 from margins._base.errors import SolverError
-from margins._base.tables import named_rows, printable
+from margins._base.formatting import named_rows, printable
 from margins._certificate.multipliers import midpoints, multiplier_intervals
 from margins._certificate.objective import Primal
-from margins._problems.view import View, linear_w, training
+from margins._learners.view import View, linear_w, training
 from margins._solution import Solution
 
 _SPELLED_OUT = 3  # rows of one failure that get a sentence each

@@ -9,10 +9,10 @@ from margins._analysis.exact import as_solution
 from margins._base import inputs
 from margins._base.arrays import Floats, Matrix, dense
 from margins._base.errors import InputError
-from margins._baselines import LinearClassifier
 from margins._kernels.kernels import Precomputed, map_width
 from margins._kernels.products import kernel_product
-from margins._problems.view import View, linear_w
+from margins._learners.baselines import LinearClassifier
+from margins._learners.view import View, linear_w
 from margins._solution import Solution
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from margins._base.errors import InputError, MarginsError
 from margins._base.files import reading
+from margins._base.formatting import listed
 from margins._base.lazy import require
-from margins._base.tables import listed
 from margins._tables.files.grid import Records, table_of_grid, texts
 from margins._tables.files.layout import first_row
 from margins._tables.files.options import Options

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from margins._base.errors import InputError
-from margins._base.tables import listed
+from margins._base.formatting import listed
 from margins._tables.cells import is_number
 from margins._tables.files.headers import is_header
 from margins._tables.files.layout import is_remark

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from margins._base.errors import InputError
-from margins._base.tables import listed
+from margins._base.formatting import listed
 from margins._tables.cells import is_number
 from margins._tables.names import key, position_of
 

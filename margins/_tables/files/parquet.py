@@ -13,8 +13,8 @@ import numpy as np
 
 from margins._base.errors import InputError, MarginsError
 from margins._base.files import NoSuchFileError, reading
+from margins._base.formatting import listed
 from margins._base.lazy import require
-from margins._base.tables import listed
 from margins._tables import guessing
 from margins._tables.cells import POINT
 from margins._tables.files.options import Options

@@ -1,0 +1,231 @@
+"""Solving a primal as a conic program, with each function written out in its features.
+
+Every solver, the finish and the certificate work on the same arrays, so that the multipliers of
+CVXPY's own auxiliary constraints are at hand too.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from margins._base.arrays import ROUNDOFF, Floats, stored
+from margins._base.errors import InputError
+from margins._certificate import conic as conic_certificate
+from margins._certificate.conic import Conic, Point
+from margins._certificate.recession import endless_descent
+from margins._driver.loop import Choice, Outcome, Stage, State
+from margins._driver.run import Run
+from margins._duality import diagnosis
+from margins._duality.answer import Answer, FunctionAnswer
+from margins._duality.substitutions import without_noise
+from margins._methods import cvxpy_solvers
+from margins._methods.finish import conic_finish
+from margins._modelling.canonical import Canonical, Link
+from margins._modelling.features import MOST_KERNEL_ROWS
+
+MOST_ENTRIES = 30_000_000
+"""Of X, for a problem that must be solved whole: CVXPY and Clarabel need some 10 GB."""
+
+_OSQP_ENTRIES = 300_000  # on more, a short run of OSQP is too rough for the finish to start from
+_TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10)
+_SAME = 1e-9  # relative; a sum over the multipliers' points that is this near to w stands for it
+
+
+def entries(canonical: Canonical) -> int:
+    """About how many numbers the features of the points that the problem speaks of take."""
+    total = 0.0
+    for link in canonical.links:
+        gram, points = link.gram, link.split(canonical.mentioned)[0].sum()
+        total += points * (stored(gram.X) / gram.n if gram.linear else gram.n)
+    return int(total)
+
+
+def check_size(canonical: Canonical, why: str) -> None:
+    """Refuse a problem that is too large to be written out."""
+    rows = max((link.gram.n for link in canonical.links if not link.space.linear), default=0)
+    if rows > MOST_KERNEL_ROWS or entries(canonical) > MOST_ENTRIES:
+        size = f"{MOST_KERNEL_ROWS:,} rows with a kernel, and this has {rows:,}"
+        size = size if rows > MOST_KERNEL_ROWS else f"{MOST_ENTRIES:,} entries of X"
+        raise InputError(
+            f"this problem must be solved whole, as {why}. That takes up to {size}. Use fewer "
+            "rows. There is no limit with norm_squared, piecewise linear or squared terms in the "
+            "objective, and linear constraints."
+        )
+
+
+class Explicit:
+    """The canonical program in fewer unknowns: each f(X) is replaced by its features times w."""
+
+    def __init__(self, canonical: Canonical) -> None:
+        self.canonical, conic, blocks = canonical, canonical.conic, []
+        for link in canonical.links:
+            features = _features(link)
+            needed = np.flatnonzero(link.split(canonical.mentioned)[0].any(axis=1))
+            places = np.ones(len(needed)), needed, np.arange(len(needed) + 1)
+            scores = sparse.csc_array(places, (link.points, len(needed)))
+            w = sparse.eye_array(link.width, features.shape[1])
+            blocks += [
+                sparse.vstack([scores @ sparse.csr_array(features[needed]), w])
+            ] * link.outputs
+        own = sparse.eye_array(len(conic.q), format="csc")[:, np.flatnonzero(~canonical.linked)]
+        self._columns = T = sparse.hstack(
+            [canonical.spread @ sparse.block_diag(blocks), own], "csc"
+        )
+        P, A = sparse.csc_array(T.T @ (conic.P @ T)), sparse.csc_array(conic.A @ T)
+        self.conic = Conic(P, conic.q @ T, conic.offset, A, conic.b, conic.cones)
+        self.dims = canonical.compilation.dims
+
+    @property
+    def default_solver(self) -> str:
+        small = self.conic.cones.polyhedral and self.conic.A.nnz <= _OSQP_ENTRIES
+        return "OSQP" if small else "CLARABEL"
+
+    def by_solver(self, state: State, solver: str, choice: Choice, why: str = "") -> Stage:
+        """The solver's answer, which has no exact zeros, and then that of the finish."""
+        self._require_certifiable(solver)
+        run, trusted = state.run, not (choice.solver or choice.options)
+        options = self._defaults(solver, choice.finish, run.settings.tol) | {
+            **(choice.options or {})
+        }
+        report, point = cvxpy_solvers.call_conic(
+            self.conic, self.dims, solver, options, run.seconds_left, trusted
+        )
+        label, note = cvxpy_solvers.label(solver), report.note + why
+        if point is not None and not report.answered:
+            self.raise_if_ray(point)
+        if point is None or not report.answered:
+            run.record(label, report.iterations, math.nan, math.nan, note)
+            return
+        self._raise_unless_attained(point, run)
+        value = self.conic.value(point.x)
+        yield Outcome(label, report.iterations, point, note, value, eligible=not choice.finish)
+        raw = state.latest
+        if (
+            not run.proves(raw)
+            and (ray := conic_certificate.descent(self.conic, point.x)) is not None
+        ):
+            raise diagnosis.unbounded(self.canonical, self._columns @ ray)
+        if not choice.finish:
+            return
+        if finished := conic_finish.finish(self.conic, point, run.expired):
+            yield Outcome("active set", finished[1], finished[0])
+        elif solver == "CLARABEL":
+            idle = conic_finish.without_idle_multipliers(self.conic, point)
+            yield Outcome("active set", 0, idle, "only zeroed the idle multipliers")
+        # While Clarabel is still to come, an answer without exact zeros must not end the solve.
+        if solver == "CLARABEL" or not run.proves(raw) or run.expired():
+            yield Outcome(label, 0, point, "its answer before the finish", value)
+
+    def _require_certifiable(self, solver: str) -> None:
+        cones = self.conic.cones
+        able = ["CLARABEL", *["SCS"] * (not cones.psd and not cones.power)]
+        able += ["OSQP"] * cones.polyhedral
+        if solver not in able:
+            raise InputError(
+                f"margins cannot certify {solver}'s answer to this problem. Use "
+                f"{' or '.join(able)}, or call .cvxpy_problem.solve yourself."
+            )
+
+    def _defaults(self, solver: str, finish: bool, tol: float) -> dict[str, Any]:
+        if solver == "OSQP":
+            return cvxpy_solvers.osqp_options(finish, tol, self.conic.A.nnz)
+        return dict(_TIGHT) if solver == "CLARABEL" else {"eps_abs": 1e-9, "eps_rel": 1e-9}
+
+    def lifted(self, point: Point) -> Point:
+        """The same point in the canonical program."""
+        return Point(self._columns @ point.x, point.z)
+
+    def certify(self, point: Point, tol: float) -> Answer:
+        """The answer at this point, with the conic certificate."""
+        canonical, conic = self.canonical, self.canonical.conic
+        whole = self.lifted(point)
+        sizes = (np.abs(conic.q) + np.abs(point.z) @ conic.magnitudes) @ canonical.spread
+        pulls = without_noise(-(conic.q + point.z @ conic.A) @ canonical.spread, sizes)
+        fits, errors, coordinates = [], [], canonical.coordinates(whole.x)
+        for link, penalty in zip(canonical.links, canonical.penalties, strict=True):
+            pull, w = link.split(pulls)[0], link.split(coordinates)[1]
+            fits.append(fit_of(link, pull, w, penalty))
+            if not link.space.linear:
+                errors.append(_expansion_error(fits[-1], pull, w))
+        with cvxpy_solvers.LOCK:
+            objective, values, multipliers, fits = Answer.read(canonical, whole, fits)
+        certificate = conic_certificate.certify(self.conic, point, tol, objective)
+        hidden = sum(cost / (abs(objective) or 1.0) + relative for cost, relative in errors)
+        certificate = replace(
+            certificate,
+            resolution=certificate.resolution + hidden,
+            assumes_psd=any(link.gram.definiteness.sampled for link in canonical.links),
+        )
+        return Answer(canonical, certificate, values, multipliers, fits, whole)
+
+    def _raise_unless_attained(self, point: Point, run: Run) -> None:
+        """A solver may call a point solved that is only far along a ray."""
+        canonical = self.canonical
+        if not self.conic.cones.exp:
+            return
+        smooth = [k for k, source in enumerate(canonical.sources) if source.falls_for_ever]
+        losses = np.isin(canonical.owner[: len(self.conic.b)], smooth)
+        if endless_descent(self.conic, point.x, losses, run.seconds_left) is not None:
+            raise diagnosis.UnboundedError(
+                "the problem has no minimiser: the loss of some rows falls for ever as the weights "
+                "grow, as it does where they separate the classes. Add a penalty such as "
+                "f.norm_squared, or a bound on the weights."
+            )
+
+    def raise_if_ray(self, point: Point) -> None:
+        """A solver's word that there is no answer counts only with a proof."""
+        if (ray := conic_certificate.conflict(self.conic, point.z)) is not None:
+            raise diagnosis.infeasible(self.canonical, ray)
+        if (ray := conic_certificate.descent(self.conic, point.x)) is not None:
+            raise diagnosis.unbounded(self.canonical, self._columns @ ray)
+
+
+def raise_if_conflict(canonical: Canonical, z: Floats) -> None:
+    """Raise if these multipliers prove a problem in linear functions to be infeasible."""
+    if all(link.space.linear for link in canonical.links) and entries(canonical) <= MOST_ENTRIES:
+        explicit = Explicit(canonical)
+        explicit.raise_if_ray(Point(np.zeros(len(explicit.conic.q)), z))
+
+
+def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> FunctionAnswer:
+    """The function with this w, as a sum over few points where the multipliers show one.
+
+    `pulls` has the multipliers' force on each score. Where w counts only by its norm, it is
+    parallel to Σ pullᵢ·φ(xᵢ).
+    """
+    features = _features(link)
+    w = w[: features.shape[1]]
+    force = features.T @ pulls if pulls.any() else np.zeros_like(w)
+    along, squares = (force * w).sum(axis=0), (force * force).sum(axis=0)
+    ratio = np.divide(along, squares, out=np.zeros(len(along)), where=squares > 0)
+    parallel = np.linalg.norm(ratio * force - w, axis=0) <= _SAME * np.linalg.norm(w, axis=0)
+    if link.space.linear:
+        return FunctionAnswer.of_linear(
+            link, pulls * np.where(parallel, ratio, 1 / (penalty + (penalty == 0))), w
+        )
+    spread = link.space.factor.coefficients(w)
+    return FunctionAnswer.of_kernel(link, np.where(parallel, ratio * pulls, spread))
+
+
+def _features(link: Link) -> Any:
+    if link.space.linear:
+        return link.gram.X
+    factor = link.space.factor
+    return factor.features[:, : max(len(factor.pivots), 1)]
+
+
+def _expansion_error(fit: FunctionAnswer, pulls: Floats, w: Floats) -> tuple[float, float]:
+    """The answer is certified on a factor of K, but the model is a sum of kernel values.
+
+    This is what the difference may cost, and how large it is against the scores and ‖w‖².
+    """
+    features, gram = _features(fit.link), fit.link.gram
+    scores = features @ w[: features.shape[1]]
+    moved = np.abs(fit.scores - scores)
+    size = float(np.abs(fit.coefficients).sum(axis=1) @ gram.radii)
+    rounding = ROUNDOFF * (1 + gram.roundings / max(len(fit.support), 1)) * size * size
+    relative = moved.max() / (np.abs(scores).max() or 1.0)
+    return float((moved * np.abs(pulls)).sum()) + rounding, float(relative)

@@ -1,0 +1,130 @@
+"""A user's primal as a task: with the form that is derived from it, or as a conic program alone."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from margins._base.errors import InputError
+from margins._base.lazy import cached_property
+from margins._certificate.conic import Point
+from margins._driver import conic_program
+from margins._driver.conic_program import Explicit
+from margins._driver.form_task import FormTask
+from margins._driver.loop import DEFAULT_CHOICE, Choice, Stage, State
+from margins._driver.run import Run
+from margins._duality import diagnosis
+from margins._duality.answer import Answer
+from margins._duality.derivation import Derivation, roles
+from margins._duality.derived_form import DerivedForm, Judged
+from margins._form.form import Candidate, EmptyFormError
+from margins._modelling.canonical import Canonical
+
+
+def written_task(canonical: Canonical, tol: float) -> "ConicTask | DerivedTask":
+    """The task with a form, wherever the problem has one."""
+    for link in canonical.links:
+        _require_own_origin(link.gram)
+    if obstacle := canonical.obstacle():
+        return ConicTask(canonical, obstacle)
+    return DerivedTask(DerivedForm(Derivation(canonical), tol))
+
+
+class ConicTask:
+    """A problem that has no form, for the reason `obstacle`. The conic certificate judges it."""
+
+    def __init__(self, canonical: Canonical, obstacle: str) -> None:
+        self.canonical, self.obstacle = canonical, obstacle
+
+    @cached_property
+    def _explicit(self) -> Explicit:
+        conic_program.check_size(self.canonical, self.obstacle)
+        return Explicit(self.canonical)
+
+    @property
+    def default_solver(self) -> str:
+        return self._explicit.default_solver
+
+    def by_solver(self, state: State, solver: str, choice: Choice = DEFAULT_CHOICE) -> Stage:
+        return self._explicit.by_solver(state, solver, choice, f"; chosen as {self.obstacle}")
+
+    def certify(self, point: Point, run: Run) -> Answer:
+        return self._explicit.certify(point, run.settings.tol)
+
+    def answer(self, best: Answer) -> Answer:
+        """With each row's slack and whether it is at its bound, where no variable's name tells."""
+        if "slack" in best.values:
+            return best
+        canonical, derivation, x = self.canonical, Derivation(self.canonical), best.point.x
+        z = derivation.lower(best.point)
+        bounded, slack = roles(derivation.dual, canonical.links[0], z, canonical.coordinates(x), x)
+        return replace(best, bounded=bounded, slack=slack)
+
+
+class DerivedTask(FormTask):
+    """A problem with a form, whose certificate judges the answers of CVXPY's solvers too."""
+
+    def __init__(self, derived: DerivedForm) -> None:
+        space = derived.canonical.links[0].space
+        super().__init__(derived.form, space.points if derived.form.gram is space.gram else None)
+        self.derived, self.derivation = derived, derived.derivation
+        self.canonical = derived.canonical
+
+    @property
+    def size(self) -> tuple[int, int]:
+        entries = conic_program.entries(self.canonical) + self.canonical.conic.A.nnz
+        return max(link.gram.n for link in self.canonical.links), entries
+
+    @cached_property
+    def _explicit(self) -> Explicit:
+        conic_program.check_size(self.canonical, "a CVXPY solver was asked for")
+        return Explicit(self.canonical)
+
+    @property
+    def default_solver(self) -> str:
+        return self._explicit.default_solver
+
+    def by_solver(self, state: State, solver: str, choice: Choice = DEFAULT_CHOICE) -> Stage:
+        try:
+            yield from self._explicit.by_solver(state, solver, choice)
+        except diagnosis.InfeasibleError:  # the dual's own proof names fewer constraints
+            yield from self.infeasibility(state)
+            raise
+
+    def infeasibility(self, state: State) -> Stage:
+        """A stage with no answer, which raises if it finds that the hard constraints conflict."""
+        diagnosis.raise_if_infeasible(self.derivation, state.run.seconds_left, np.inf)
+        yield from ()
+
+    def start(self, warm_start: Any, run: Run) -> Candidate:
+        try:
+            start = super().start(warm_start, run)
+        except EmptyFormError:
+            raise diagnosis.explain_empty(self.derivation, run.seconds_left) from None
+        diagnosis.raise_if_infeasible(self.derivation, run.seconds_left, diagnosis.EARLY_ENTRIES)
+        return start
+
+    def certify(self, candidate: Candidate | Point, run: Run) -> Judged:
+        """A `Point` is a CVXPY solver's, in the unknowns of `Explicit`."""
+        if isinstance(candidate, Point):
+            lifted = self.derived.candidate(self._explicit.lifted(candidate))
+            return self.derived.judge(lifted, run.cache)
+        judged = self.derived.judge(candidate, run.cache)
+        if self.form.hard and np.isinf(judged.certificate.primal):
+            # Multipliers of constraints that conflict grow without end, which gives them away.
+            z, entries = self.derived.multipliers(candidate), diagnosis.EARLY_ENTRIES
+            diagnosis.raise_if_infeasible(self.derivation, run.seconds_left, entries, z)
+        return judged
+
+    def answer(self, best: Judged) -> Answer:
+        return best.answer
+
+
+def _require_own_origin(gram: Any) -> None:
+    if gram.balanced and not gram.linear and gram.definiteness.psd:
+        uncentred = type(gram)(gram.kernel, gram.X, balanced=False)
+        if not uncentred.definiteness.psd:
+            raise InputError(
+                f"{gram.kernel!r} is positive semidefinite only once it is centred, so w and b "
+                "have no meaning of their own to edit. Add a constant to the kernel."
+            )

@@ -1,0 +1,299 @@
+"""The formulation: a primal or a dual as a CVXPY problem."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, Never, Protocol
+
+from margins._base import inputs
+from margins._base.errors import InputError
+from margins._base.formatting import printable
+from margins._base.lazy import cached_property, cp
+from margins._certificate.certificate import Certified
+from margins._driver.aggregation import AggregatedTask
+from margins._driver.loop import DEFAULT_CHOICE, Choice, State
+from margins._driver.plan import choose_route, solve
+from margins._driver.result import Origin
+from margins._driver.run import Run
+from margins._driver.settings import Settings
+from margins._driver.status_warnings import announced
+from margins._driver.textbook_task import TextbookTask
+from margins._driver.written_result import written_solution
+from margins._driver.written_tasks import written_task
+from margins._duality.answer import Answer
+from margins._duality.derivation import Derivation
+from margins._duality.derived_dual import DerivedDual
+from margins._form.form import Form
+from margins._methods import cvxpy_solvers
+from margins._modelling import edits
+from margins._modelling.canonical import Canonical
+from margins._modelling.program import Program
+from margins._modelling.space import Space
+from margins._notation.expression_text import Notation
+from margins._notation.statement import Statement
+from margins._solution import WRITTEN, Solution
+
+
+class Classic(Protocol):
+    """A learner with a dual of its own. The protocol keeps this layer from importing them."""
+
+    @property
+    def X(self) -> Any: ...
+
+    @property
+    def _standard(self) -> Form: ...
+
+    def _legend(self) -> str: ...
+
+    def _decision(self, space: Space, X: Any) -> Any: ...
+
+    def _check_solvable(self, run: Run) -> None: ...
+
+    def _answer(self, certified: Certified, run: Run, route: str, side: str) -> Solution: ...
+
+    def _adopted(self, solution: Solution) -> Solution: ...
+
+
+def minimize(objective: Any, /, *unnamed: Never, **constraints: Any) -> "Formulation":
+    """The problem of minimising a convex CVXPY expression in one or more `Function`s.
+
+    Each constraint is named by its keyword. Variables and parameters of your own may appear
+    anywhere.
+    """
+    if unnamed:
+        raise InputError("each constraint needs a name, as in minimize(..., signs=f.w >= 0).")
+    return Formulation(edits.stated(objective, constraints), Origin(WRITTEN, {}, "your problem"))
+
+
+class Formulation:
+    """A primal or a dual that you can read and solve. `minimize`, `primal()` and `dual()` give one.
+
+    A primal can be edited. Each edit returns a new formulation over the same variables.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        origin: Origin,
+        learner: Classic | None = None,
+        original: Program | None = None,
+    ) -> None:
+        self._program, self._origin, self._learner = program, origin, learner
+        self._original = original
+        """The program before any edit; None until there is one."""
+
+    @cached_property
+    def objective(self) -> Any:
+        """The `cvxpy.Minimize` or `cvxpy.Maximize`."""
+        return self._program.for_cvxpy(self._program.objective.cvxpy)
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        """The unknowns by name, such as "w", "b" and "slack", or "alpha"."""
+        return MappingProxyType(dict(self._program.variables))
+
+    @property
+    def constraints(self) -> Mapping[str, Any]:
+        """The CVXPY constraints by name."""
+        return MappingProxyType(self._constraints)
+
+    @cached_property
+    def _constraints(self) -> dict[str, Any]:
+        lines = self._program.constraints
+        return {name: self._program.for_cvxpy(line.cvxpy) for name, line in lines.items()}
+
+    @cached_property
+    def cvxpy_problem(self) -> Any:
+        """The whole of it, as a `cvxpy.Problem`. With a kernel it takes up to 4,000 rows."""
+        for space in self._program.spaces:
+            if not space.linear:
+                _ = space.factor  # which refuses too many rows, or a kernel that is not PSD
+        return cp.Problem(self.objective, list(self.constraints.values()))
+
+    def subject_to(self, /, *unnamed: Never, **constraints: Any) -> "Formulation":
+        """Add each named constraint, replace the one of that name, or drop it if given None."""
+        if unnamed:
+            raise InputError("each constraint needs a name, as in subject_to(signs=w >= 0).")
+        return self._with(edits.subject_to(self._primal(), constraints))
+
+    def plus(self, term: Any) -> "Formulation":
+        """Add a convex term to the objective."""
+        return self._with(edits.plus(self._primal(), term))
+
+    def minimize(self, expression: Any) -> "Formulation":
+        """Replace the objective with a convex expression."""
+        return self._with(edits.minimize(self._primal(), expression))
+
+    def decision_function(self, X: Any) -> Any:
+        """f(x) for each row, as a CVXPY expression for use in an edit. Any rows will do."""
+        space = self._primal().spaces[0]
+        return self._learner._decision(space, X) if self._learner else space.at(X)
+
+    def dual(self) -> "Formulation":
+        """The dual of this primal, derived with the parameters' values as they are now."""
+        if self._side == "dual":
+            raise InputError(
+                "this is a dual already. Its own dual is the primal that it came from."
+            )
+        return _Dual(self, DerivedDual(Derivation(Canonical(self._program))))
+
+    def solve(
+        self,
+        *,
+        tol: float = 1e-6,
+        solver: str | None = None,
+        finish: bool = True,
+        time_limit: float | None = None,
+        solver_options: Mapping[str, Any] | None = None,
+        route: str = "auto",
+        warm_start: Any = None,
+        threads: int | None = None,
+        memory: int | None = None,
+        progress: bool | None = None,
+        allow_indefinite: bool = False,
+        client: Any = None,
+    ) -> Solution:
+        """Solve and certify: with OSQP if the problem is small, and otherwise on a large route.
+
+        Cones go to Clarabel. `solver` names a CVXPY solver to use at any size. With `finish=False`
+        its own answer is certified as it is; its α has no exact zeros, so `support` may be every
+        row. The other arguments are those of a learner's `solve`.
+        """
+        if solver_options is not None and not isinstance(solver_options, Mapping):
+            raise InputError(f"solver_options is {solver_options!r}. Give a dict of options.")
+        name = None if solver is None else cvxpy_solvers.solver_name(solver)
+        choice = Choice(name, inputs.flag(finish, "finish"), solver_options or None)
+        if choice != DEFAULT_CHOICE and route not in ("auto", "osqp"):
+            raise InputError(
+                f"route {route!r} uses no CVXPY solver, so solver, finish and solver_options do "
+                "not apply. Leave them out, or the route."
+            )
+        settings = Settings.checked(
+            tol=tol,
+            time_limit=time_limit,
+            threads=threads,
+            memory=memory,
+            progress=progress,
+            allow_indefinite=allow_indefinite,
+            client=client,
+        )
+        route, run = route if choice == DEFAULT_CHOICE else "osqp", Run(settings)
+        return self._announced(self._solve(run, route, warm_start, self._side, choice), run)
+
+    def _solve(
+        self, run: Run, route: str, warm_start: Any, side: str = "", choice: Choice = DEFAULT_CHOICE
+    ) -> Solution:
+        """`solve` without its warning, as a learner has it."""
+        with run.active():
+            learner, task = self._learner, self._task(route, warm_start, run.settings)
+            route = choose_route(task, route, warm_start, run.settings)
+            margin = (self._original or self._program).constraints.get("margin")
+            if learner and margin is self._program.constraints.get("margin"):
+                learner._check_solvable(run)
+            best = solve(state := State(task, run, route, warm_start, choice))
+            if learner and isinstance(task, TextbookTask):
+                return learner._answer(best, run, state.route, side)
+            answer: Answer = state.task.answer(best)
+            if best is not state.latest:  # whose values the CVXPY objects hold
+                answer.save_values()
+            solution = written_solution(
+                answer, run, state.route, side, self._origin, *self._names(answer)
+            )
+            return learner._adopted(solution) if learner else solution
+
+    def _announced(self, solution: Solution, run: Run) -> Solution:
+        return announced(solution, run.settings)
+
+    def _task(self, route: str, warm_start: Any, settings: Settings) -> Any:
+        learner, program = self._learner, self._program
+        if learner and self._original is None:
+            return TextbookTask(learner._standard, learner.X, program, lambda: self.cvxpy_problem)
+        any_route = route == "auto" and warm_start is None
+        if learner and any_route and (task := AggregatedTask(program, learner._standard)).pays:
+            return task
+        return written_task(Canonical(program), settings.tol)
+
+    def _names(self, answer: Answer) -> tuple[Any, Any]:
+        """The values and the multipliers that this side adds to the primal's."""
+        return {}, {}
+
+    def _primal(self) -> Program:
+        if self._side == "dual":
+            raise InputError(
+                "a dual cannot be edited, as its answer would belong to no model. Edit the primal, "
+                "whose solution has the multipliers too."
+            )
+        return self._program
+
+    def _with(self, program: Program) -> "Formulation":
+        return Formulation(program, self._origin, self._learner, self._original or self._program)
+
+    @property
+    def _side(self) -> str:
+        return "primal" if self._program.spaces else "dual"
+
+    def _statement(self, notation: Notation) -> Statement:
+        sense = "maximise" if self._side == "dual" else "minimise"
+        legend = self._learner._legend() if self._learner else None
+        return Statement.of(self._program, sense, legend, notation)
+
+    def __str__(self) -> str:
+        return self._statement(Notation(self._program.spaces)).text()
+
+    def __repr__(self) -> str:
+        edited = "edited " if self._original else ""
+        return printable(f"<Formulation: the {edited}{self._side} of {self._origin.text}>")
+
+    def latex(self) -> str:
+        """The mathematics as an `aligned` environment, for use in math mode with amsmath."""
+        return self._statement(Notation(self._program.spaces)).latex()
+
+    def _repr_latex_(self) -> str:
+        """There is no `_repr_html_`, which a notebook would show in place of this."""
+        return f"$${self.latex()}$$"
+
+
+class _Dual(Formulation):
+    """A derived dual. Its CVXPY objects are made on demand, so it prints at any size."""
+
+    _side = "dual"
+
+    def __init__(self, primal: Formulation, derived: DerivedDual) -> None:
+        super().__init__(primal._program, primal._origin, primal._learner, primal._original)
+        self._of, self._derived = primal, derived
+
+    @cached_property
+    def objective(self) -> Any:
+        return self._derived.objective()
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._derived.variables)
+
+    @cached_property
+    def _constraints(self) -> dict[str, Any]:
+        return self._derived.constraints()
+
+    def _task(self, route: str, warm_start: Any, settings: Settings) -> Any:
+        return written_task(self._derived.canonical, settings.tol)
+
+    def _names(self, answer: Answer) -> tuple[Any, Any]:
+        return self._derived.at(answer.point)
+
+    def _statement(self, notation: Notation) -> Statement:
+        notation.read(self._program.problem())  # so that an array has one symbol on both sides
+        return self._derived.statement(notation)
+
+
+def with_origin(formulation: Formulation, origin: Origin) -> Formulation:
+    """The same problem, known as a learner's."""
+    return Formulation(formulation._program, origin, formulation._learner)
+
+
+def both_sides(formulation: Formulation) -> tuple[Statement, DerivedDual, Notation]:
+    """The primal as it is printed, its derived dual, and the symbols that they share."""
+    if isinstance(formulation, _Dual):
+        primal, derived = formulation._of, formulation._derived
+    else:
+        primal, derived = formulation, DerivedDual(Derivation(Canonical(formulation._primal())))
+    notation = Notation(primal._program.spaces)
+    return primal._statement(notation), derived, notation

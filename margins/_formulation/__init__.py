@@ -1,1 +1,0 @@
-"""A CVXPY problem with named parts: show it, edit it, solve it."""

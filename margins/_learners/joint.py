@@ -1,0 +1,104 @@
+"""Learners that fit all of several classes in one problem."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from margins._base.arrays import Indices, Labels
+from margins._base.errors import InputError
+from margins._base.lazy import cp
+from margins._formulation import Formulation, minimize
+from margins._learners.dataset import Dataset
+from margins._learners.learner import Costed
+from margins._tables.sources import declared_order, with_order
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Joint(Costed):
+    """Labels of two or more classes."""
+
+    _balanced = False
+
+    _learned: ClassVar[Labels]
+    """The classes that have any weight, in the model's order."""
+    _places: ClassVar[Indices]
+    """Each row's position among them; 0 for a row of any other class, which costs nothing."""
+
+    def _check_targets(self) -> None:
+        self._hold(self._data.with_labels(self.y), "y")
+
+    def _check_against_rows(self) -> None:
+        super()._check_against_rows()
+        labels, codes = self._data.classes, self._data.codes
+        kept = self._in_order(np.flatnonzero(np.bincount(codes, self._costs)))
+        if len(kept) < 2:
+            raise InputError(
+                f"y has only one class{' with any weight' * (len(labels) > 1)}, "
+                f"{labels[kept].tolist()[0]!r}, so there is nothing to separate. Give rows of two "
+                "or more."
+            )
+        places = np.zeros(len(labels), np.intp)
+        places[kept] = np.arange(len(kept))
+        self._set(_learned=labels[kept], _places=places[codes])
+
+    def _in_order(self, positions: Indices) -> Indices:
+        """These positions among the sorted labels, in the model's order."""
+        return positions
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrammerSinger(Joint):
+    """A function for each class, where the row's own should lead the others by 1.
+
+    minimise    ½ Σₖ ‖wₖ‖² + Σᵢ Cᵢ maxₖ ([k ≠ yᵢ] + fₖ(xᵢ) − f_yᵢ(xᵢ)),   where fₖ(x) = wₖ·φ(x)
+    """
+
+    def _stated(self) -> Formulation:
+        classes = self._learned
+        f = self._function(intercept=False, outputs=len(classes), classes=classes)
+        scores, own = f(self.X), np.eye(len(classes))[self._places]
+        loss = cp.max(scores + (1 - own), axis=1) - cp.sum(cp.multiply(own, scores), axis=1)
+        return minimize(f.norm_squared / 2 + self._costs @ loss)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ordinal(Joint):
+    """One score f(x) = w·φ(x), which thresholds θ cut into the levels of y.
+
+        minimise    ½‖w‖² + Σᵢ Cᵢ (max(0, 1 + f(xᵢ) − θ[yᵢ]) + max(0, 1 − f(xᵢ) + θ[yᵢ − 1]))
+        subject to  θ₁ ≤ θ₂ ≤ …
+
+    The levels are numbers in increasing order, or ordered categories: a pandas `Categorical`, a
+    polars `Enum` or an Arrow dictionary. Plain text has no order, so more than two are refused.
+    """
+
+    def _check_targets(self) -> None:
+        levels = declared_order(self.y)
+        super()._check_targets()
+        self._set(y=with_order(self.y, levels))  # so that a copy of the problem keeps the order
+
+    def _on(self, data: Dataset) -> Self:
+        y = with_order(data.y, declared_order(self.y))
+        return self.replace(X=data, y=y, sample_weight=data.sample_weight)
+
+    def _in_order(self, positions: Indices) -> Indices:
+        labels = self._data.classes[positions].tolist()
+        if levels := declared_order(self.y):
+            return positions[np.argsort([levels.index(label) for label in labels])]
+        if len(labels) > 2 and isinstance(labels[0], str | bytes):
+            raise InputError(
+                f"the levels {labels[:10]} are text, which does not show their order. Give y as "
+                "numbers, or as pandas.Categorical(y, levels, ordered=True) with the lowest first."
+            )
+        return positions
+
+    def _stated(self) -> Formulation:
+        classes, level = self._learned, self._places
+        theta = cp.Variable(len(classes) - 1, name="thresholds")
+        f = self._function(intercept=False, classes=classes, thresholds=theta)
+        scores, low, high = f(self.X), level < len(classes) - 1, level > 0
+        below = self._costs[low] @ cp.pos(1 + scores[low] - theta[level[low]])
+        above = self._costs[high] @ cp.pos(1 - scores[high] + theta[level[high] - 1])
+        order = theta[:-1] <= theta[1:] if len(classes) > 2 else None
+        return minimize(f.norm_squared / 2 + below + above, order=order)

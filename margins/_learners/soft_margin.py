@@ -1,0 +1,130 @@
+"""The soft-margin classifier."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Floats
+from margins._base.errors import InputError
+from margins._base.lazy import cp
+from margins._form.form import Form
+from margins._form.l1 import L1Form
+from margins._form.terms import RowTerms
+from margins._kernels.kernels import Linear
+from margins._learners.classification import Classification
+from margins._learners.reading import Reading
+from margins._modelling.features import DualSpace
+from margins._modelling.program import Line, PrimalSpace, Program, program
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SoftMargin(Classification):
+    """The widest band between two classes, with a price on each row that is inside or beyond it.
+
+        minimise    ½‖w‖² + Σ Cᵢ ξᵢ
+        subject to  yᵢ (w·φ(xᵢ) + b) ≥ 1 − ξᵢ,   ξᵢ ≥ 0
+
+    Cᵢ is C times the row's sample weight and its class weight. `loss="squared_hinge"` charges
+    Cᵢ ξᵢ². `penalty="l1"` puts ‖w‖₁ in place of ½‖w‖², and needs the linear kernel.
+    """
+
+    _: KW_ONLY
+    C: float = 1.0
+    loss: str = "hinge"
+    penalty: str = "l2"
+    fit_intercept: bool = True
+    sample_weight: Any = None
+    class_weight: Any = None
+
+    _rowwise = True
+
+    def _check_arguments(self) -> None:
+        if isinstance(self.C, float) and np.isposinf(self.C):
+            raise InputError("C is infinite, which allows no slack. Use HardMargin for that.")
+        self._set(
+            C=inputs.number(self.C, "C", above=0),
+            loss=inputs.choice(self.loss, "loss", ("hinge", "squared_hinge")),
+            penalty=inputs.choice(self.penalty, "penalty", ("l2", "l1")),
+            fit_intercept=inputs.flag(self.fit_intercept, "fit_intercept"),
+        )
+        if self.penalty == "l1" and not isinstance(self.kernel, Linear):
+            raise InputError(
+                f"penalty='l1' needs the entries of w, which {self.kernel!r} does not have. Use "
+                "the linear kernel, or penalty='l2'."
+            )
+
+    @property
+    def _costs(self) -> Floats:
+        return self.C * self._weights
+
+    @property
+    def _form_class(self) -> type[Form]:
+        return L1Form if self.penalty == "l1" else Form
+
+    @property
+    def _takes_partitions(self) -> bool:
+        return self.penalty == "l2"
+
+    @property
+    def _balanced(self) -> bool:
+        return self.fit_intercept
+
+    def _primal(self, space: PrimalSpace) -> Program:
+        w, slack = space.w, cp.Variable(self._n, name="slack")
+        hinge = self.loss == "hinge"
+        penalty = Line(cp.sum_squares(w) / 2, "½‖w‖²")
+        if self.penalty == "l1":
+            penalty = Line(cp.norm1(w), "‖w‖₁")
+        loss = Line(self._costs @ slack, "Σᵢ Cᵢ ξᵢ")
+        if not hinge:
+            loss = Line(self._costs @ cp.square(slack), "Σᵢ Cᵢ ξᵢ²")
+        return program(
+            Line(cp.Minimize(penalty.cvxpy + loss.cvxpy), f"{penalty.formula} + {loss.formula}"),
+            {"w": w, "b": space.b, "slack": slack},
+            penalty.cvxpy if hinge else None,
+            margin=Line(self._signed(space.f) >= 1 - slack, f"yᵢ ({space.formula}) ≥ 1 − ξᵢ"),
+            nonnegative_slack=Line(slack >= 0, "ξᵢ ≥ 0") if hinge else None,
+        )
+
+    def _dual(self, space: DualSpace) -> Program:
+        alpha = cp.Variable(self._n, name="alpha")
+        value, formula = cp.sum(alpha), "Σᵢ αᵢ"
+        cap: Line | None = Line(alpha <= self._costs, "αᵢ ≤ Cᵢ")
+        correlation = None
+        if self.penalty == "l2":
+            value -= space.squared_norm(self._signed(alpha)) / 2
+            formula += f" − ½ {space.formula('αᵢ yᵢ')}"
+        else:
+            bounded = cp.abs(space.weights(self._signed(alpha))) <= 1
+            correlation = Line(bounded, "‖Σᵢ αᵢ yᵢ xᵢ‖∞ ≤ 1")
+        if self.loss == "squared_hinge":
+            value -= self._standard.d @ cp.square(alpha) / 2
+            formula += " − ¼ Σᵢ αᵢ² / Cᵢ"
+            absent = np.flatnonzero(self._costs == 0)
+            cap = Line(alpha[absent] <= 0, "Cᵢ = 0 ⇒ αᵢ ≤ 0") if absent.size else None
+        return program(
+            Line(cp.Maximize(value), formula),
+            {"alpha": alpha},
+            balance=self._balance(alpha),
+            nonnegative_alpha=Line(alpha >= 0, "αᵢ ≥ 0"),
+            cap=cap,
+            correlation=correlation,
+        )
+
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        terms = self._unit_margin(y, cap=self.C * weights)
+        return terms if self.loss == "hinge" else terms.with_squared_slack()
+
+    def _multipliers(self, reading: Reading, side: str) -> dict[str, Any]:
+        named = reading.multipliers(side)
+        if side == "dual" and reading.w is not None and self.penalty == "l1":
+            named["correlation"] = np.abs(reading.w)
+        if side == "dual" and self.loss == "squared_hinge" and not self._costs.all():
+            named["cap"] = reading.slack[self._costs == 0]
+        return named
+
+    def _constants(self) -> list[str]:
+        equal = bool((self._costs == self.C).all())
+        return [f"Cᵢ = {self.C:g}" + ("" if equal else " × the weight of row i")]

@@ -1,0 +1,180 @@
+"""The rounds of the working-set method, where the kernel matrix is not stored.
+
+Each round takes a block of violators and free variables, solves it by SMO, and updates the scores
+with one kernel product over the columns that changed. Rounds work on a part of the form where they
+can: the variables that are not safely at a bound, or a sample if those are many. The other scores
+are updated once the part has converged, and only for the net change. Once a part fits in one block,
+that block is solved to the end.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from margins._base.arrays import Floats, Indices, Mask
+from margins._form.form import Form
+from margins._methods.method import Budget
+from margins._native import kkt, smo
+
+FEW_ROWS = 2500
+"""Up to here, float32 and setting variables aside cost more than they save."""
+
+_CRAWL = 10  # SMO steps for each member of a block, from which SMO is said to crawl
+_CRAWLS = 3  # such blocks in a row, after which Newton steps are needed
+_DROP = 30  # the fall in the gap after which variables that were set aside are looked at again
+_SAMPLE = 8  # blocks in a sample, and the fall in its gap; more lets it stray from the others
+
+
+class Goal(NamedTuple):
+    """Stop at this gap, or once the gap has fallen by the factor `drop`."""
+
+    gap: float
+    drop: float = math.inf
+
+
+class Rounds:
+    """The rounds of one attempt. Its methods work in place on β and the scores of a part."""
+
+    def __init__(self, form: Form, budget: Budget, largest_block: int) -> None:
+        self.budget, self.largest_block = budget, largest_block
+        best = 64 * math.isqrt(int(form.gram.n / form.gram.block_cost) // 90 + 1)  # about 7√n
+        self.block_size = min(largest_block, best)
+        self.quota = smo.STEPS_PER_VARIABLE * form.size
+        self._most_steps, self._promised = self.quota, 1e-2
+        n, fits = form.gram.n, 16 * form.gram.n**2 <= budget.memory
+        self._matrix_pays = n / 4 if fits and form.gram.dear else math.inf
+        """With so many support vectors, rounds would compute more values than the matrix has."""
+        self.objective, self.gap, self.steps = 0.0, math.inf, 0
+        self.crawls = 0
+        """In how many blocks in a row SMO has crawled where a Newton step could have helped."""
+        self._aside = np.zeros(2)
+        """The number of support vectors and Σ|β|, among the variables that are set aside."""
+
+    @property
+    def crawling(self) -> bool:
+        return self.crawls >= _CRAWLS
+
+    def converge(self, part: Form, beta: Floats, scores: Floats, goal: Goal, rough: bool) -> bool:
+        """Bring the part to the goal. False if the work or the time ran out first."""
+        terms, size, (neg_grad, safety) = part.terms, self.block_size, np.empty((2, part.size))
+        multipliers, (support, mass) = np.empty(len(part.sums) + 1), self._aside
+        if mass and part.hard:  # a violated hard constraint spoils the whole model
+            share = mass / (np.abs(beta).sum() or mass)
+            terms = terms._replace(strictness=terms.strictness * (1 + float(share)))
+        while True:
+            kkt.fill_neg_grad(terms, beta, scores, neg_grad, multipliers)
+            excess, violation = kkt.gap_and_violation(terms, beta, neg_grad)
+            before = self.gap
+            self.gap = gap = kkt.relative_gap(excess, self.objective)
+            goal = Goal(max(goal.gap, min(gap, 1e100) / goal.drop))
+            if gap <= goal.gap:
+                return True
+            if gap >= before and violation <= part.score_error(beta, None).max():
+                return True
+            if self.spent(part, beta) or (rough and self.crawling) or self.wants_matrix(beta):
+                return False
+            self.budget.show(self.gap, int(support + np.count_nonzero(beta != 0)))
+            kkt.fill_safety(terms, beta, neg_grad, safety)
+            unsafe = safety < violation / 2
+            count, moved = int(np.count_nonzero(unsafe)), False
+            if part.gram.n > FEW_ROWS and max(count, size) < 0.75 * part.size:
+                moved = self._move_some(part, beta, scores, unsafe, Goal(goal.gap, _DROP), rough)
+            elif count > 2 * _SAMPLE * size:
+                sample = np.zeros(part.size, bool)
+                sample[self._drawn(part, beta, neg_grad, _SAMPLE * size)] = True
+                moved = self._move_some(part, beta, scores, sample, Goal(0, _SAMPLE), rough)
+            if moved:
+                continue
+            if count <= size:  # nothing outside is likely to disturb this block, so finish it
+                chosen = np.flatnonzero(unsafe)[np.argsort(part.slot[unsafe], kind="stable")]
+                reduction = min(smo.REDUCTION, goal.gap / gap / 3)
+            else:
+                chosen, reduction = self._chosen(part, beta, neg_grad), smo.REDUCTION
+            if not self._round(part, beta, scores, neg_grad, chosen, reduction, rough):
+                self.gap = gap
+                return False
+
+    def wants_matrix(self, beta: Floats) -> bool:
+        """Whether to leave the rest to `_on_matrix`."""
+        return self.gap > 0.1 and int(np.count_nonzero(beta)) > self._matrix_pays
+
+    def spent(self, part: Form, beta: Floats) -> bool:
+        """Whether to give up. Each quota of steps that gains a digit earns another."""
+        if self.steps > self._most_steps and self.gap < self._promised:
+            self._most_steps, self._promised = self.steps + self.quota, self.gap / 10
+        slow = self.steps > self.quota / 10 and self.gap > 0.5
+        fading = slow and part.fades(beta, self.objective)
+        return self.steps > self._most_steps or fading or self.budget.expired()
+
+    def converge_some(
+        self, part: Form, beta: Floats, scores: Floats, some: Indices, goal: Goal, rough: bool
+    ) -> bool:
+        """Work on some variables alone. The others' scores go stale."""
+        own, own_scores, outer = beta[some], scores[some], self._aside
+        beta[some] = 0
+        self._aside = outer + np.array([np.count_nonzero(beta), np.abs(beta).sum()])
+        reached = self.converge(part.subset(some), own, own_scores, goal, rough)
+        beta[some], scores[some], self._aside = own, own_scores, outer
+        return reached
+
+    def _move_some(
+        self, part: Form, beta: Floats, scores: Floats, kept: Mask, goal: Goal, rough: bool
+    ) -> bool:
+        """Work on some variables alone, then update the others. Whether any moved."""
+        before = beta.copy()
+        self.converge_some(part, beta, scores, np.flatnonzero(kept), goal, rough)
+        change, aside = part.coefficients(beta - before), np.flatnonzero(~kept)
+        scores[aside] += part.subset(aside).kernel_scores(change, rough=rough)
+        self.steps += 1
+        return bool((beta != before).any())
+
+    def _holds(self, free: int) -> bool:
+        """Whether a block has room for so many free variables, and for some violators."""
+        return free + self.block_size // 2 <= self.largest_block
+
+    def _chosen(self, part: Form, beta: Floats, neg_grad: Floats) -> Indices:
+        """Violators and free variables. Many of those call for a larger block."""
+        free = _free(part, beta)
+        size = max(self.block_size, min(free // 2, self.largest_block) * (self.gap < 0.1))
+        if self.crawling and self._holds(free):  # a Newton step wants them all
+            return self._drawn(part, beta, neg_grad, max(size, free + self.block_size // 2), free)
+        return self._drawn(part, beta, neg_grad, size)
+
+    def _drawn(
+        self, part: Form, beta: Floats, neg_grad: Floats, size: int, free: int = 0
+    ) -> Indices:
+        """About `size` variables. Unless told how many, up to half of them are free ones."""
+        free, options = free or min(_free(part, beta), size // 2), np.empty(part.size, np.intp)
+        count = kkt.choose_block(part.terms, beta, neg_grad, free, size - free, self.steps, options)
+        return options[:count]
+
+    def _round(
+        self,
+        part: Form,
+        beta: Floats,
+        scores: Floats,
+        neg_grad: Floats,
+        chosen: Indices,
+        reduction: float,
+        rough: bool,
+    ) -> bool:
+        rows, old, before = part.rows[chosen], beta[chosen], scores[chosen]
+        Q = part.gram.block(rows, rows, rough=rough)
+        suspects = np.zeros(part.size, bool)
+        steps = smo.solve_block(Q, part.terms, chosen, beta, neg_grad, reduction, suspects)
+        part.gram.check_rows(rows[suspects[chosen]])
+        self.steps += steps + len(chosen) // 10  # a round costs something however few its steps
+        new = beta[chosen]
+        if not self.crawling:
+            crawled = steps >= _CRAWL * len(chosen) and self._holds(_free(part, beta))
+            self.crawls = (self.crawls + 1) * crawled
+        change: Floats = np.bincount(rows, new - old, part.gram.n).astype(np.float64, copy=False)
+        scores += part.kernel_scores(change, rough=rough)
+        slope = part.p[chosen] + (before + scores[chosen] + part.d[chosen] * (old + new)) / 2
+        self.objective -= float((new - old) @ slope)
+        return bool((new != old).any())
+
+
+def _free(part: Form, beta: Floats) -> int:
+    return int(np.count_nonzero((beta > part.lo) & (beta < part.hi)))

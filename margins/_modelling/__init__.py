@@ -1,0 +1,1 @@
+"""The user's CVXPY problem: functions, edits, and the arrays that it compiles to."""

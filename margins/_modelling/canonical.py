@@ -1,0 +1,359 @@
+"""A primal as the arrays of a conic program in which each f(X) is a variable of its own.
+
+CVXPY thus never sees a kernel matrix or the rows. The functions come back through their
+*coordinates*: for each output, the score w·φ(x) of each point, then the entries of w.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from margins._base.arrays import Floats, Indices, Mask
+from margins._base.errors import InputError
+from margins._base.lazy import cached_property, cp
+from margins._certificate.conic import Conic, Point
+from margins._kernels.gram import Gram
+from margins._methods import cvxpy_solvers
+from margins._modelling.lazy import trees
+from margins._modelling.program import Program
+from margins._modelling.space import Call, Space
+from margins._modelling.squares import with_plain_squares
+from margins._notation.expression_text import Notation, is_unnamed
+from margins._notation.formula import to_text
+
+_SHORT_SUM = 30  # terms, or rows, up to which a shared sum is written out in each row
+_LOSSES = {
+    "huber": "huber", "maximum": "max", "max": "max", "minimum": "max", "abs": "abs",
+    "norm1": "abs", "pnorm": "norm", "norm_inf": "norm", "logistic": "logistic", "exp": "exp",
+    "log_sum_exp": "softmax", "normnuc": "norm", "sigma_max": "norm",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Where one function's coordinates are, among those of all the functions."""
+
+    space: Space
+    start: int
+
+    @property
+    def outputs(self) -> int:
+        return self.space.outputs or 1
+
+    @property
+    def width(self) -> int:
+        """The length of w."""
+        return int(self.space.w.shape[0])
+
+    @property
+    def points(self) -> int:
+        """How many there are."""
+        return int(self.space.points.shape[0])
+
+    @property
+    def rows(self) -> Indices:
+        """The points of the problem's first X, which a solution speaks of."""
+        return self.space.calls[0].slots
+
+    @property
+    def size(self) -> int:
+        return self.outputs * (self.points + self.width)
+
+    @property
+    def gram(self) -> Gram:
+        return self.space.gram_of_points
+
+    def split(self, coordinates: Any) -> tuple[Any, Any]:
+        """Views of the points' part and of w's part, each with a column for each output."""
+        own = coordinates[self.start : self.start + self.size].reshape(self.outputs, -1).T
+        return own[: self.points], own[self.points :]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A term of the objective or a named constraint, and what CVXPY makes of it."""
+
+    name: str
+    original: Any
+    stated: Any
+    """The original, with variables for the f(X) and numbers for the parameters."""
+    lowered: Any
+    needs: list[Any]
+    """The constraints that define the new variables in `lowered`."""
+
+    @property
+    def is_term(self) -> bool:
+        return isinstance(self.original, cp.Expression)
+
+    @property
+    def constraints(self) -> list[Any]:
+        return self.needs if self.is_term else [*self.needs, self.lowered]
+
+    @property
+    def falls_for_ever(self) -> bool:
+        """Whether it is a loss that, like exp, falls with its argument and never levels off."""
+        return self.is_term and _loss_name(self.original) in ("logistic", "exp", "softmax")
+
+    @property
+    def finite(self) -> bool:
+        values = (constant.value for constant in self.stated.constants())
+        return all(np.isfinite(v.data if sparse.issparse(v) else v).all() for v in values)
+
+
+class Canonical:
+    """A program's conic form, with the parameters as they stand now, and the way back."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, problem = program, program.problem()
+        if unset := [p for p in problem.parameters() if p.value is None]:
+            which = "a parameter" if is_unnamed(unset[0]) else f"the parameter {unset[0].name()}"
+            raise InputError(f"{which} has no value. Set its .value.")
+        if not problem.variables():
+            raise InputError("the edits leave no variable in the problem. Keep a term with w.")
+        self.stand_ins: dict[Call, Any] = {}
+        parts = {name: line.cvxpy for name, line in program.constraints.items()}
+        for term in trees.terms(problem.objective.expr):
+            parts[fresh(_loss_name(term), parts)] = term
+        with cvxpy_solvers.LOCK:
+            try:
+                self.sources = [self._source(name, part) for name, part in parts.items()]
+                self.compilation = trees.Compilation(
+                    [source.lowered for source in self.sources if source.is_term],
+                    [piece for source in self.sources for piece in source.constraints],
+                    [v for s in program.spaces for v in (s.w, s.level) if v is not None],
+                )
+            except cvxpy_solvers.refusals() as error:
+                raise InputError(f"CVXPY cannot compile the problem: {error}") from error
+        conic: Conic = self.compilation.conic
+        if not all(
+            np.isfinite(part).all() for part in (conic.P.data, conic.q, conic.A.data, conic.b)
+        ):
+            where = next((self._described(s) for s in self.sources if not s.finite), "the problem")
+            raise InputError(
+                f"{where} holds NaN or infinity. Leave out rows with a missing value, and a bound "
+                "that is infinite. For an infinite cost, write a constraint."
+            )
+        numbers = Point(*(np.arange(len(part), dtype=np.float64) for part in (conic.q, conic.b)))
+        values, self._rows = self.compilation.named(numbers)
+        self._columns = _columns_of(self.compilation.variables, values, len(conic.q))
+        self._intercepts = E = self._intercept_of_each_value(len(conic.q))
+        A = conic.A + (conic.A.tocsr() @ E).tocsc()
+        self.conic = replace(conic, q=conic.q + conic.q @ E, A=A)
+        self._link_functions()
+
+    def _source(self, name: str, part: Any) -> Source:
+        stated = trees.substituted(part, self._stand_in)
+        plainer, equalities = _with_shared_sums(with_plain_squares(stated))
+        lowered, needs = trees.lowered(plainer)
+        return Source(name, part, stated, lowered, [*equalities, *needs])
+
+    def _stand_in(self, node: Any) -> Any:
+        if isinstance(node, cp.Parameter):
+            return cp.Constant(node.value)
+        if trees.kind(node) in ("real", "conj") and node.args[0].is_real():
+            return trees.rewritten(node.args[0], self._stand_in)
+        if not isinstance(node, trees.Evaluation):
+            return self.program.own(node)
+        (space,) = (space for space in self.program.spaces if space.root is node.space.root)
+        if (call := space.call_of[node.rows]) not in self.stand_ins:
+            self.stand_ins[call] = cp.Variable(node.shape)
+        return 1.0 * self.stand_ins[call]  # CVXPY would put a bare variable's square into P
+
+    def _intercept_of_each_value(self, count: int) -> Any:
+        """E such that CVXPY's x is our x + Ex: its stand-ins hold f(X), and ours f(X) − b.
+
+        CVXPY would need a third more memory if each of its rows had a term for b.
+        """
+        pairs = [np.empty((2, 0), np.int32)]
+        for call, stand_in in self.stand_ins.items():
+            if call.space.level is not None and (own := self.columns(stand_in)).size:
+                levels = np.tile(self.columns(call.space.level), len(call.slots))
+                pairs.append(np.array([own, levels]))
+        places = np.hstack(pairs).astype(np.int32)
+        return sparse.csr_array((np.ones(places.shape[1]), places), (count, count))
+
+    def _described(self, source: Source) -> str:
+        if source.is_term:
+            return f"the term {to_text(Notation(self.program.spaces).term(source.original))}"
+        return f"the constraint {source.name!r}"
+
+    def _link_functions(self) -> None:
+        self.links: list[Link] = []
+        self.coordinate = np.full(len(self.conic.q), -1)
+        """For each column that a function decides, its coordinate; −1 for the others."""
+        for space in self.program.spaces:
+            link = Link(space, sum(link.size for link in self.links))
+            points, entries = link.split(np.arange(link.start + link.size))
+            self.coordinate[self.columns(space.w)] = entries.ravel()
+            for call, stand_in in self.stand_ins.items():
+                if call.space is space and (columns := self.columns(stand_in)).size:
+                    self.coordinate[columns] = points[call.slots].ravel()
+            self.links.append(link)
+        self.linked: Mask = self.coordinate >= 0
+        entries = np.flatnonzero(self.linked)
+        shape = len(self.linked), sum(link.size for link in self.links)
+        self.spread = sparse.csr_array(
+            (np.ones(len(entries)), np.array([entries, self.coordinate[entries]], np.int32)), shape
+        )
+        """From the coordinates to the columns."""
+
+    def coordinates(self, x: Floats) -> Floats:
+        """Those that the columns hold, and 0 for the others."""
+        values = np.zeros(self.spread.shape[1])
+        values[self.coordinate[self.linked]] = x[self.linked]
+        return values
+
+    def columns(self, variable: Any) -> Indices:
+        """The columns of a variable's entries."""
+        return self._columns.get(variable.id, np.empty(0, np.intp))
+
+    def rows(self, constraint: Any) -> Indices:
+        """The rows of a lowered constraint."""
+        found = self._rows.get(constraint.id, ())
+        if isinstance(constraint, cp.PSD):  # CVXPY has scaled the entries off the diagonal
+            return np.arange(round(np.ravel(found)[0]), round(np.ravel(found)[-1]) + 1)
+        return _numbers(found)
+
+    @cached_property
+    def owner(self) -> Indices:
+        """For each row, then for each column's square, its place in `sources`.
+
+        A bound in a variable's declaration, such as nonneg=True, is −1.
+        """
+        m = len(self.conic.b)
+        owner = np.full(m + len(self.conic.q), -1)
+        for k, source in enumerate(self.sources):
+            for piece in source.constraints:
+                owner[self.rows(piece)] = k
+            squared = source.is_term and not source.lowered.is_affine()
+            for variable in source.lowered.variables() if squared else ():
+                owner[m + self.columns(variable)] = k
+        return owner
+
+    @cached_property
+    def penalties(self) -> list[Floats]:
+        """For each function and output, the largest κ for which the objective holds ½κ‖w‖²."""
+        squares = self.conic.P.diagonal() @ self.spread
+        return [link.split(squares)[1].min(axis=0) for link in self.links]
+
+    @cached_property
+    def mentioned(self) -> Mask:
+        """The coordinates that the problem speaks of, other than through ½κ‖w‖²."""
+        conic = self.conic
+        used = (np.diff(conic.A.indptr) > 0) | (conic.q != 0)
+        mentioned, squares = used @ self.spread > 0, conic.P.diagonal() @ self.spread
+        for link, penalty in zip(self.links, self.penalties, strict=True):
+            link.split(mentioned)[1][:] |= link.split(squares)[1] > penalty
+        return np.asarray(mentioned)
+
+    def obstacle(self) -> str | None:
+        """Why the dual is not a form for the large routes, if it is not."""
+        if not self.conic.cones.polyhedral:
+            source = self.sources[self.owner[self.conic.cones.flat]]
+            what = self._described(source)
+            return f"{what} is neither piecewise linear nor a square in the objective"
+        if self.conic.P.nnz > np.count_nonzero(self.conic.P.diagonal()):
+            return "the objective has a quadratic that is no sum of squares"
+        for link, penalty in zip(self.links, self.penalties, strict=True):
+            if not penalty.min() > 0:
+                return f"the objective has no positive multiple of {link.space.name}.norm_squared"
+            if not link.space.linear and link.split(self.mentioned)[1].any():
+                return "the problem speaks of single entries of a kernel's w"
+        return None
+
+    def read(self, point: Point) -> tuple[float, dict[str, Any], dict[str, Any]]:
+        """The objective, the variables and the multipliers, as the user wrote them.
+
+        The values stay in the CVXPY objects too, so the caller holds `cvxpy_solvers.LOCK`.
+        """
+        x = point.x + self._intercepts @ point.x
+        values, prices = self.compilation.named(Point(x, point.z))
+        variables = self.program.variables
+        leaves = [leaf for value in variables.values() for leaf in value.variables()]
+        for leaf in (*leaves, *self.stand_ins.values()):
+            leaf.save_value(values.get(leaf.id, np.zeros(leaf.shape)))
+        constraints = [source for source in self.sources if not source.is_term]
+        for source in constraints:
+            source.original.save_dual_value(prices.get(source.lowered.id, np.empty(0)))
+        with np.errstate(all="ignore"):
+            return (
+                sum(
+                    float(np.sum(source.stated.value)) for source in self.sources if source.is_term
+                ),
+                {name: plain(variable.value) for name, variable in variables.items()},
+                {source.name: plain(source.original.dual_value) for source in constraints},
+            )
+
+
+def plain(value: Any) -> Any:
+    """A number or a private array; for a cone with several parts, a tuple of them."""
+    if isinstance(value, list | tuple):
+        return tuple(map(plain, value))
+    array = np.array(value.toarray() if sparse.issparse(value) else value) + 0.0
+    return array if array.ndim else array.item()
+
+
+def _numbers(values: Any) -> Indices:
+    return np.ravel(values.data if sparse.issparse(values) else values).astype(np.intp)
+
+
+def _columns_of(variables: list[Any], values: Any, count: int) -> dict[int, Indices]:
+    """Each variable's columns by its id, from its value where every column holds its own number.
+
+    CVXPY clips a value to the variable's declared bounds, and gives 0 outside a sparsity pattern.
+    So the bounded variables get the columns that are left, in order.
+    """
+    found, bounded = {}, []
+    for variable in variables:
+        declared = {name for name, value in variable.attributes.items() if value}
+        numbers = _numbers(values.get(variable.id, ()))
+        if "sparsity" in declared:
+            found[variable.id] = numbers.reshape(variable.shape)[variable.sparse_idx]
+        elif declared & {"symmetric", "PSD", "NSD", "diag"} or declared <= {"nonneg", "pos"}:
+            found[variable.id] = numbers
+        else:
+            bounded.append(variable)
+    if bounded:
+        left = np.delete(np.arange(count), np.concatenate([*found.values()]))
+        for variable in bounded:
+            found[variable.id], left = np.split(left, [variable.size])
+    return found
+
+
+def _with_shared_sums(part: Any) -> tuple[Any, list[Any]]:
+    """A long sum that enters every row, as a mean does in a variance, gets a variable of its own.
+
+    Written out in each row, it would take a square of the rows. Returns the equalities too.
+    """
+    equalities = []
+
+    def rule(node: Any) -> Any:
+        if trees.kind(node) not in ("promote", "broadcast_to") or not node.is_affine():
+            return None
+        (shared,) = node.args
+        terms = sum(leaf.size for leaf in shared.variables())
+        if min(node.size, terms) <= _SHORT_SUM * shared.size:
+            return None
+        equalities.append((variable := cp.Variable(shared.shape)) == shared)
+        return node.copy([variable])
+
+    return trees.rewritten(part, rule), equalities
+
+
+def _loss_name(term: Any) -> str:
+    """What to call a term's block of the dual: after its outermost function that has a kink."""
+    for node in trees.nodes(term):
+        if trees.kind(node) == "quad_over_lin" and isinstance(node.args[0], trees.Weights):
+            return "norm_squared"
+        if name := _LOSSES.get(trees.kind(node)):
+            zero = [side for side in node.args[1:] if side.is_constant() and not side.parameters()]
+            return "hinge" if len(node.args) == 2 and zero and zero[0].is_zero() else name
+    return "squares" if term.is_quadratic() and not term.is_affine() else "term"
+
+
+def fresh(name: str, taken: Any) -> str:
+    """The name, with a number if it is taken."""
+    candidates = (name, *(f"{name}_{k}" for k in range(2, len(taken) + 3)))
+    return next(candidate for candidate in candidates if candidate not in taken)

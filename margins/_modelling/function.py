@@ -1,0 +1,108 @@
+"""An unknown function, to write a problem with."""
+
+from typing import Any
+
+import numpy as np
+
+from margins._base import inputs
+from margins._base.arrays import Labels, frozen
+from margins._base.errors import AbsentError, InputError
+from margins._base.lazy import cp
+from margins._kernels.kernels import Kernel, Linear, checked_kernel
+from margins._modelling.lazy import unsized
+from margins._modelling.space import Space
+
+_LINEAR = Linear()
+
+
+class Function:
+    """An unknown f(x) = w·φ(x) + b. `f(X)` is a CVXPY expression, with an entry for each row.
+
+    outputs: how many functions share the kernel. `f(X)` then has a column for each.
+    classes: the labels that the model predicts. With two, the second where f(x) > 0; with
+        `outputs`, the one whose output is largest. Without them it predicts f(x) itself.
+    thresholds: a CVXPY variable with one entry fewer than `classes`. The model predicts
+        `classes[k]`, where k thresholds lie below f(x).
+    name: where a problem has several functions, each needs its own. The model is the one named "f".
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel = _LINEAR,
+        intercept: bool = True,
+        outputs: int | None = None,
+        classes: Any = None,
+        thresholds: Any = None,
+        name: str = "f",
+    ) -> None:
+        outputs = None if outputs is None else inputs.whole(outputs, "outputs")
+        if not (isinstance(name, str) and name):
+            raise InputError(f"name is {name!r}. Give a short text, such as 'g'.")
+        labels = _checked_classes(classes, outputs, thresholds)
+        intercept = inputs.flag(intercept, "intercept")
+        self._space = Space(checked_kernel(kernel), intercept, outputs, labels, thresholds, name)
+
+    def __call__(self, X: Any) -> Any:
+        """f at each row: shape (n,), or (n, outputs). Any rows will do, in any number of calls."""
+        if X is None or isinstance(X, cp.Expression):
+            raise InputError(
+                f"{self._space.name} takes rows of numbers, but was given {X!r}. Pass an array."
+            )
+        return self._space.at(X)
+
+    @property
+    def norm_squared(self) -> Any:
+        """‖w‖², summed over the outputs."""
+        return cp.sum_squares(self._space.w)
+
+    @property
+    def b(self) -> Any:
+        """The intercept, which is 0 for a function that has none."""
+        space = self._space
+        return cp.Constant(np.zeros(space.w.shape[1:])) if space.b is None else space.b
+
+    @property
+    def w(self) -> Any:
+        """The weights, for the linear kernel: shape (d,), or (d, outputs).
+
+        The first f(X) tells d. Call it before CVXPY's functions combine w with an array.
+        """
+        if not self._space.linear:
+            raise AbsentError(
+                f"with {self._space.kernel!r}, w has no entries to speak of, as only the linear "
+                "kernel's has. Use norm_squared, or constrain the function's values."
+            )
+        if self._space.first is None:
+            self._space.w.used_early = True
+            unsized.explain_shape_errors()
+        return self._space.w
+
+    def __repr__(self) -> str:
+        return f"<Function {self._space.name} with {self._space.kernel!r}>"
+
+
+def space_of(function: Function) -> Space:
+    """What stands behind a function."""
+    return function._space
+
+
+def _checked_classes(classes: Any, outputs: int | None, thresholds: Any) -> Labels | None:
+    if thresholds is not None and not (isinstance(thresholds, cp.Expression) and outputs is None):
+        raise InputError(
+            "thresholds must be a CVXPY variable, and cut a single output. Pass "
+            "cp.Variable(len(classes) - 1), and leave outputs out."
+        )
+    if classes is None:
+        if thresholds is not None:
+            raise InputError("thresholds part classes. Pass the classes too, in their order.")
+        return None
+    given = inputs.as_array(classes, "classes")
+    distinct, codes = inputs.labels(classes, given.size)
+    needed = outputs or (2 if thresholds is None else thresholds.size + 1)
+    if not len(distinct) == len(codes) == needed:
+        raise InputError(
+            f"classes has {len(codes)} labels, {len(distinct)} of them distinct, but {needed} "
+            "distinct ones are needed: two, or one for each output, or one more than there are "
+            "thresholds. Pass np.unique(y), and for more than two set outputs or thresholds."
+        )
+    return frozen(distinct[codes])

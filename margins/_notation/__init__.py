@@ -1,0 +1,1 @@
+"""Formulas and documents, as text and as LaTeX."""

@@ -1,1 +1,0 @@
-"""One file per learner: its primal, its dual and its standard form."""

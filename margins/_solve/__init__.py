@@ -1,1 +1,0 @@
-"""Choosing a route, keeping the budget, and certifying what the solvers return."""

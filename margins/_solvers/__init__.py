@@ -1,1 +1,0 @@
-"""Arrays in, a candidate out. No solver knows a learner by name."""
