@@ -33,7 +33,7 @@ from margins._notation.statement import Statement
 from margins._solution import WRITTEN, Solution
 
 
-class Classic(Protocol):
+class TextbookLearner(Protocol):
     """A learner with a dual of its own. The protocol keeps this layer from importing them."""
 
     @property
@@ -74,7 +74,7 @@ class Formulation:
         self,
         program: Program,
         origin: Origin,
-        learner: Classic | None = None,
+        learner: TextbookLearner | None = None,
         original: Program | None = None,
     ) -> None:
         self._program, self._origin, self._learner = program, origin, learner

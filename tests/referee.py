@@ -39,15 +39,15 @@ def bounds(problem, solution):
     assert np.array_equal(np.flatnonzero(alpha), solution.support)
     if isinstance(problem, mg.EnclosingBall):
         return _ball(problem, solution, X, weight, alpha)
-    balanced = getattr(problem, "fit_intercept", not isinstance(problem, mg.OneClass))
-    if balanced:
+    free_intercept = getattr(problem, "fit_intercept", not isinstance(problem, mg.OneClass))
+    if free_intercept:
         # With a free tube, β is the difference of α and α*, which together sum to νCn.
         hidden = problem.nu * problem.C * weight.sum() if type(problem) is mg.NuRegression else 0
         assert abs(beta.sum()) <= 1e-9 * alpha.sum() + np.finfo(float).eps * hidden
         beta -= alpha * beta.sum() / (alpha.sum() or 1)
     if problem.kernel == mg.Linear():
         # Where Σβ = 0 any origin gives the same sum, and a near one keeps its digits.
-        w, implied = solution.w.astype(LONG), beta @ (X - X[0] * balanced)
+        w, implied = solution.w.astype(LONG), beta @ (X - X[0] * free_intercept)
         f, norm, dual_norm = X @ w + solution.b, w @ w, implied @ implied
     else:
         K = gram(problem.kernel, X)

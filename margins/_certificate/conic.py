@@ -139,8 +139,8 @@ def certify(conic: Conic, point: Point, tol: float, primal: float) -> Certificat
     # A tiny force that nothing opposes can move a variable far beyond its present size.
     binding = np.abs(z) * units.rows > limit * units.cost
     pushed = ~separate & ((conic.q != 0) | (conic.magnitudes.T @ binding > 0))
-    balanced = (unexplained <= _LARGEST_IMBALANCE * terms)[pushed].all()
-    steady = balanced and drift <= limit * max(size, units.cost)
+    free_intercept = (unexplained <= _LARGEST_IMBALANCE * terms)[pushed].all()
+    steady = free_intercept and drift <= limit * max(size, units.cost)
     if not (feasible and steady and math.isfinite(primal)):
         lower = math.nan
     products = np.add.reduceat(z * s, conic.cones.starts) if len(s) else s

@@ -52,7 +52,7 @@ def midpoints(intervals: Floats) -> Floats:
     return np.asarray(np.where(used, intervals, 0.0).sum(axis=1) / np.maximum(used.sum(axis=1), 1))
 
 
-def pulls(form: Form, beta: Floats, scores: Floats) -> Floats:
+def lagrangian_descent(form: Form, beta: Floats, scores: Floats) -> Floats:
     """Minus the gradient of the Lagrangian, at the best multipliers: where each β wants to go."""
     multipliers = midpoints(multiplier_intervals(form, beta, scores))
     return form.targets(beta, scores) - form.per_variable(multipliers)

@@ -74,8 +74,8 @@ class _Shared(Storage):
         return self._own.block(rows, columns)
 
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
-        rough = self.dtype == np.float32
-        shares = int(len(rows) * len(columns) * self.cost / (1 + rough) / _SHARE)
+        float32 = self.dtype == np.float32
+        shares = int(len(rows) * len(columns) * self.cost / (1 + float32) / _SHARE)
         if shares < 2 or weights.ndim > 1 or not (workers := self._team.workers()[: shares - 1]):
             return self._own.times(rows, columns, weights)
         wanted, scores = np.zeros(self._team.n, bool), np.empty(self._team.n)
@@ -83,7 +83,7 @@ class _Shared(Storage):
         # A share for each thread. Rows keep their owner, who may have kept columns at them.
         ends = accumulate((self._team.threads[w] for w in (*workers, _HERE)), initial=0)
         turns = dict(zip((*workers, _HERE), pairwise(ends), strict=True))
-        reply = self._team.ask(turns, np.packbits(wanted), columns, weights, rough)
+        reply = self._team.ask(turns, np.packbits(wanted), columns, weights, float32)
         distinct = np.flatnonzero(wanted)
         for worker in (_HERE, *workers):
             own, found = _owned(distinct, turns, worker), reply(worker)
@@ -121,7 +121,7 @@ class _Team:
         client, gram, threads = self._client, self._gram, self._client.nthreads()
         self.threads = threads | {_HERE: 1}
         with sending():
-            packed = cloudpickle.dumps((gram.kernel, gram.X, gram.balanced))
+            packed = cloudpickle.dumps((gram.kernel, gram.X, gram.free_intercept))
             rows = client.submit(bytes, packed, pure=False)
         for worker in threads:
             self._held[worker] = client.submit(
@@ -157,12 +157,12 @@ class _Helper:
     """What a worker holds: the rows, and the columns that it keeps of them."""
 
     def __init__(self, rows: bytes, memory: int) -> None:
-        kernel, X, balanced = pickle.loads(rows)
-        self.gram = Gram(kernel, X, balanced=balanced).using(_WorkerCache(memory))
+        kernel, X, free_intercept = pickle.loads(rows)
+        self.gram = Gram(kernel, X, free_intercept=free_intercept).using(_WorkerCache(memory))
 
-    def times(self, rows: Indices, z: Floats, rough: bool, threads: int) -> Floats:
+    def times(self, rows: Indices, z: Floats, float32: bool, threads: int) -> Floats:
         with limit_threads(threads):
-            return self.gram.times(z, rows, rough=rough)
+            return self.gram.times(z, rows, float32=float32)
 
 
 async def _serve(
@@ -171,11 +171,11 @@ async def _serve(
     wanted: Any,
     columns: Indices,
     weights: Floats,
-    rough: bool,
+    float32: bool,
     dask_worker: Any = None,
 ) -> Floats:
     """A call and not a task, as the scheduler takes five times as long over a task."""
     helper = dask_worker.data[keys[dask_worker.address]]
     rows = _owned(np.flatnonzero(np.unpackbits(wanted)), turns, dask_worker.address)
     z, (first, last) = np.bincount(columns, weights, helper.gram.n), turns[dask_worker.address]
-    return await asyncio.to_thread(helper.times, rows, z, rough, last - first)  # type: ignore[no-any-return]
+    return await asyncio.to_thread(helper.times, rows, z, float32, last - first)  # type: ignore[no-any-return]

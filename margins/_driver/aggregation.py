@@ -150,7 +150,7 @@ def _numbered(keys: Indices, dual: Form) -> Indices:
 def _margins(program: Program, rows: Any, signs: Any) -> Any:
     """y·f(x), from the centred rows times y, and y."""
     space = program.spaces[0]
-    return rows @ space.w if space.level is None else rows @ space.w + signs * space.level
+    return rows @ space.w if space.intercept is None else rows @ space.w + signs * space.intercept
 
 
 def _solve_small(
@@ -175,8 +175,8 @@ def _solve_small(
 
 def _outward(small: Answer, dual: Form) -> Floats:
     """1 − y·f(x) for every row."""
-    level = small.values.get("b", 0.0) + dual.gram.shift @ small.values["w"]
-    return np.asarray(1 - dual.sign * (small.fits[0].scores[: dual.size, 0] + level))
+    intercept = small.values.get("b", 0.0) + dual.gram.shift @ small.values["w"]
+    return np.asarray(1 - dual.sign * (small.fits[0].scores[: dual.size, 0] + intercept))
 
 
 def _for_all_rows(
@@ -201,7 +201,7 @@ def _for_all_rows(
         complementary_slackness=max(old.complementary_slackness, float(products.max())),
     )
     values = {**small.values, "slack": slack}
-    fit, pulls = small.fits[0], small.fits[0].coefficients.copy()
-    pulls[: dual.size, 0] += dual.sign * multipliers["margin"]
-    fits = [replace(fit_of(fit.link, pulls, fit.w, np.ones(1)), b=fit.b)]
+    fit, dual_coefficients = small.fits[0], small.fits[0].coefficients.copy()
+    dual_coefficients[: dual.size, 0] += dual.sign * multipliers["margin"]
+    fits = [replace(fit_of(fit.link, dual_coefficients, fit.w, np.ones(1)), b=fit.b)]
     return Answer(small.canonical, certificate, values, multipliers, fits, small.point), outward

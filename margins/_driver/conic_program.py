@@ -56,7 +56,7 @@ def check_size(canonical: Canonical, why: str) -> None:
         )
 
 
-class Explicit:
+class ConicProgram:
     """The canonical program in fewer unknowns: each f(X) is replaced by its features times w."""
 
     def __init__(self, canonical: Canonical) -> None:
@@ -143,13 +143,13 @@ class Explicit:
         canonical, conic = self.canonical, self.canonical.conic
         whole = self.lifted(point)
         sizes = (np.abs(conic.q) + np.abs(point.z) @ conic.magnitudes) @ canonical.spread
-        pulls = without_noise(-(conic.q + point.z @ conic.A) @ canonical.spread, sizes)
+        dual_coefficients = without_noise(-(conic.q + point.z @ conic.A) @ canonical.spread, sizes)
         fits, errors, coordinates = [], [], canonical.coordinates(whole.x)
         for link, penalty in zip(canonical.links, canonical.penalties, strict=True):
-            pull, w = link.split(pulls)[0], link.split(coordinates)[1]
-            fits.append(fit_of(link, pull, w, penalty))
+            own_coefficients, w = link.split(dual_coefficients)[0], link.split(coordinates)[1]
+            fits.append(fit_of(link, own_coefficients, w, penalty))
             if not link.space.linear:
-                errors.append(_expansion_error(fits[-1], pull, w))
+                errors.append(_expansion_error(fits[-1], own_coefficients, w))
         with cvxpy_solvers.LOCK:
             objective, values, multipliers, fits = Answer.read(canonical, whole, fits)
         certificate = conic_certificate.certify(self.conic, point, tol, objective)
@@ -186,28 +186,28 @@ class Explicit:
 def raise_if_conflict(canonical: Canonical, z: Floats) -> None:
     """Raise if these multipliers prove a problem in linear functions to be infeasible."""
     if all(link.space.linear for link in canonical.links) and entries(canonical) <= MOST_ENTRIES:
-        explicit = Explicit(canonical)
+        explicit = ConicProgram(canonical)
         explicit.raise_if_ray(Point(np.zeros(len(explicit.conic.q)), z))
 
 
-def fit_of(link: Link, pulls: Floats, w: Floats, penalty: Floats) -> FunctionAnswer:
+def fit_of(link: Link, dual_coefficients: Floats, w: Floats, penalty: Floats) -> FunctionAnswer:
     """The function with this w, as a sum over few points where the multipliers show one.
 
-    `pulls` has the multipliers' force on each score. Where w counts only by its norm, it is
-    parallel to Σ pullᵢ·φ(xᵢ).
+    `dual_coefficients` has what the multipliers ask of each point's φ(x). Where w counts only by
+    its norm, it is parallel to their sum.
     """
     features = _features(link)
     w = w[: features.shape[1]]
-    force = features.T @ pulls if pulls.any() else np.zeros_like(w)
+    force = features.T @ dual_coefficients if dual_coefficients.any() else np.zeros_like(w)
     along, squares = (force * w).sum(axis=0), (force * force).sum(axis=0)
     ratio = np.divide(along, squares, out=np.zeros(len(along)), where=squares > 0)
     parallel = np.linalg.norm(ratio * force - w, axis=0) <= _SAME * np.linalg.norm(w, axis=0)
     if link.space.linear:
         return FunctionAnswer.of_linear(
-            link, pulls * np.where(parallel, ratio, 1 / (penalty + (penalty == 0))), w
+            link, dual_coefficients * np.where(parallel, ratio, 1 / (penalty + (penalty == 0))), w
         )
     spread = link.space.factor.coefficients(w)
-    return FunctionAnswer.of_kernel(link, np.where(parallel, ratio * pulls, spread))
+    return FunctionAnswer.of_kernel(link, np.where(parallel, ratio * dual_coefficients, spread))
 
 
 def _features(link: Link) -> Any:
@@ -217,7 +217,9 @@ def _features(link: Link) -> Any:
     return factor.features[:, : max(len(factor.pivots), 1)]
 
 
-def _expansion_error(fit: FunctionAnswer, pulls: Floats, w: Floats) -> tuple[float, float]:
+def _expansion_error(
+    fit: FunctionAnswer, dual_coefficients: Floats, w: Floats
+) -> tuple[float, float]:
     """The answer is certified on a factor of K, but the model is a sum of kernel values.
 
     This is what the difference may cost, and how large it is against the scores and ‖w‖².
@@ -228,4 +230,4 @@ def _expansion_error(fit: FunctionAnswer, pulls: Floats, w: Floats) -> tuple[flo
     size = float(np.abs(fit.coefficients).sum(axis=1) @ gram.radii)
     rounding = ROUNDOFF * (1 + gram.roundings / max(len(fit.support), 1)) * size * size
     relative = moved.max() / (np.abs(scores).max() or 1.0)
-    return float((moved * np.abs(pulls)).sum()) + rounding, float(relative)
+    return float((moved * np.abs(dual_coefficients)).sum()) + rounding, float(relative)

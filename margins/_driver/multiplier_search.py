@@ -1,10 +1,10 @@
-"""A dual that is simple but for a few *hubs*, solved by a search over their values.
+"""A dual that is simple but for a few linking variables or equalities, solved by a search.
 
 A budget on a sum of losses has a multiplier that caps every αᵢ. A level that all the losses share,
 as in `sum_largest`, has an equality that ties them all. Once such a number is fixed, the rules of
 `elimination` leave plain boxes. Each solve at fixed values gives a plane that bounds the optimum as
 a function of them, and the next values are the best under those planes (Kelley's method). The same
-linear program weighs the answers so far into one that meets what the hubs stand for.
+linear program weighs the answers so far into one that meets the constraints behind them.
 """
 
 from collections.abc import Callable
@@ -25,9 +25,9 @@ from margins._duality.derived_form import DerivedForm
 from margins._duality.substitutions import LEAST_LINKS, MOST_MEMBERS, Dual
 from margins._form.form import Candidate, EmptyFormError, Form
 
-_MOST_HUBS = 4
-_MOST_SOLVES = 25  # for each hub
-_KEPT = 6  # answers for each hub, which take a few numbers a row
+_MOST_LINKING = 4
+_MOST_SOLVES = 25  # for each number
+_KEPT = 6  # answers for each number, which take a few numbers a row
 _GROWTH = 4.0  # of the region searched, whenever the best values lie at its edge
 _FARTHEST = 1e5  # first radii; a price that must go further is taken to have no end
 _FIRST_GAP = 0.1
@@ -37,14 +37,14 @@ plane would otherwise keep its weight for good."""
 
 
 @dataclass(frozen=True, eq=False)
-class Hubs:
+class Linking:
     """Some of a dual's variables, which have no atom, or else some of its equalities."""
 
     variables: Indices
     equalities: Indices
 
     @staticmethod
-    def of(dual: Dual) -> "Hubs | None":
+    def of(dual: Dual) -> "Linking | None":
         if len(dual.r) < LEAST_LINKS:
             return None
         entries, idle = absolute(dual.B).sign(), np.diff(dual.atoms.indptr) == 0
@@ -52,8 +52,14 @@ class Hubs:
         links, none = short @ entries, np.empty(0, np.intp)
         variables = np.flatnonzero((links >= LEAST_LINKS) & idle & (dual.d == 0))
         tying = (entries @ (links > 0) >= LEAST_LINKS) & (entries @ ~idle == 0) & ~short
-        hubs = Hubs(variables, none) if variables.size else Hubs(none, np.flatnonzero(tying))
-        return hubs if 0 < len(hubs.variables) + len(hubs.equalities) <= _MOST_HUBS else None
+        linking = (
+            Linking(variables, none) if variables.size else Linking(none, np.flatnonzero(tying))
+        )
+        return (
+            linking
+            if 0 < len(linking.variables) + len(linking.equalities) <= _MOST_LINKING
+            else None
+        )
 
     def region(self, dual: Dual) -> tuple[Floats, Floats, Floats, Floats]:
         """The values to try first, how far to look from there, and their bounds."""
@@ -82,26 +88,26 @@ SolveForm = Callable[[Form, Candidate, Run, str], Certified]
 
 
 def search(state: State, solve_form: SolveForm) -> Stage:
-    """The answers at several values of the hubs, weighed into one."""
+    """The answers at several values of the linking numbers, weighed into one."""
     derived, warm_start, run = state.task.derived, state.warm_start, state.run
-    if (hubs := Hubs.of((derivation := derived.derivation).dual)) is None:
+    if (linking := Linking.of((derivation := derived.derivation).dual)) is None:
         return
     if warm_start is not None:
         starts.checked(warm_start)
         run.record("warm start", 0, np.nan, np.nan, "of no use to a search for a shared price")
-    values, first, lo, hi = hubs.region(derivation.dual)
+    values, first, lo, hi = linking.region(derivation.dual)
     radius, tol, gap = first.copy(), run.settings.tol, _FIRST_GAP
     trials, weights, last = list[_Trial](), np.ones(1), None
     for _ in range(_MOST_SOLVES * len(values)):
-        fixed = DerivedForm(derivation.fixed(hubs.variables, hubs.equalities, values), tol)
-        if fixed.form.hard and hubs.equalities.size:  # a fixed level may leave nothing feasible
+        fixed = DerivedForm(derivation.fixed(linking.variables, linking.equalities, values), tol)
+        if fixed.form.hard and linking.equalities.size:  # a fixed level may leave nothing feasible
             break
         target = np.clip(gap, tol, _FIRST_GAP) / 10
         if not (found := _solved(fixed, last, target, state, solve_form)):
             break
         if len(trials) > _KEPT * len(values):
             del trials[min(range(len(trials)), key=lambda k: (weights[k] > 0, trials[k].low))]
-        trials.append(_trial(derivation, hubs, values, fixed.point(found, run.cache)[0], found))
+        trials.append(_trial(derivation, linking, values, fixed.point(found, run.cache)[0], found))
         last, centre = (fixed.form, found.candidate), max(trials, key=lambda t: t.low).values
         box = np.maximum(centre - radius, lo), np.minimum(centre + radius, hi)
         if (best := _best_values(trials, *box)) is None:
@@ -159,13 +165,15 @@ def _solved(
 
 
 def _trial(
-    derivation: Derivation, hubs: Hubs, values: Floats, point: Point, found: Certified
+    derivation: Derivation, linking: Linking, values: Floats, point: Point, found: Certified
 ) -> _Trial:
     dual, bounds = derivation.dual, found.certificate
-    if hubs.variables.size:
-        slopes = dual.residuals(derivation.canonical.coordinates(point.x), point.x)[hubs.variables]
+    if linking.variables.size:
+        slopes = dual.residuals(derivation.canonical.coordinates(point.x), point.x)[
+            linking.variables
+        ]
         return _Trial(values, bounds.dual, bounds.primal, slopes, point)
-    slopes = (dual.B @ derivation.lower(point) - dual.r)[hubs.equalities]
+    slopes = (dual.B @ derivation.lower(point) - dual.r)[linking.equalities]
     return _Trial(values, -bounds.primal, -bounds.dual, slopes, point)
 
 

@@ -146,7 +146,7 @@ def _with_known_scores(form: Form, beta: Floats, solution: Solution, ratio: floa
     old[solution.support] = ratio * solution.dual_coef
     added = gram.times(old, np.arange(len(earlier.scores), gram.n))
     scores = np.append(ratio * earlier.scores, added) + gram.times(form.coefficients(beta) - old)
-    return Candidate(beta, scores=scores[form.rows], rough=True)
+    return Candidate(beta, scores=scores[form.rows], float32=True)
 
 
 def _bounded(earlier: Solution | Model, sizes: Floats) -> Mask:

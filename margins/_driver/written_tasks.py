@@ -9,14 +9,14 @@ from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._certificate.conic import Point
 from margins._driver import conic_program
-from margins._driver.conic_program import Explicit
+from margins._driver.conic_program import ConicProgram
 from margins._driver.form_task import FormTask
 from margins._driver.loop import DEFAULT_CHOICE, Choice, Stage, State
 from margins._driver.run import Run
 from margins._duality import diagnosis
 from margins._duality.answer import Answer
 from margins._duality.derivation import Derivation, roles
-from margins._duality.derived_form import DerivedForm, Judged
+from margins._duality.derived_form import CertifiedAnswer, DerivedForm
 from margins._form.form import Candidate, EmptyFormError
 from margins._modelling.canonical import Canonical
 
@@ -37,9 +37,9 @@ class ConicTask:
         self.canonical, self.obstacle = canonical, obstacle
 
     @cached_property
-    def _explicit(self) -> Explicit:
+    def _explicit(self) -> ConicProgram:
         conic_program.check_size(self.canonical, self.obstacle)
-        return Explicit(self.canonical)
+        return ConicProgram(self.canonical)
 
     @property
     def default_solver(self) -> str:
@@ -76,9 +76,9 @@ class DerivedTask(FormTask):
         return max(link.gram.n for link in self.canonical.links), entries
 
     @cached_property
-    def _explicit(self) -> Explicit:
+    def _explicit(self) -> ConicProgram:
         conic_program.check_size(self.canonical, "a CVXPY solver was asked for")
-        return Explicit(self.canonical)
+        return ConicProgram(self.canonical)
 
     @property
     def default_solver(self) -> str:
@@ -104,8 +104,8 @@ class DerivedTask(FormTask):
         diagnosis.raise_if_infeasible(self.derivation, run.seconds_left, diagnosis.EARLY_ENTRIES)
         return start
 
-    def certify(self, candidate: Candidate | Point, run: Run) -> Judged:
-        """A `Point` is a CVXPY solver's, in the unknowns of `Explicit`."""
+    def certify(self, candidate: Candidate | Point, run: Run) -> CertifiedAnswer:
+        """A `Point` is a CVXPY solver's, in the unknowns of `ConicProgram`."""
         if isinstance(candidate, Point):
             lifted = self.derived.candidate(self._explicit.lifted(candidate))
             return self.derived.judge(lifted, run.cache)
@@ -116,13 +116,13 @@ class DerivedTask(FormTask):
             diagnosis.raise_if_infeasible(self.derivation, run.seconds_left, entries, z)
         return judged
 
-    def answer(self, best: Judged) -> Answer:
+    def answer(self, best: CertifiedAnswer) -> Answer:
         return best.answer
 
 
 def _require_own_origin(gram: Any) -> None:
-    if gram.balanced and not gram.linear and gram.definiteness.psd:
-        uncentred = type(gram)(gram.kernel, gram.X, balanced=False)
+    if gram.free_intercept and not gram.linear and gram.definiteness.psd:
+        uncentred = type(gram)(gram.kernel, gram.X, free_intercept=False)
         if not uncentred.definiteness.psd:
             raise InputError(
                 f"{gram.kernel!r} is positive semidefinite only once it is centred, so w and b "

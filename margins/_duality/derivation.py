@@ -33,7 +33,7 @@ class Derivation:
         penalised = np.zeros(canonical.spread.shape[1])
         for link, penalty in zip(canonical.links, canonical.penalties, strict=True):
             link.split(penalised)[1][:] = penalty
-            for unknown in (link.space.level, link.space.thresholds):
+            for unknown in (link.space.intercept, link.space.thresholds):
                 for variable in () if unknown is None else unknown.variables():
                     kept[canonical.columns(variable)] = True
         self._squares = conic.P.diagonal() - canonical.spread @ penalised

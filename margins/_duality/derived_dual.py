@@ -63,7 +63,9 @@ class DerivedDual:
                 place[canonical.columns(value)] = len(names)
                 names.append(fresh(f"balance_{'own' if is_unnamed(value) else name}", names))
         for space in canonical.program.spaces:
-            place[[] if space.level is None else canonical.columns(space.level)] = len(names)
+            place[[] if space.intercept is None else canonical.columns(space.intercept)] = len(
+                names
+            )
             names.append(f"balance{space.suffix}")
         places = place[dual.column]
         return {names[k]: np.flatnonzero(places == k) for k in np.unique(places)[::-1]}

@@ -34,7 +34,7 @@ _SNAP = 1e-10  # of the largest entry: this near to a bound or to 0, an entry of
 
 
 @dataclass(frozen=True, eq=False)
-class Judged(Certified):
+class CertifiedAnswer(Certified):
     """With the user's own objective as the primal value: infinite if a constraint is violated."""
 
     answer: Answer
@@ -123,9 +123,9 @@ class DerivedForm:
         for end in (form.lo, form.hi):
             beta = np.where(np.abs(beta - end) <= near, end, beta)
         x, columns = point.x, self.dual.column
-        levels = self._flip * x[columns[self._grouped]]
+        intercepts = self._flip * x[columns[self._grouped]]
         copies = form.group[len(z) : len(z) + len(self._shared)]
-        prices = np.append(x[columns[~self._grouped]], levels[copies])  # no pull on a copy
+        prices = np.append(x[columns[~self._grouped]], intercepts[copies])  # no pull on a copy
         w = None
         if form.gram.linear:
             own = self.canonical.coordinates(x)
@@ -155,7 +155,7 @@ class DerivedForm:
         )
         return Point(x, self.derivation.lift(z, self._steps)), fits
 
-    def judge(self, candidate: Candidate, cache: ColumnCache | None) -> Judged:
+    def judge(self, candidate: Candidate, cache: ColumnCache | None) -> CertifiedAnswer:
         """The form gives the dual value. The primal value is the user's expression at the model."""
         form, dual, canonical = self.form, self.dual, self.canonical
         inner = certify(form.using(cache), candidate)
@@ -189,14 +189,16 @@ class DerivedForm:
         )
         if not holds:
             certificate = replace(certificate, primal=math.inf, gap=math.inf)
-        return Judged(**{**vars(inner), "certificate": certificate}, answer=answer)
+        return CertifiedAnswer(**{**vars(inner), "certificate": certificate}, answer=answer)
 
     def _fits(self, z: Floats, inner: Certified, cache: ColumnCache | None) -> list[FunctionAnswer]:
         dual, form, fits, taken = self.dual, self.form, [], 0
         sizes = np.abs(dual.c) + np.abs(z) @ absolute(dual.atoms)
-        pulls = inner.stretch * substitutions.without_noise(dual.c + z @ dual.atoms, sizes)
+        dual_coefficients = inner.stretch * substitutions.without_noise(
+            dual.c + z @ dual.atoms, sizes
+        )
         for link, penalty in zip(self.canonical.links, self.canonical.penalties, strict=True):
-            coefficients, direct = (part / penalty for part in link.split(pulls))
+            coefficients, direct = (part / penalty for part in link.split(dual_coefficients))
             if not link.space.linear:
                 scores = None
                 if form.gram is link.gram and np.bincount(form.rows, minlength=link.gram.n).all():
@@ -239,7 +241,9 @@ def _with_unit_vectors(gram: Gram, entries: Indices) -> Gram:
     """An entry of a linear w is its score at a unit vector, which is thus one more point."""
     if not entries.size:
         return gram
-    return Gram(gram.kernel, with_unit_rows(gram.X, np.arange(gram.n), entries), balanced=False)
+    return Gram(
+        gram.kernel, with_unit_rows(gram.X, np.arange(gram.n), entries), free_intercept=False
+    )
 
 
 def _disjoint(dual: Dual) -> Mask:

@@ -51,7 +51,7 @@ def simplified(
         for rule in (_eliminate_pairs, eliminate_slacks, eliminate_maxima, _pivot_and_eliminate):
             free = ~kept[dual.column] & (np.diff(dual.B.indptr) <= MOST_MEMBERS)
             barred = pinned[dual.origin]
-            # The other rules would copy a hub for each equality.
+            # The other rules would copy a linking variable for each equality.
             if free.any() and rule is not _eliminate_pairs:
                 barred |= np.bincount(dual.B.indices, minlength=len(dual.p)) >= LEAST_LINKS
             if barred.any():

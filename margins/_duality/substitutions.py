@@ -16,7 +16,7 @@ NOISE = 1e-13
 MOST_MEMBERS = 6
 """Of an equality that a rule tries to remove."""
 LEAST_LINKS = 100
-"""Equalities that make a variable a hub. `hubs` has the method for those."""
+"""A variable in so many equalities is a linking variable, which `multiplier_search` fixes."""
 
 _AT_ONCE = 2**14  # equalities, whose arrays then stay in the cache
 

@@ -42,7 +42,7 @@ class Candidate:
     """The solver's own Kβ, one per variable, for the next solver. The certificate ignores it."""
     prices: Floats | None = None
     """The solver's multipliers μ of Eβ = e. The residuals are r = −p − scores − λ − Eᵀμ."""
-    rough: bool = False
+    float32: bool = False
     """Whether the scores went through float32."""
 
 
@@ -174,10 +174,10 @@ class Form(RowTerms):
             return self.kernel_scores(self.coefficients(beta))
         return self.by_variable(self.gram.X @ w)
 
-    def kernel_scores(self, coefficients: Floats, *, rough: bool = False) -> Floats:
+    def kernel_scores(self, coefficients: Floats, *, float32: bool = False) -> Floats:
         """K @ coefficients, for each variable. A row that several share is computed once."""
         distinct, places = self._distinct
-        return self.gram.times(coefficients, distinct, rough=rough)[places]
+        return self.gram.times(coefficients, distinct, float32=float32)[places]
 
     @cached_property
     def _distinct(self) -> tuple[Indices, Indices | slice]:

@@ -70,7 +70,7 @@ class AtomGram(Gram):
     """The linear kernel on atoms. The sizes that bound rounding are those of their terms."""
 
     def __init__(self, A: Any, points: Gram) -> None:
-        super().__init__(Linear(), Atoms(frozen(A), points.X), balanced=False)
+        super().__init__(Linear(), Atoms(frozen(A), points.X), free_intercept=False)
         self._points = points
 
     def using(self, cache: ColumnCache | None) -> Gram:
@@ -108,16 +108,16 @@ class AtomGram(Gram):
         return self._points.roundings
 
     @property
-    def has_rough(self) -> bool:
+    def has_float32(self) -> bool:
         """There are no float32 values."""
         return False
 
-    def block(self, rows: Indices, columns: Indices, *, rough: bool = False) -> Floats:
+    def block(self, rows: Indices, columns: Indices, *, float32: bool = False) -> Floats:
         """K[rows, columns], as a new array."""
         return dense(self.X[rows] @ self.X[columns].T)
 
     def times(
-        self, coefficients: Floats, rows: Indices | None = None, *, rough: bool = False
+        self, coefficients: Floats, rows: Indices | None = None, *, float32: bool = False
     ) -> Floats:
         """K[rows, :] @ coefficients"""
         return np.asarray((self.X @ (coefficients @ self.X))[slice(None) if rows is None else rows])

@@ -48,7 +48,7 @@ def combine(parts: Sequence[FunctionAtoms]) -> tuple[Gram, Indices]:
     shared = all(part.gram.X is X for part in parts) and not isinstance(X, Atoms)
     if shared and entries > _MOST_COPIES * stored(X) + _FEW_ENTRIES:
         return AtomGram(sparse.hstack([part.A for part in parts], "csr"), parts[0].gram), rows
-    return Gram(Linear(), _side_by_side(parts, entries), balanced=False), rows
+    return Gram(Linear(), _side_by_side(parts, entries), free_intercept=False), rows
 
 
 def _canonical(A: Any) -> Any:
@@ -99,7 +99,7 @@ class Combined(Gram):
         self.grams = [part.gram for part in parts]
         self.A = sparse.hstack([part.A for part in parts], format="csr")
         self.kernel = next(gram.kernel for gram in self.grams if not gram.linear)
-        self.n, self.linear, self.balanced, self.matrix = self.A.shape[0], False, False, None
+        self.n, self.linear, self.free_intercept, self.matrix = self.A.shape[0], False, False, None
         self.X, self.shift = np.empty((self.n, 0)), np.empty(0)
         self._starts = np.cumsum([0, *(gram.n for gram in self.grams)])
         counts = np.diff(self.A.indptr)
@@ -121,14 +121,14 @@ class Combined(Gram):
         A, parts = self.A[rows], zip(self.grams, self._starts, strict=False)
         return combine([FunctionAtoms(gram, A[:, start : start + gram.n]) for gram, start in parts])
 
-    def _product(self, coefficients: Floats, wanted: Floats, rough: bool = False) -> Floats:
+    def _product(self, coefficients: Floats, wanted: Floats, float32: bool = False) -> Floats:
         """The atoms' products with Σ coefficientsᵢφ(xᵢ). Only the wanted ones are right."""
         used, values = self._uses @ wanted > 0, np.zeros(len(coefficients))
         for gram, start in zip(self.grams, self._starts, strict=False):
             own = slice(start, start + gram.n)
             if (points := np.flatnonzero(used[own])).size:
-                single = rough and gram.has_rough
-                values[start + points] = gram.times(coefficients[own], points, rough=single)
+                single = float32 and gram.has_float32
+                values[start + points] = gram.times(coefficients[own], points, float32=single)
         return np.asarray(self.A @ values)
 
     @cached_property
@@ -142,27 +142,27 @@ class Combined(Gram):
         return columns
 
     def times(
-        self, coefficients: Floats, rows: Indices | None = None, *, rough: bool = False
+        self, coefficients: Floats, rows: Indices | None = None, *, float32: bool = False
     ) -> Floats:
         """K[rows, :] @ coefficients"""
         rows, wanted = np.arange(self.n) if rows is None else rows, np.zeros(self.n)
         wanted[rows], wanted[self._wide] = 1, 0
-        scores = self._product(self._points @ coefficients, wanted, rough)
+        scores = self._product(self._points @ coefficients, wanted, float32)
         if self._wide.size:
             scores += coefficients[self._wide] @ self._columns
             scores[self._wide] = self._columns @ coefficients
         return scores[rows]
 
-    def block(self, rows: Indices, columns: Indices, *, rough: bool = False) -> Floats:
+    def block(self, rows: Indices, columns: Indices, *, float32: bool = False) -> Floats:
         """K[rows, columns], as a new array."""
-        values = np.zeros((len(rows), len(columns)), np.float32 if rough else np.float64)
+        values = np.zeros((len(rows), len(columns)), np.float32 if float32 else np.float64)
         add = _add_sandwich
         if self.n > SMALL:
             from margins._native.matrix_loops import add_sandwich as add
         for gram, A in zip(self.grams, self._narrow, strict=True):
             for others, right in _tiles(A, columns, _TILE // 256):
                 for points, left in _tiles(A, rows, _TILE // len(others)):
-                    K = gram.block(points, others, rough=rough and gram.has_rough)
+                    K = gram.block(points, others, float32=float32 and gram.has_float32)
                     add(left, K.astype(values.dtype, copy=False), right, values)
         for own, other, target in ((rows, columns, values), (columns, rows, values.T)):
             wide = np.flatnonzero(self._place[own] >= 0)
@@ -189,9 +189,9 @@ class Combined(Gram):
         return max(gram.roundings for gram in self.grams)
 
     @property
-    def has_rough(self) -> bool:
-        """Whether `rough=True` is available."""
-        return self.matrix is None and any(gram.has_rough for gram in self.grams)
+    def has_float32(self) -> bool:
+        """Whether `float32=True` is available."""
+        return self.matrix is None and any(gram.has_float32 for gram in self.grams)
 
     @cached_property
     def _gain(self) -> float:

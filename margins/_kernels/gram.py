@@ -37,19 +37,19 @@ _FEW_ROWS = 200  # up to here, preparing the rows costs more than it saves
 class Gram:
     """Kᵢⱼ = k(xᵢ, xⱼ).
 
-    `balanced` says that the coefficients sum to 0. Moving the origin of the feature space then
+    With a `free_intercept` the coefficients sum to 0. Moving the origin of the feature space then
     changes only the intercept, so a linear kernel works on X − shift, which keeps its digits.
     """
 
     block_cost = 1.0
     """Of an entry in a block, against one in a product."""
 
-    def __init__(self, kernel: Kernel, X: Matrix, *, balanced: bool) -> None:
+    def __init__(self, kernel: Kernel, X: Matrix, *, free_intercept: bool) -> None:
         self.kernel = kernel
-        self.balanced = balanced
+        self.free_intercept = free_intercept
         self.linear = isinstance(kernel, Linear)
         self.n: int = X.shape[0]
-        self.shift = offset(X) if self.linear and balanced else np.zeros(X.shape[1])
+        self.shift = offset(X) if self.linear and free_intercept else np.zeros(X.shape[1])
         self.X = shifted(X, self.shift)
         self.matrix: Floats | None = dense(X) if isinstance(kernel, Precomputed) else None
 
@@ -86,7 +86,7 @@ class Gram:
             return np.sqrt(self.diagonal)
         if not self.kernel.psd and len(terms := terms_of(self.kernel, self.X)) > 1:
             # Such terms can cancel, but each is rounded at its own size.
-            sizes = [w * Gram(k, X, balanced=False).radii ** 2 for w, k, X in terms]
+            sizes = [w * Gram(k, X, free_intercept=False).radii ** 2 for w, k, X in terms]
             return np.asarray(np.sqrt(np.sum(sizes, axis=0)))
         # A matrix that is PSD only once centred may have its large values off the diagonal.
         first = 0 if self.kernel.psd else self.block(np.arange(self.n), np.arange(1))[:, 0]
@@ -118,12 +118,12 @@ class Gram:
         precisions = (np.float64, np.float32) if rows.suits_float32 else (np.float64,)
         return [rows.storage(dtype=dtype) for dtype in precisions]
 
-    def _storage(self, rough: bool) -> Storage:
-        return self._storages[-1 if rough else 0]
+    def _storage(self, float32: bool) -> Storage:
+        return self._storages[-1 if float32 else 0]
 
     @property
-    def has_rough(self) -> bool:
-        """Whether `rough=True` gives float32 values, at about twice the speed."""
+    def has_float32(self) -> bool:
+        """Whether `float32=True` gives float32 values, at about twice the speed."""
         return len(self._storages) > 1
 
     @property
@@ -131,9 +131,9 @@ class Gram:
         """Whether computing a value costs several times as much as reading it."""
         return self._storages[0].cost >= _DEAR
 
-    def block(self, rows: Indices, columns: Indices, *, rough: bool = False) -> Floats:
+    def block(self, rows: Indices, columns: Indices, *, float32: bool = False) -> Floats:
         """K[rows, columns], as a new array."""
-        return np.asarray(self._storage(rough).block(rows, columns))
+        return np.asarray(self._storage(float32).block(rows, columns))
 
     def block_in(self, space: Floats, rows: Indices, columns: Indices) -> Floats:
         """K[rows, columns] at the start of a flat array, as fresh memory can cost more than K."""
@@ -143,7 +143,7 @@ class Gram:
         return np.asarray(self._storage(False).fill(rows, columns, values))
 
     def times(
-        self, coefficients: Floats, rows: Indices | None = None, *, rough: bool = False
+        self, coefficients: Floats, rows: Indices | None = None, *, float32: bool = False
     ) -> Floats:
         """K[rows, :] @ coefficients, at a cost that grows with the coefficients that are not 0."""
         rows, columns = (
@@ -152,7 +152,7 @@ class Gram:
         )
         if not len(columns):
             return np.zeros(len(rows))
-        return self._storage(rough).times(rows, columns, coefficients[columns])
+        return self._storage(float32).times(rows, columns, coefficients[columns])
 
     @cached_property
     def definiteness(self) -> Definiteness:
@@ -161,22 +161,24 @@ class Gram:
             return Definiteness()
         suspects = np.array([self.diagonal.argmin()])
         if self.matrix is not None:
-            suspects = np.append(suspects, suspect_rows(self.matrix, centred=self.balanced))
-        return definiteness(lambda r: self.block(r, r), self.n, suspects, centred=self.balanced)
+            suspects = np.append(suspects, suspect_rows(self.matrix, centred=self.free_intercept))
+        return definiteness(
+            lambda r: self.block(r, r), self.n, suspects, centred=self.free_intercept
+        )
 
     def check_rows(self, rows: Indices) -> None:
         """Check K at these rows too, if only a sample of it has been checked."""
         if len(rows) and self.definiteness.sampled:
             rows, size = np.unique(rows), float(self.radii.max() ** 2)
             K = self.block(rows, rows)
-            found = definiteness_at(K, rows, self.n, centred=self.balanced, size=size)
+            found = definiteness_at(K, rows, self.n, centred=self.free_intercept, size=size)
             if not found.sampled:
                 self.definiteness = found
 
     def check_direction(self, coefficients: Floats) -> None:
         """Likewise for these coefficients z: K has an eigenvalue of at most zᵀKz / zᵀz."""
         if (used := coefficients != 0).any() and self.definiteness.sampled:
-            z = coefficients - self.balanced * used * coefficients[used].mean()
+            z = coefficients - self.free_intercept * used * coefficients[used].mean()
             if (square := z @ self.times(z)) < -tolerance(self.n, self.radii.max() ** 2) * (z @ z):
                 self.definiteness = Definiteness(float(square / (z @ z)), psd=False)
 
@@ -204,10 +206,10 @@ class _CachedGram(Gram):
     def __init__(self, original: Gram, cache: ColumnCache) -> None:
         self.__dict__, self._original, self._cache = vars(original), original, cache
 
-    def _storage(self, rough: bool) -> Storage:
-        return self._cache.over(self._original._storage(rough), self._original, self.n)
+    def _storage(self, float32: bool) -> Storage:
+        return self._cache.over(self._original._storage(float32), self._original, self.n)
 
     @property
-    def has_rough(self) -> bool:
+    def has_float32(self) -> bool:
         """Not where each value is computed only once anyway."""
-        return super().has_rough and not self._cache.computes_once(self._storages[0], self.n)
+        return super().has_float32 and not self._cache.computes_once(self._storages[0], self.n)

@@ -13,13 +13,13 @@ from margins._form.terms import RowTerms, one_sided
 from margins._learners.partitioned.survey import Survey
 from margins._learners.partitioned.task import Task
 from margins._learners.reading import Reading
-from margins._learners.textbook_learner import Classic
+from margins._learners.textbook_learner import TextbookLearner
 from margins._model.rules import Rule, Sign
 from margins._modelling.program import Line
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classification(Classic):
+class Classification(TextbookLearner):
     """A problem with two labels. The larger one is the positive class."""
 
     y: Any
@@ -40,7 +40,7 @@ class Classification(Classic):
 
     def _two_classes(self, labels: Labels) -> tuple[Labels, Indices]:
         """The model's two classes, and which of them each of the rows' distinct labels is."""
-        if len(labels) == 1 and not self._balanced:
+        if len(labels) == 1 and not self._free_intercept:
             return _with_opposite(labels)
         if len(labels) == 1:
             raise InputError(
@@ -69,7 +69,7 @@ class Classification(Classic):
 
     def _balance(self, alpha: Any) -> Line | None:
         """The constraint that an intercept puts on the dual."""
-        return Line(self._signs @ alpha == 0, "Σᵢ αᵢ yᵢ = 0") if self._balanced else None
+        return Line(self._signs @ alpha == 0, "Σᵢ αᵢ yᵢ = 0") if self._free_intercept else None
 
     def _signed(self, values: Any) -> Any:
         """y∘values, for a CVXPY expression."""
@@ -77,7 +77,7 @@ class Classification(Classic):
 
     def _unit_margin(self, y: Floats, cap: Floats) -> RowTerms:
         """The terms of the constraints yᵢf(xᵢ) ≥ 1 − ξᵢ, with β = y∘α."""
-        group, sums = (0, (0.0,)) if self._balanced else (-1, ())
+        group, sums = (0, (0.0,)) if self._free_intercept else (-1, ())
         return RowTerms(-y, *one_sided(y, cap), np.full(len(y), group), sums)
 
     def _rule(self, reading: Reading) -> Rule:

@@ -30,7 +30,7 @@ from margins._solution import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Problem(Learner):
+class DirectLearner(Learner):
     """A learner that gives its form's `_terms` itself. A test ties them to the derived form."""
 
     _task: ClassVar[str] = ""

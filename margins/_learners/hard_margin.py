@@ -39,7 +39,7 @@ class HardMargin(Classification):
         self._set(_weights=self._data.weights())
 
     @property
-    def _balanced(self) -> bool:
+    def _free_intercept(self) -> bool:
         return self.fit_intercept
 
     def _primal(self, space: PrimalSpace) -> Program:

@@ -18,7 +18,7 @@ from margins._tables.sources import declared_order, with_order
 class Joint(Costed):
     """Labels of two or more classes."""
 
-    _balanced = False
+    _free_intercept = False
 
     _learned: ClassVar[Labels]
     """The classes that have any weight, in the model's order."""

@@ -15,7 +15,7 @@ from margins._driver.run import Run
 from margins._driver.status_warnings import announced
 from margins._formulation import Formulation, with_origin
 from margins._kernels.kernels import checked_kernel
-from margins._learners.problem import Posed
+from margins._learners.problem import Problem
 from margins._model.model import checked_rows
 from margins._model.record import plain_settings
 from margins._modelling.function import Function, space_of
@@ -25,7 +25,7 @@ _DATA = ("X", "y", "pairs", "sample_weight")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Learner(Posed[Solution]):
+class Learner(Problem[Solution]):
     """A problem with its data: validated, and immutable.
 
     A new learner checks its arguments in `_check_arguments` and states its primal in `_stated`, as
@@ -86,7 +86,7 @@ class Learner(Posed[Solution]):
         if changes.keys() & {"y", "fit_intercept"}:
             changed._check_targets()
         changed._check_against_rows()
-        if changed._balanced == self._balanced:
+        if changed._free_intercept == self._free_intercept:
             changed._set(_gram=self._gram)
         return changed
 

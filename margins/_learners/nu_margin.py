@@ -121,8 +121,8 @@ class NuMargin(Classification):
         form, gram = self._standard, self._gram
         C = _LARGE_C * np.count_nonzero(self._costs) / (float(np.mean(gram.radii**2)) or 1.0)
         soft = Form.of(self._unit_margin(form.sign, C * form.cap), gram)
-        rough = Settings(1e-2, run.seconds_left, memory=run.memory, progress=False, polish=False)
-        found = solve_form(soft, None, own := Run(replace(rough, allow_indefinite=True)))
+        float32 = Settings(1e-2, run.seconds_left, memory=run.memory, progress=False, polish=False)
+        found = solve_form(soft, None, own := Run(replace(float32, allow_indefinite=True)))
         # At the optimum, Σα = ‖w‖² + C Σ Cᵢξᵢ. No ν above Σ Cᵢξᵢ has w = 0.
         nu = math.ceil(100 * (found.certificate.primal + found.norm**2 / 2) / C) / 100
         feasible = _largest_nu(self._signs, self._weights)

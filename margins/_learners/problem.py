@@ -25,7 +25,7 @@ _FROM_THE_ROWS = ("X", "y", "_data", "_weights", "_signs", "_classes", "_parts")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posed(ABC, Generic[Answer]):
+class Problem(ABC, Generic[Answer]):
     """A problem on checked data. It is immutable: each change gives a new one."""
 
     X: Any
@@ -107,13 +107,13 @@ class Posed(ABC, Generic[Answer]):
         """The solution, after a warning if it is not optimal."""
 
     @property
-    def _balanced(self) -> bool:
+    def _free_intercept(self) -> bool:
         """Whether the dual forces the coefficients of φ(xᵢ) to sum to 0."""
         return True
 
     @cached_property
     def _gram(self) -> Gram:
-        return Gram(self.kernel, self.X, balanced=self._balanced)
+        return Gram(self.kernel, self.X, free_intercept=self._free_intercept)
 
     @property
     def _n(self) -> int:

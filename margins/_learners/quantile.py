@@ -10,14 +10,14 @@ from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._form.terms import RowTerms
 from margins._formulation import Formulation, minimize
-from margins._learners.direct_learner import Problem
+from margins._learners.direct_learner import DirectLearner
 from margins._learners.learner import Costed
 from margins._learners.reading import Reading, TwoSidedReading
 from margins._model.rules import Rule, Value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Quantile(Costed, Problem):
+class Quantile(Costed, DirectLearner):
     """The function that a share τ of the y lie below.
 
         minimise    ½‖w‖² + Σ Cᵢ max(τeᵢ, (τ − 1)eᵢ),   where eᵢ = yᵢ − f(xᵢ)

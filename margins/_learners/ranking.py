@@ -25,7 +25,7 @@ class Ranking(Learner):
     _: KW_ONLY
     C: float = 1.0
 
-    _balanced = False
+    _free_intercept = False
 
     def _check_arguments(self) -> None:
         self._set(C=inputs.number(self.C, "C", above=0))

@@ -11,7 +11,7 @@ from margins._base.arrays import ROUNDOFF, Floats, Indices
 from margins._base.lazy import cp
 from margins._form.terms import RowTerms
 from margins._learners.reading import Reading
-from margins._learners.textbook_learner import Classic
+from margins._learners.textbook_learner import TextbookLearner
 from margins._model.model import Model
 from margins._model.rules import Inside, Rule
 from margins._modelling.program import Line
@@ -22,7 +22,7 @@ _LINEAR_ROUNDINGS, _KERNEL_ROUNDINGS = 32, 1e4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Region(Classic):
+class Region(TextbookLearner):
     """The multipliers lie on a simplex, each capped at Cᵢ = weightᵢ/(ν·total weight)."""
 
     _: KW_ONLY
@@ -32,7 +32,7 @@ class Region(Classic):
     _task = "region"
 
     @property
-    def _balanced(self) -> bool:
+    def _free_intercept(self) -> bool:
         return False
 
     @property

@@ -68,7 +68,7 @@ class SoftMargin(Classification):
         return self.penalty == "l2"
 
     @property
-    def _balanced(self) -> bool:
+    def _free_intercept(self) -> bool:
         return self.fit_intercept
 
     def _primal(self, space: PrimalSpace) -> Program:

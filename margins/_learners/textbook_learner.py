@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from margins._formulation import Formulation
-from margins._learners.direct_learner import Problem
+from margins._learners.direct_learner import DirectLearner
 from margins._model.model import Model
 from margins._modelling.features import DualSpace
 from margins._modelling.program import PrimalSpace, Program
@@ -16,7 +16,7 @@ from margins._solution import Named, Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classic(Problem):
+class TextbookLearner(DirectLearner):
     """Its `_primal` and `_dual` carry their formulas. An edit is solved as a user's problem."""
 
     @abstractmethod

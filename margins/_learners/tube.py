@@ -10,7 +10,7 @@ from margins._base.lazy import cp
 from margins._form.terms import RowTerms, one_sided
 from margins._learners.learner import Costed
 from margins._learners.reading import Reading
-from margins._learners.textbook_learner import Classic
+from margins._learners.textbook_learner import TextbookLearner
 from margins._model.model import Model
 from margins._model.rules import Rule, Value
 from margins._modelling.features import DualSpace
@@ -19,7 +19,7 @@ from margins._solution import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tube(Costed, Classic):
+class Tube(Costed, TextbookLearner):
     """Each row has two multipliers: α for lying above the tube, and α* for lying below it."""
 
     _task = "tube"

@@ -23,7 +23,7 @@ from margins._form.terms import one_sided
 from margins._kernels.kernels import Kernel
 from margins._learners.dataset import Dataset
 from margins._learners.learner import Learner
-from margins._learners.textbook_learner import Classic
+from margins._learners.textbook_learner import TextbookLearner
 from margins._modelling.program import Program
 from margins._solution import Solution, Training
 
@@ -190,7 +190,7 @@ class View:
 
     def statements(self) -> tuple[Program, Program]:
         """The primal and the dual, for their formulas alone."""
-        assert isinstance(self.problem, Classic)
+        assert isinstance(self.problem, TextbookLearner)
         primal, dual = self.problem._statements()
         return primal, dual
 

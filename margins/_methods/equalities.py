@@ -35,7 +35,7 @@ class Penalised:
         self.features = (sparse.diags_array(np.sqrt(self.rho)) @ E).T.tocsr()
         full = 4 * E.nnz >= E.shape[0] * E.shape[1]
         extra = Gram(
-            Linear(), frozen(dense(self.features) if full else self.features), balanced=False
+            Linear(), frozen(dense(self.features) if full else self.features), free_intercept=False
         )
         n, used = form.size, 1.0 * (np.diff(self.features.indptr) > 0)
         own = sparse.csr_array((np.ones(n), form.rows, np.arange(n + 1)), (n, form.gram.n))

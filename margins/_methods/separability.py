@@ -52,7 +52,7 @@ def by_copies(form: Form) -> Verdict | None:
     if not conflicts.size:  # a separable set may still be beyond float64: solve and see
         return Verdict() if gram.kernel._strict else None
     proof = np.zeros(gram.n)
-    proof[[conflicts[0], first[conflicts[0]]]] = 1.0 if gram.balanced else 0.5
+    proof[[conflicts[0], first[conflicts[0]]]] = 1.0 if gram.free_intercept else 0.5
     return Verdict(proof=proof)
 
 
@@ -86,11 +86,11 @@ def by_linear_program(gram: Gram, y: Floats, budget: Budget) -> tuple[Verdict, i
     while not budget.expired() and time.monotonic() < deadline:
         rounds += 1
         features, scores = _kernel_features(gram, rows) if X is None else (X[rows], X.__matmul__)
-        answer = _widest(features, y[rows], gram.balanced, budget, deadline)
+        answer = _widest(features, y[rows], gram.free_intercept, budget, deadline)
         if answer is None:
             break
         w, b, weights = answer
-        if (checked := _checked_proof(features, y[rows], weights, gram.balanced)) is not None:
+        if (checked := _checked_proof(features, y[rows], weights, gram.free_intercept)) is not None:
             proof = np.zeros(gram.n)
             proof[rows] = checked
             return Verdict(proof=proof), rounds
@@ -113,22 +113,22 @@ def _explicit_features(gram: Gram) -> Matrix | None:
         width = kernel._dimension(d)
         if width <= _FEW_FEATURES and n * width <= _MOST_ENTRIES and gram.diagonal.size:
             features = kernel.feature_map(gram.X)
-            return shifted(features, offset(features)) if gram.balanced else features
+            return shifted(features, offset(features)) if gram.free_intercept else features
     return None
 
 
 def _kernel_features(gram: Gram, rows: Indices) -> tuple[Floats, Callable[[Floats], Floats]]:
     """Coordinates for φ of these rows, and the scores of all rows for a w in those coordinates."""
     K = gram.block(rows, rows)
-    factor, pivots = pivoted_factor(double_centred(K) if gram.balanced else K)
+    factor, pivots = pivoted_factor(double_centred(K) if gram.free_intercept else K)
 
     def scores(w: Floats) -> Floats:
         coefficients = np.zeros(gram.n)
         coefficients[rows[pivots]] = np.linalg.solve(factor[pivots].T, w)
-        if gram.balanced:
+        if gram.free_intercept:
             coefficients[rows] -= coefficients.sum() / len(rows)
         values = gram.times(coefficients)
-        return values - values[rows].mean() if gram.balanced else values
+        return values - values[rows].mean() if gram.free_intercept else values
 
     return factor, scores
 

@@ -122,7 +122,7 @@ class Canonical:
                 self.compilation = trees.Compilation(
                     [source.lowered for source in self.sources if source.is_term],
                     [piece for source in self.sources for piece in source.constraints],
-                    [v for s in program.spaces for v in (s.w, s.level) if v is not None],
+                    [v for s in program.spaces for v in (s.w, s.intercept) if v is not None],
                 )
             except cvxpy_solvers.refusals() as error:
                 raise InputError(f"CVXPY cannot compile the problem: {error}") from error
@@ -168,8 +168,8 @@ class Canonical:
         """
         pairs = [np.empty((2, 0), np.int32)]
         for call, stand_in in self.stand_ins.items():
-            if call.space.level is not None and (own := self.columns(stand_in)).size:
-                levels = np.tile(self.columns(call.space.level), len(call.slots))
+            if call.space.intercept is not None and (own := self.columns(stand_in)).size:
+                levels = np.tile(self.columns(call.space.intercept), len(call.slots))
                 pairs.append(np.array([own, levels]))
         places = np.hstack(pairs).astype(np.int32)
         return sparse.csr_array((np.ones(places.shape[1]), places), (count, count))

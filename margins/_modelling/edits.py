@@ -150,7 +150,7 @@ def _admitted(program: Program, part: Any, what: str) -> Program:
                 f"{what} has another variable named {leaf.name()!r}. Each call of primal() makes "
                 "new variables: take them from this formulation, or give yours another name."
             )
-    if any(space.level is None and f"b{space.suffix}" in variables for space in spaces):
+    if any(space.intercept is None and f"b{space.suffix}" in variables for space in spaces):
         raise InputError(
             f"{what} has a variable named 'b', which is the intercept's name. Give it another, or "
             "give the function an intercept."

@@ -35,7 +35,7 @@ class Factor:
     def __init__(self, gram: Gram) -> None:
         self.gram, K = gram, kernel_matrix(gram)
         factor, self.pivots = pivoted_factor(K)
-        if gram.balanced and np.abs(factor @ factor.T - K).max() > 1e-9 * np.abs(K).max():
+        if gram.free_intercept and np.abs(factor @ factor.T - K).max() > 1e-9 * np.abs(K).max():
             # A kernel that is PSD only once centred: measuring φ from its mean changes just b.
             factor, self.pivots = pivoted_factor(double_centred(K))
         self.features = np.pad(factor, ((0, 0), (0, gram.n - factor.shape[1])))
@@ -65,7 +65,7 @@ class DualSpace:
             return cp.sum_squares(self.weights(coefficients))
         K = kernel_matrix(self.gram)
         return cp.quad_form(
-            coefficients, cp.psd_wrap(double_centred(K) if self.gram.balanced else K)
+            coefficients, cp.psd_wrap(double_centred(K) if self.gram.free_intercept else K)
         )
 
     def weights(self, coefficients: Any) -> Any:

@@ -56,7 +56,7 @@ class Space:
     - With a kernel, w holds coordinates in a factor of the points' Gram matrix, which is made only
       if a CVXPY solver asks. The root's w has one entry, which stands for the norm.
     - With the linear kernel, columns that lie far from 0 are centred. The solver's unknown is then
-      `level`, the intercept at their centre, and b is an expression in it and w.
+      `intercept`, the intercept at their centre, and b is an expression in it and w.
     """
 
     def __init__(
@@ -77,7 +77,7 @@ class Space:
         self.root = self
         self.w = trees.Weights(self, (trees.UNSIZED if self.linear else 1, *each))
         self.b: Any = cp.Variable(each, f"b{self.suffix}") if intercept else None
-        self.level: Any = self.b
+        self.intercept: Any = self.b
         self.first: Rows | None = None
         """The X that told the columns. It serves a problem that speaks of w and b alone."""
         self._always_first = isinstance(kernel, Precomputed)
@@ -123,7 +123,9 @@ class Space:
         return self._evaluation(self.root._checked(X))
 
     def _evaluation(self, rows: Rows) -> Any:
-        return trees.Evaluation(self.w, *([] if self.level is None else [self.level]), self, rows)
+        return trees.Evaluation(
+            self.w, *([] if self.intercept is None else [self.intercept]), self, rows
+        )
 
     # A problem's copy.
 
@@ -148,12 +150,12 @@ class Space:
 
     def _centre(self, first: Rows) -> None:
         centred = self.linear and self.b is not None
-        self.gram = first.gram or Gram(self.kernel, first.X, balanced=centred)
-        self.b = self.level = self.root.b
+        self.gram = first.gram or Gram(self.kernel, first.X, free_intercept=centred)
+        self.b = self.intercept = self.root.b
         if self.gram.shift.any():
-            self.level = trees.Relay(self.b.shape, self.b.name(), self._save_intercept)
+            self.intercept = trees.Relay(self.b.shape, self.b.name(), self._save_intercept)
             # CVXPY saves values from left to right, so w has its own by the time that level does.
-            self.b = 1.0 * (-self.gram.shift @ self.w + self.level)
+            self.b = 1.0 * (-self.gram.shift @ self.w + self.intercept)
 
     def _place(self, given: list[Rows]) -> None:
         """Find each X among the points, and add the rows that are not there yet."""
@@ -181,7 +183,7 @@ class Space:
     def own(self, node: Any) -> Any:
         """This function's f(X), w or b in the problem's own unknowns. None for any other node."""
         if isinstance(node, trees.Evaluation) and node.space.root is self.root:
-            same = node.space.w is self.w and node.space.level is self.level
+            same = node.space.w is self.w and node.space.intercept is self.intercept
             return node if same else self._evaluation(node.rows)
         if isinstance(node, trees.Weights) and node.space is self.root:
             return self.w
@@ -192,8 +194,8 @@ class Space:
         """The Gram matrix of all the points. `gram` is that of the first X."""
         if self.points.shape[0] == self.gram.n:
             return self.gram
-        centred = self.gram.balanced and not self.linear
-        return Gram(self.kernel, shifted(self.points, self.gram.shift), balanced=centred)
+        centred = self.gram.free_intercept and not self.linear
+        return Gram(self.kernel, shifted(self.points, self.gram.shift), free_intercept=centred)
 
     # For a CVXPY solver, and for `.value`.
 

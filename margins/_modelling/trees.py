@@ -123,8 +123,8 @@ class Evaluation(AffAtom):  # type: ignore[misc]
         return np.asarray(self.space.scores(self.rows, values[0]) + sum(values[1:]))
 
     def canonicalize(self) -> Any:
-        w, *level = self.args
-        return with_level(self.space.features(self.rows) @ w, *level).canonical_form
+        w, *intercept = self.args
+        return with_intercept(self.space.features(self.rows) @ w, *intercept).canonical_form
 
     def _grad(self, values: list[Any]) -> list[Any]:
         features = sparse.csc_array(self.space.features(self.rows))
@@ -136,13 +136,15 @@ class Evaluation(AffAtom):  # type: ignore[misc]
         return False
 
 
-def with_level(scores: Any, level: Any = None) -> Any:
+def with_intercept(scores: Any, intercept: Any = None) -> Any:
     """w·φ(x) plus the intercept of each output."""
-    if level is None:
+    if intercept is None:
         return scores
     if scores.ndim == 1:
-        return scores + level
-    return scores + np.ones((scores.shape[0], 1)) @ cp.reshape(level, (1, level.size), order="F")
+        return scores + intercept
+    return scores + np.ones((scores.shape[0], 1)) @ cp.reshape(
+        intercept, (1, intercept.size), order="F"
+    )
 
 
 def kind(node: Any) -> str:

@@ -73,7 +73,7 @@ class Notation:
         for space in spaces:
             self.define(named(space.name), "")
             self._leaf(space.w)
-            for node in (space.b, space.level, space.root.b) if space.b is not None else ():
+            for node in (space.b, space.intercept, space.root.b) if space.b is not None else ():
                 self.call(node, self.define(named(f"b{space.suffix}"), ""))
 
     def call(self, node: Any, symbol: str | Formula) -> None:

@@ -84,7 +84,7 @@ def kernels(program: Program) -> list[str]:
         w, b = (named(letter + space.suffix) for letter in "wb")
         point = "x" if space.linear and not space.mark else f"φ{space.mark}(x)"
         kernel = f" with k = {named(repr(space.kernel))}" * (point != "x")
-        intercept = "" if space.level is None else f" + {b}"
+        intercept = "" if space.intercept is None else f" + {b}"
         outputs = f" for each of {space.outputs:,} outputs" if space.outputs else ""
         meanings.append(f"{named(space.name)}(x) = {w}·{point}{intercept}{outputs}{kernel}")
     return meanings

@@ -15,10 +15,10 @@ from margins._base.errors import InputError, SolverError
 from margins._driver.settings import Settings
 from margins._formulation import Formulation
 from margins._learners.classification import Classification
-from margins._learners.direct_learner import Problem
+from margins._learners.direct_learner import DirectLearner
 from margins._learners.fitting import solved
 from margins._learners.multiclass import Multiclass
-from margins._learners.problem import Posed
+from margins._learners.problem import Problem
 from margins._learners.regression import Regression
 from margins._learners.soft_margin import SoftMargin
 from margins._selection.targets import Targets
@@ -70,12 +70,12 @@ class BoundLearner:
     @property
     def built_in(self) -> bool:
         """Whether its problems have `replace`, which keeps their kernel matrix."""
-        return self._among(Posed)
+        return self._among(Problem)
 
     @property
     def concurrent(self) -> bool:
         """Whether fits may run side by side. CVXPY cannot, and a caller's function may not."""
-        return self._among(Problem | Multiclass)
+        return self._among(DirectLearner | Multiclass)
 
     def _among(self, kinds: Any) -> bool:
         return isinstance(self.build, type) and issubclass(self.build, kinds)
@@ -107,7 +107,7 @@ class BoundLearner:
         if classes is not None and len(classes) > 2 and self._among(Classification):
             return Multiclass(X, y, learner=self.build, **self.arguments)
         problem = self.build(X, y, **self.arguments)
-        if not isinstance(problem, Posed | Formulation):
+        if not isinstance(problem, Problem | Formulation):
             raise InputError(
                 f"{self.name} returned a {type(problem).__name__}, which cannot be solved. Return "
                 "minimize(…) itself, and do not call solve()."

@@ -154,7 +154,7 @@ class LinearRegression(Regression):
     fit_intercept: bool
 
     @property
-    def _balanced(self) -> bool:
+    def _free_intercept(self) -> bool:
         return self.fit_intercept
 
     def _terms(self, y: Floats, weights: Floats) -> RowTerms:

@@ -29,7 +29,7 @@ from margins._learners.multiclass.answers import Batch, Parts
 from margins._learners.multiclass.solution import MulticlassSolution, Solutions
 from margins._learners.multiclass.subproblems import Subproblems
 from margins._learners.nu_margin import CappedNuMargin
-from margins._learners.problem import Posed
+from margins._learners.problem import Problem
 from margins._model.libsvm_rows import NumberedRows
 from margins._model.model import Heading, Model
 from margins._model.storage.schema import KINDS
@@ -125,7 +125,7 @@ def register(*classes: type, **renamed: type) -> None:
     tagged = {kind.__name__: kind for kind in classes} | renamed
     for tag, kind in tagged.items():
         _BY_TAG[tag], _TAGS[kind] = kind, tag
-        if not issubclass(kind, Posed):  # a learner is stored as a class. A problem has no format
+        if not issubclass(kind, Problem):  # a learner is stored as a class. A problem has no format
             copyreg.pickle(kind, _reduce)  # for just this class, and not a user's subclass of it
     _migration.open_old_pickles(tagged)
 

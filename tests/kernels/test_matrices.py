@@ -29,14 +29,14 @@ def test_one_impossible_entry_outside_the_sample_is_found(matrix, value):
 
 
 @pytest.mark.parametrize("balanced", [True, False])
-def test_negated_distances_are_a_kernel_only_where_the_coefficients_sum_to_zero(balanced):
-    gram = Gram(mg.Precomputed(), -DISTANCES[:300, :300], balanced=balanced)
-    assert gram.definiteness.psd == balanced
+def test_negated_distances_are_a_kernel_only_where_the_coefficients_sum_to_zero(free_intercept):
+    gram = Gram(mg.Precomputed(), -DISTANCES[:300, :300], free_intercept=free_intercept)
+    assert gram.definiteness.psd == free_intercept
 
 
 def test_rounding_to_float32_is_forgiven_and_measured():
     rounded = (X[:300] @ X[:300].T).astype(np.float32).astype(float)
-    found = Gram(mg.Precomputed(), rounded, balanced=False).definiteness
+    found = Gram(mg.Precomputed(), rounded, free_intercept=False).definiteness
     assert found.psd
     assert found.smallest == pytest.approx(np.linalg.eigvalsh(rounded)[0], rel=1e-6)
 

@@ -130,7 +130,7 @@ def test_the_loop_means_the_same_uncompiled(degree, f, monkeypatch):
     ],
 )
 def test_float32_is_offered_only_where_it_keeps_enough_digits(kernel, size, expected):
-    assert Gram(kernel, size * rows_of(300, 1, 0), balanced=True).has_rough == expected
+    assert Gram(kernel, size * rows_of(300, 1, 0), free_intercept=True).has_float32 == expected
 
 
 @pytest.mark.parametrize("kind", [Fused, Blas])

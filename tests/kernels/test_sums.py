@@ -48,14 +48,14 @@ def rows_of(n, seed=0):
 @pytest.mark.parametrize("kernel", FORMULAS, **NAMES)
 def test_the_gram_matrix_is_that_of_the_formula(kernel, held):
     X, rows, weights = rows_of(600), np.arange(600)[::-1], np.cos(np.arange(600))
-    gram, K = Gram(kernel, held(X), balanced=True), FORMULAS[kernel](X, X)
-    assert gram.has_rough == (kernel in COMPILED)
+    gram, K = Gram(kernel, held(X), free_intercept=True), FORMULAS[kernel](X, X)
+    assert gram.has_float32 == (kernel in COMPILED)
     assert_allclose(gram.diagonal, K.diagonal(), rtol=1e-14)
-    for rough, error in [(False, 2e-14), (True, 1e-5)][: 1 + gram.has_rough]:
-        block = gram.block(rows, rows, rough=rough)
-        assert block.dtype == (np.float32 if rough else np.float64)
+    for float32, error in [(False, 2e-14), (True, 1e-5)][: 1 + gram.has_float32]:
+        block = gram.block(rows, rows, float32=float32)
+        assert block.dtype == (np.float32 if float32 else np.float64)
         assert_allclose(block, K[::-1, ::-1], rtol=error, atol=error)
-        scores = gram.times(weights, rows[:77], rough=rough)
+        scores = gram.times(weights, rows[:77], float32=float32)
         assert_allclose(scores, K[rows[:77]] @ weights, rtol=error, atol=600 * error)
 
 
@@ -116,7 +116,7 @@ def test_a_multiple_of_the_kernel_is_the_same_multiple_of_c(factor):
     ],
 )
 def test_float32_is_offered_only_where_the_sum_keeps_enough_digits(kernel, expected):
-    assert Gram(kernel, rows_of(300), balanced=True).has_rough == expected
+    assert Gram(kernel, rows_of(300), free_intercept=True).has_float32 == expected
 
 
 CANCELLING = {mg.Polynomial(1, 1, -1e6) + 1e6: lambda A, B: A @ B.T}

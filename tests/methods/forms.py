@@ -22,7 +22,7 @@ def solved(form, route=None, **settings):
 
 def gram(X, gamma):
     """The linear kernel where gamma is None."""
-    return Gram(mg.Linear() if gamma is None else mg.RBF(gamma=gamma), X, balanced=False)
+    return Gram(mg.Linear() if gamma is None else mg.RBF(gamma=gamma), X, free_intercept=False)
 
 
 def features(X, gamma):

@@ -39,6 +39,6 @@ def low_thresholds(taken: Counter):
         for name, value in THRESHOLDS.items():
             stack.enter_context(mock.patch(f"margins.{name}", value))
         watch("merging", Merging, "restore", lambda merged, _: merged.form is not merged.original)
-        watch("float32", Rounds, "converge", lambda _, part, beta, scores, goal, rough: rough)
+        watch("float32", Rounds, "converge", lambda _, part, beta, scores, goal, float32: float32)
         watch("sifting", sifting, "sifted_newton")
         yield

@@ -78,7 +78,9 @@ class _LagrangeDual:
             space, X = call.space, notation.rows(call)
             phi = X if space.linear else f"φ{space.mark}({X})"
             notation.call(stand_in, f"{phi}{named(f'w{space.suffix}')}")
-            notation.call(stand_in, notation.formula(trees.with_level(stand_in, space.level)))
+            notation.call(
+                stand_in, notation.formula(trees.with_intercept(stand_in, space.intercept))
+            )
         notation.legend()  # the primal has explained these rows
         self._letters = chain("λμνρστ", (f"λ{subscript(k)}" for k in count(2)))
         self._stays = {

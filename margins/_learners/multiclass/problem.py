@@ -34,7 +34,7 @@ from margins._learners.multiclass.solution import (
 )
 from margins._learners.multiclass.starts import Earlier
 from margins._learners.multiclass.subproblems import Subproblems, present_classes
-from margins._learners.problem import LINEAR, Posed
+from margins._learners.problem import LINEAR, Problem
 from margins._learners.soft_margin import SoftMargin
 from margins._model.record import training_record
 from margins._model.rules import Largest, Vote
@@ -45,7 +45,7 @@ _SHARED = ("X", "y", "kernel", "sample_weight", "class_weight")
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class Multiclass(Posed[MulticlassSolution]):
+class Multiclass(Problem[MulticlassSolution]):
     """A classifier for any number of classes, made of two-class problems.
 
     strategy: "ovo" trains on each pair of classes and predicts by their votes. "ovr" trains each
@@ -118,8 +118,8 @@ class Multiclass(Posed[MulticlassSolution]):
         return shared | self._learner_arguments | {"strategy": self.strategy}
 
     @property
-    def _balanced(self) -> bool:
-        return self._binary._balanced
+    def _free_intercept(self) -> bool:
+        return self._binary._free_intercept
 
     @property
     def _takes_partitions(self) -> bool:

@@ -70,7 +70,7 @@ class Reporting:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class PartitionedFit:
     """A task's certified answer, whose β stays with the partitions."""
 
     task: Task
@@ -123,7 +123,7 @@ class Fitting:
         self.survey, self.tasks, self.passes, self.run = survey, tasks, passes, passes.run
         width = len(survey.offset)
         self.like = Form.of(
-            tasks[0].unit_terms, Gram(Linear(), np.zeros((1, width)), balanced=False)
+            tasks[0].unit_terms, Gram(Linear(), np.zeros((1, width)), free_intercept=False)
         )
         """A form of one row, with the right sums and width."""
         shift = survey.offset if self.like.sums else np.zeros(width)
@@ -131,7 +131,7 @@ class Fitting:
         self.bytes = _ROW_COPIES * survey.row_bytes + _VARIABLE_BYTES
         """For each variable of a band."""
 
-    def fits(self, starts: Sequence[Floats | None]) -> list[Fit]:
+    def fits(self, starts: Sequence[Floats | None]) -> list[PartitionedFit]:
         """Each task's fit, from a w to start at. As many as fit in memory share their passes."""
         groups: list[list[int]] = []
         needs, room = [self._need(task) for task in self.tasks], 0.0
@@ -144,7 +144,7 @@ class Fitting:
         for group in groups:
             ratio = self.run.memory / sum(needs[k] for k in group)
             fits += self._sift([(self.tasks[k], starts[k], ratio * needs[k]) for k in group])
-        if unproved := [k for k, fit in enumerate(fits) if not isinstance(fit, Fit)]:
+        if unproved := [k for k, fit in enumerate(fits) if not isinstance(fit, PartitionedFit)]:
             jobs = [[partial(_certify, answer) for answer in fits[k]] for k in unproved]
             found = self._pass([self.tasks[k] for k in unproved], jobs, needed=True)
             for k, shares in zip(unproved, found, strict=True):
@@ -169,7 +169,7 @@ class Fitting:
     def _sift(self, group: list[tuple[Task, Floats | None, float]]) -> list[Any]:
         """Make one pass for all the tasks, advance each until it asks for another, and so on.
 
-        Each ends with its best `Fit`, or with its answers if none of them has been certified.
+        Each ends with its best fit, or with its answers if none of them has been certified.
         """
         tasks, sifts = [task for task, *_ in group], [self._sifting(*member) for member in group]
         jobs: dict[int, Any] = dict(enumerate(map(next, sifts)))
@@ -247,7 +247,9 @@ class Fitting:
         ]
         return list(zip(*self.passes("fitting", work, self.survey.sources, needed), strict=True))
 
-    def _fit(self, task: Task, answers: list[ReducedAnswer], found: tuple[Any, ...]) -> Fit:
+    def _fit(
+        self, task: Task, answers: list[ReducedAnswer], found: tuple[Any, ...]
+    ) -> PartitionedFit:
         (shares, counts), (w, levels) = zip(*found, strict=True), answers[0].plane
         verdict = partitions.added_up(self.like, shares, w, levels[:-1])
-        return Fit(task, self.readers, answers, verdict, np.array(counts))
+        return PartitionedFit(task, self.readers, answers, verdict, np.array(counts))

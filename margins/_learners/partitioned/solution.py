@@ -14,7 +14,7 @@ from margins._driver.result import FittedFunction, Origin, Report, build_solutio
 from margins._driver.run import Run
 from margins._form.terms import RowTerms
 from margins._kernels.kernels import Linear
-from margins._learners.partitioned.fitting import Fit, spread_over
+from margins._learners.partitioned.fitting import PartitionedFit, spread_over
 from margins._learners.partitioned.survey import Survey
 from margins._learners.partitioned.task import Reader, Task
 from margins._methods.linear.sifting_passes import ReducedAnswer
@@ -64,7 +64,7 @@ def _members(
     }
 
 
-def _lazy(fit: Fit, survey: Survey) -> Callable[..., Any]:
+def _lazy(fit: PartitionedFit, survey: Survey) -> Callable[..., Any]:
     scales, firsts = fit.verdict.scales, np.cumsum([0, *survey.lengths]).tolist()
     jobs = [
         partial(_members, reader, fit.task, answer, scales, first)
@@ -79,18 +79,20 @@ def _lazy(fit: Fit, survey: Survey) -> Callable[..., Any]:
     return array
 
 
-def plane_of(fit: Fit) -> tuple[Floats, float, float]:
+def plane_of(fit: PartitionedFit) -> tuple[Floats, float, float]:
     """w and b in the caller's coordinates, and by how much λ exceeds b."""
     w, levels = fit.answers[0].plane
     moved = float(fit.readers[0].shift @ w)
     return frozen(w + 0.0), float(levels[:-1].sum()) - moved + 0.0, moved
 
 
-def report_of(fit: Fit, run: Run) -> Report:
+def report_of(fit: PartitionedFit, run: Run) -> Report:
     return Report.of(run, fit.verdict.certificate, psd=True, route="sparse")
 
 
-def solution_of(fit: Fit, partitions: Any, arguments: dict[str, Any], report: Report) -> Solution:
+def solution_of(
+    fit: PartitionedFit, partitions: Any, arguments: dict[str, Any], report: Report
+) -> Solution:
     """`arguments` are for the model's record."""
     task, unit, array = fit.task, fit.task.unit_terms, _lazy(fit, partitions.survey)
     (w, b, moved), scales, (low, high) = plane_of(fit), fit.verdict.scales, fit.verdict.interval

@@ -83,7 +83,7 @@ class Reader:
             )
         if self.classes is not None and part.classes is not None:
             part = part._replace(y=self.classes.searchsorted(part.classes)[part.y])
-        gram = Gram(Linear(), shifted(part.X, self.shift), balanced=False)
+        gram = Gram(Linear(), shifted(part.X, self.shift), free_intercept=False)
         gram.shift = self.shift  # one for all the partitions, so that they agree on λ
         return part, gram
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from margins._base.arrays import ROUNDOFF, Floats, Indices, Mask, Matrix, dense, stored
-from margins._certificate.multipliers import pulls
+from margins._certificate.multipliers import lagrangian_descent
 from margins._form.form import Candidate, Form
 from margins._form.groups import interior
 from margins._methods.algebra import shifted_cholesky
@@ -28,7 +28,7 @@ _REPRICINGS = 20
 def guess_bounds(form: Form, beta: Floats, scores: Floats) -> Floats:
     """Put at its bound each variable that one coordinate step would take there."""
     beta = form.feasible(beta)
-    neg_grad = pulls(form, beta, scores)
+    neg_grad = lagrangian_descent(form, beta, scores)
     curvature = np.maximum(form.gram.radii[form.rows] ** 2 + form.d, 1e-100)
     # On unscaled data the curvature is huge, so also compare β and its gradient in their units.
     size = np.abs(beta).max() / max(np.abs(form.p).max(), np.abs(scores).max(), 1e-100)
@@ -103,7 +103,7 @@ def _near_margin(form: Form, start: Candidate, free: Mask, size: int) -> Indices
     """The free variables, then the violators, then those nearest to becoming one."""
     beta = start.beta
     scores = form.scores(beta, start.w) if start.scores is None else start.scores
-    neg_grad = pulls(form, beta, scores)
+    neg_grad = lagrangian_descent(form, beta, scores)
     safety = neg_grad * (1 - 2.0 * (beta == form.lo))
     safety[free], safety[form.cap == 0] = -np.inf, np.inf
     return np.sort(np.argpartition(safety, size - 1)[:size])

@@ -55,7 +55,7 @@ class Rounds:
     def crawling(self) -> bool:
         return self.crawls >= _CRAWLS
 
-    def converge(self, part: Form, beta: Floats, scores: Floats, goal: Goal, rough: bool) -> bool:
+    def converge(self, part: Form, beta: Floats, scores: Floats, goal: Goal, float32: bool) -> bool:
         """Bring the part to the goal. False if the work or the time ran out first."""
         terms, size, (neg_grad, safety) = part.terms, self.block_size, np.empty((2, part.size))
         multipliers, (support, mass) = np.empty(len(part.sums) + 1), self._aside
@@ -72,18 +72,18 @@ class Rounds:
                 return True
             if gap >= before and violation <= part.score_error(beta, None).max():
                 return True
-            if self.spent(part, beta) or (rough and self.crawling) or self.wants_matrix(beta):
+            if self.spent(part, beta) or (float32 and self.crawling) or self.wants_matrix(beta):
                 return False
             self.budget.show(self.gap, int(support + np.count_nonzero(beta != 0)))
             kkt.fill_safety(terms, beta, neg_grad, safety)
             unsafe = safety < violation / 2
             count, moved = int(np.count_nonzero(unsafe)), False
             if part.gram.n > FEW_ROWS and max(count, size) < 0.75 * part.size:
-                moved = self._move_some(part, beta, scores, unsafe, Goal(goal.gap, _DROP), rough)
+                moved = self._move_some(part, beta, scores, unsafe, Goal(goal.gap, _DROP), float32)
             elif count > 2 * _SAMPLE * size:
                 sample = np.zeros(part.size, bool)
                 sample[self._drawn(part, beta, neg_grad, _SAMPLE * size)] = True
-                moved = self._move_some(part, beta, scores, sample, Goal(0, _SAMPLE), rough)
+                moved = self._move_some(part, beta, scores, sample, Goal(0, _SAMPLE), float32)
             if moved:
                 continue
             if count <= size:  # nothing outside is likely to disturb this block, so finish it
@@ -91,7 +91,7 @@ class Rounds:
                 reduction = min(smo.REDUCTION, goal.gap / gap / 3)
             else:
                 chosen, reduction = self._chosen(part, beta, neg_grad), smo.REDUCTION
-            if not self._round(part, beta, scores, neg_grad, chosen, reduction, rough):
+            if not self._round(part, beta, scores, neg_grad, chosen, reduction, float32):
                 self.gap = gap
                 return False
 
@@ -108,24 +108,24 @@ class Rounds:
         return self.steps > self._most_steps or fading or self.budget.expired()
 
     def converge_some(
-        self, part: Form, beta: Floats, scores: Floats, some: Indices, goal: Goal, rough: bool
+        self, part: Form, beta: Floats, scores: Floats, some: Indices, goal: Goal, float32: bool
     ) -> bool:
         """Work on some variables alone. The others' scores go stale."""
         own, own_scores, outer = beta[some], scores[some], self._aside
         beta[some] = 0
         self._aside = outer + np.array([np.count_nonzero(beta), np.abs(beta).sum()])
-        reached = self.converge(part.subset(some), own, own_scores, goal, rough)
+        reached = self.converge(part.subset(some), own, own_scores, goal, float32)
         beta[some], scores[some], self._aside = own, own_scores, outer
         return reached
 
     def _move_some(
-        self, part: Form, beta: Floats, scores: Floats, kept: Mask, goal: Goal, rough: bool
+        self, part: Form, beta: Floats, scores: Floats, kept: Mask, goal: Goal, float32: bool
     ) -> bool:
         """Work on some variables alone, then update the others. Whether any moved."""
         before = beta.copy()
-        self.converge_some(part, beta, scores, np.flatnonzero(kept), goal, rough)
+        self.converge_some(part, beta, scores, np.flatnonzero(kept), goal, float32)
         change, aside = part.coefficients(beta - before), np.flatnonzero(~kept)
-        scores[aside] += part.subset(aside).kernel_scores(change, rough=rough)
+        scores[aside] += part.subset(aside).kernel_scores(change, float32=float32)
         self.steps += 1
         return bool((beta != before).any())
 
@@ -157,10 +157,10 @@ class Rounds:
         neg_grad: Floats,
         chosen: Indices,
         reduction: float,
-        rough: bool,
+        float32: bool,
     ) -> bool:
         rows, old, before = part.rows[chosen], beta[chosen], scores[chosen]
-        Q = part.gram.block(rows, rows, rough=rough)
+        Q = part.gram.block(rows, rows, float32=float32)
         suspects = np.zeros(part.size, bool)
         steps = smo.solve_block(Q, part.terms, chosen, beta, neg_grad, reduction, suspects)
         part.gram.check_rows(rows[suspects[chosen]])
@@ -170,7 +170,7 @@ class Rounds:
             crawled = steps >= _CRAWL * len(chosen) and self._holds(_free(part, beta))
             self.crawls = (self.crawls + 1) * crawled
         change: Floats = np.bincount(rows, new - old, part.gram.n).astype(np.float64, copy=False)
-        scores += part.kernel_scores(change, rough=rough)
+        scores += part.kernel_scores(change, float32=float32)
         slope = part.p[chosen] + (before + scores[chosen] + part.d[chosen] * (old + new)) / 2
         self.objective -= float((new - old) @ slope)
         return bool((new != old).any())

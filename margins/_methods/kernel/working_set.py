@@ -22,27 +22,27 @@ def working_set(form: Form, start: Candidate, target: float, budget: Budget) -> 
     if gram.matrix is not None or gram.n <= block_size:
         return _on_matrix(form, start, target, budget)
     beta = start.beta.copy()
-    rough = (start.rough or start.scores is None) and gram.n > FEW_ROWS and gram.has_rough
+    float32 = (start.float32 or start.scores is None) and gram.n > FEW_ROWS and gram.has_float32
     if start.scores is None:  # for a warm start, this product is much of the work
-        scores = form.kernel_scores(form.coefficients(beta), rough=rough)
+        scores = form.kernel_scores(form.coefficients(beta), float32=float32)
     else:
         scores = start.scores.copy()
     rounds = Rounds(form, budget, block_size)
     rounds.objective = form.offset + float(beta @ (form.targets(beta, scores) - form.p)) / 2
-    reached = rounds.converge(form, beta, scores, Goal(max(target, _ROUGH_GAP * rough)), rough)
+    reached = rounds.converge(form, beta, scores, Goal(max(target, _ROUGH_GAP * float32)), float32)
     if rounds.wants_matrix(beta) and not reached:
         return _on_matrix(form, Candidate(form.feasible(beta)), target, budget, rounds.steps)
-    if rough and reached and target < _ROUGH_GAP:
+    if float32 and reached and target < _ROUGH_GAP:
         near = _near_margin(form, beta, scores, rounds.block_size // 2)
         scores[near] = form.subset(near).kernel_scores(form.coefficients(beta))
         # What is left to change is small, and so is its error in float32.
         many = len(near) > 3 * rounds.block_size
-        reached = rounds.converge_some(form, beta, scores, near, Goal(target), rough=many)
-        rough = many and not reached
-    if rough and not reached and not rounds.spent(form, beta):  # float64 allows Newton steps
-        scores, rough = form.scores(beta), False
-        rounds.converge(form, beta, scores, Goal(target), rough)
-    candidate = Candidate(form.feasible(beta), scores=scores, rough=rough)
+        reached = rounds.converge_some(form, beta, scores, near, Goal(target), float32=many)
+        float32 = many and not reached
+    if float32 and not reached and not rounds.spent(form, beta):  # float64 allows Newton steps
+        scores, float32 = form.scores(beta), False
+        rounds.converge(form, beta, scores, Goal(target), float32)
+    candidate = Candidate(form.feasible(beta), scores=scores, float32=float32)
     return Attempt(candidate, rounds.steps, form.scale * rounds.objective, rounds.gap)
 
 

@@ -111,9 +111,9 @@ class _State:
             momentum = 0.0 if value < earlier else (self.streak - 1) / (self.streak + 10)
             loops.extrapolate(X, terms, state, before, momentum)
         self.beta[variables] = beta
-        balanced = form.feasible(self.beta)
-        loops.add_rows(X, form.rows, balanced - self.beta, w)
-        self.beta = balanced
+        free_intercept = form.feasible(self.beta)
+        loops.add_rows(X, form.rows, free_intercept - self.beta, w)
+        self.beta = free_intercept
 
 
 def _steps(form: Form) -> tuple[Floats, Floats]:

@@ -77,21 +77,21 @@ class _State:
     def _move_to(self, residuals: Floats) -> None:
         self.residuals, self.beta = residuals, self._beta(residuals)
         self.correlations, feasible = self.form.weights(self.beta), self.form.feasible(self.beta)
-        self.balanced = feasible, float(np.abs(self.form.weights(feasible)).max())
+        self.free_intercept = feasible, float(np.abs(self.form.weights(feasible)).max())
         """The nearest feasible β, and its ‖Xᵀβ‖∞."""
 
     def _beta(self, residuals: Floats) -> Floats:
         return np.clip(residuals / self.form.d, self.form.lo, self.form.hi)
 
     def candidate(self) -> Candidate:
-        return Candidate(self.balanced[0] + 0.0, self.w.copy())
+        return Candidate(self.free_intercept[0] + 0.0, self.w.copy())
 
     def objective(self, price: float) -> float:
         return price * float(np.abs(self.w).sum()) + float(self.form.d @ self.beta**2) / 2
 
     def gap(self, price: float) -> float:
         """The relative gap, if the penalty is price·‖w‖₁."""
-        form, (beta, correlation) = self.form, self.balanced
+        form, (beta, correlation) = self.form, self.free_intercept
         beta = beta / max(correlation / price, 1.0)
         return relative_gap(self.objective(price), -float(beta @ (form.p + form.d * beta / 2)))
 

@@ -43,7 +43,9 @@ def joined(pieces: Sequence[Variables], like: Form) -> Form:
     (p, lo, hi, d, slot), groups = map(np.concatenate, others), len(like.sums)
     sums = np.clip(like.sums, *(np.bincount(slot, end, groups + 1)[:groups] for end in (lo, hi)))
     return Form(
-        gram=Gram(Linear(), stack(list(rows)), balanced=False),  # the rows are centred already
+        gram=Gram(
+            Linear(), stack(list(rows)), free_intercept=False
+        ),  # the rows are centred already
         rows=np.arange(len(p)),
         p=p,
         lo=lo,

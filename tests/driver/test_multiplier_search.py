@@ -91,7 +91,7 @@ def test_the_derivation_holds_no_square_array():
 
 @pytest.mark.parametrize("seed", range(60, 90))
 def test_random_problems_in_which_a_few_links_make_a_hub(seed, monkeypatch):
-    for module in (hubs, elimination):
+    for module in (multiplier_search, elimination):
         monkeypatch.setattr(module, "LEAST_LINKS", 4)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
