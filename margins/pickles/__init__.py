@@ -135,3 +135,4 @@ register(Model, Heading, *KINDS.values(), Precomputed, Custom, Mapped, Rational,
 register(Solution, Certificate, Named, Step, Training, Tuned, Table, Clustering, LinearClassifier)
 register(MulticlassSolution, Solutions, Parts, Batch, Subproblems, Definiteness, CappedNuMargin)
 _migration.open_old_pickles({"_unpacked": _decompressed, "Part": _migration.OldPart})
+_migration.open_old_partitioned_pickles()

@@ -8,7 +8,7 @@ import importlib
 import json
 import sys
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, partial, reduce
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, TypeAlias
@@ -17,8 +17,9 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import stack
+from margins._driver.result import Report
 from margins._kernels.kernels import Linear, Precomputed
-from margins._learners.multiclass.answers import Parts, without_vectors
+from margins._learners.multiclass.answers import FIGURES, Parts, without_vectors
 from margins._learners.multiclass.solution import tabulated
 from margins._learners.multiclass.subproblems import Subproblems
 from margins._learners.soft_margin import SoftMargin
@@ -31,11 +32,56 @@ _OLD_NAMES = json.loads(Path(__file__).with_name("old_names.json").read_bytes())
 
 def open_old_pickles(tagged: dict[str, Any]) -> None:
     """Let pickle find these classes under their old names, and upgrade their fields as it loads."""
-    for module, names in _OLD_NAMES.items():
+    for module, names in _OLD_NAMES["stored"].items():
         for name in tagged.keys() & names:
             vars(_module(module)).setdefault(name, tagged[name])
     for tag in tagged.keys() & _UPGRADES:
         _upgrade_on_load(tagged[tag], _UPGRADES[tag])
+
+
+def open_old_partitioned_pickles() -> None:
+    """The same for a solution on Dask's rows, whose classes load numba and so wait for a pickle."""
+
+    def find(names: list[str], name: str) -> Any:
+        if name not in names:
+            raise AttributeError(name)
+        return _partitioned()[name]
+
+    for module, names in _OLD_NAMES["partitioned"].items():
+        vars(_module(module))["__getattr__"] = partial(find, names)
+
+
+@cache
+def _partitioned() -> dict[str, Any]:
+    from margins._certificate.partitions import Verdict
+    from margins._distributed.blocks import Blocks
+    from margins._learners.multiclass import partitioned
+    from margins._learners.partitioned import fitting, solution, survey, task
+    from margins._methods.linear.sifting_passes import Band, Hyperplane, ReducedAnswer
+
+    _upgrade_on_load(ReducedAnswer, lambda old: {"band": old.pop("sieve", None)} | old)
+    _upgrade_on_load(partitioned._Solutions, _partitioned_solutions)
+    same = Verdict, Blocks, partitioned._Solutions, partitioned._SpreadSolution, survey.Survey
+    kept = {each.__name__: each for each in (*same, solution._members, task.Reader, task.Task)}
+    renamed = {"Answer": ReducedAnswer, "Plane": Hyperplane, "Sieve": Band}
+    return kept | renamed | {"Fit": fitting.PartitionedFit, "solution_of": _solution_on_partitions}
+
+
+def _partitioned_solutions(state: State) -> State:
+    if "_figures" in state:
+        return state
+    figures = np.zeros(len(state["_makers"]), FIGURES)
+    figures["status"] = [maker.args[2] for maker in state["_makers"].values()]
+    return state | {"_figures": figures}
+
+
+def _solution_on_partitions(fit: Any, survey: Any, status: Any, *facts: Any) -> Any:
+    from margins._learners.partitioned.solution import solution_of
+
+    steps, history, columns, settings = facts
+    report = Report(status, fit.verdict.certificate, "sparse", steps, history)
+    rows = SimpleNamespace(survey=survey, heading=Heading(columns))
+    return solution_of(fit, rows, fit.task.without_data._own_arguments | settings, report)
 
 
 def _module(name: str) -> ModuleType:

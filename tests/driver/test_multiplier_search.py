@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import margins as mg
+from margins._driver import multiplier_search
 from margins._duality import elimination
 from tests.formulation import drawn
 from tests.support import blobs
@@ -90,7 +91,7 @@ def test_the_derivation_holds_no_square_array():
 
 
 @pytest.mark.parametrize("seed", range(60, 90))
-def test_random_problems_in_which_a_few_links_make_a_hub(seed, monkeypatch):
+def test_random_problems_in_which_a_few_links_make_a_linking_variable(seed, monkeypatch):
     for module in (multiplier_search, elimination):
         monkeypatch.setattr(module, "LEAST_LINKS", 4)
     with warnings.catch_warnings():

@@ -28,7 +28,7 @@ def test_one_impossible_entry_outside_the_sample_is_found(matrix, value):
         mg.SoftMargin(spoilt(matrix, value), Y, kernel=mg.Precomputed()).solve()
 
 
-@pytest.mark.parametrize("balanced", [True, False])
+@pytest.mark.parametrize("free_intercept", [True, False])
 def test_negated_distances_are_a_kernel_only_where_the_coefficients_sum_to_zero(free_intercept):
     gram = Gram(mg.Precomputed(), -DISTANCES[:300, :300], free_intercept=free_intercept)
     assert gram.definiteness.psd == free_intercept

@@ -172,6 +172,19 @@ def objects(version):
     return {name: (each, "numbers") for name, each in (solutions | fitted).items()} | others
 
 
+def on_partitions():
+    """Solutions whose arrays are Dask's. Their pickles hold the code that computes those."""
+    import dask.array as da
+
+    rows = da.from_array(X, chunks=(16, 3))
+    problems = {
+        "dask": mg.SoftMargin(rows, Y),
+        "dask_regression": mg.Regression(rows, X[:, 0] ** 2),
+        "dask_classes": mg.Multiclass(rows, THREE),
+    }
+    return {name: (problem.solve(), "numbers") for name, problem in problems.items()}
+
+
 def _command(folder, *words):
     line = [sys.executable, "-m", "margins", *words]
     return subprocess.run(line, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -192,7 +205,9 @@ def freeze(version):
     if (folder := RELEASES / str(version)).exists():
         record, pickles = record_of(version), pickles_of(version)
     folder.mkdir(exist_ok=True)
-    for name, (stored, rows) in objects(version).items():
+    for name, (stored, rows) in (
+        objects(version) | (on_partitions() if version > 1 else {})
+    ).items():
         if name in pickles:
             continue
         pickles[name] = pickle.dumps(stored)

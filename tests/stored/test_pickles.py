@@ -81,7 +81,8 @@ def test_the_frozen_pickles_have_every_tag():
 
 def test_the_old_names_are_those_in_the_old_pickles():
     table = json.loads((ROOT / "margins/pickles/old_names.json").read_bytes())
-    listed = {(module, name) for module, names in table.items() for name in names}
+    modules = table["stored"] | table["partitioned"]
+    listed = {(module, name) for module, names in modules.items() for name in names}
     assert listed == contents(pickles_of(1))[0] | contents(pickles_of(2))[0]
 
 

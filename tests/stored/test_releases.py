@@ -37,7 +37,7 @@ def test_a_pickle_opens_whole_and_can_be_pickled_again(version, name):
     rows, expected = RECORDS[version]["pickles"][name]
     assert_as_recorded(opened := pickle.loads(PICKLES[version][name]), rows, expected)
     again = pickle.dumps(opened)
-    assert b"margins._" not in again
+    assert b"margins._" not in again or name.startswith("dask")
     if hasattr(opened, "solution_") and opened.model_.kernel == mg.Linear():  # it drops its rows
         expected = {k: v for k, v in expected.items() if k.rpartition(".")[2] not in BY_ROW}
     assert_as_recorded(pickle.loads(again), rows, expected)

@@ -85,7 +85,7 @@ class _Solutions(Mapping[Any, Solution]):
     """Each solution is put together when it is asked for, as its lazy arrays take a while."""
 
     _makers: dict[Any, Callable[[], Solution]]
-    figures: Any
+    _figures: Any
 
     def __getitem__(self, key: Any) -> Solution:
         return self._makers[key]()

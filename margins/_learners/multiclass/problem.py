@@ -185,7 +185,7 @@ class Multiclass(Problem[MulticlassSolution]):
         return MulticlassSolution(model, Solutions(found, self._data.heading))
 
     def _announced(self, solution: MulticlassSolution, run: Run) -> MulticlassSolution:
-        warn_unless_all_optimal(solution.solutions.figures, list(solution.solutions), run.settings)
+        warn_unless_all_optimal(solution.solutions._figures, list(solution.solutions), run.settings)
         return solution
 
     def _batched(self, route: str, run: Run) -> Indices:

@@ -26,7 +26,7 @@ class Solutions(Mapping[Any, Solution]):
         self._parts, self._heading = parts, heading
 
     @property
-    def figures(self) -> Any:
+    def _figures(self) -> Any:
         """A record of `FIGURES` for each."""
         return self._parts.figures
 
@@ -80,7 +80,7 @@ class MulticlassSolution:
     @property
     def status(self) -> Status:
         """The worst status among the subproblems."""
-        return worst_status(self.solutions.figures)
+        return worst_status(self.solutions._figures)
 
     def predict(self, X: Any) -> Labels:
         """The caller's own label for each row."""

@@ -36,9 +36,6 @@ class Partitions:
         shuffled = any(Blocks.of(each).shuffles for each in by_row)  # each pass has another order
         return None if shuffled else Partitions(X, y, sample_weight)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Partitions, (self.X, self.y, self.sample_weight)
-
     def __str__(self) -> str:
         count = len(self.X.chunks[0]) if hasattr(type(self.X), "chunks") else self.X.npartitions
         return f"{self.X.shape[1]} columns in {count} partitions"

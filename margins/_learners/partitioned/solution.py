@@ -118,7 +118,7 @@ def solution_of(
         dual_coef=array("dual_coef", support),
         vectors=array("support_vectors", support, float, w.shape),
     )
-    rule = Value() if task.labels is None else Sign(task.labels)
+    rule = Value() if task.sides is None else Sign(task.labels)
     beta = array("beta", trailing=(unit.per_row,))
     return build_solution(
         f,

@@ -9,7 +9,6 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Labels, shifted
 from margins._base.errors import InputError
-from margins._base.lazy import cached_property
 from margins._form.form import Form
 from margins._form.terms import RowTerms
 from margins._kernels.gram import Gram
@@ -30,11 +29,11 @@ class Task:
     labels: Any = None
     """What the model calls the two sides."""
 
-    @cached_property
+    @property
     def without_data(self) -> Any:
         return self.learner._without_data(**self.arguments)
 
-    @cached_property
+    @property
     def unit_terms(self) -> RowTerms:
         """Those of one row of weight 1, which show what kind of form this is."""
         terms: RowTerms = self.without_data._terms(np.ones(1), np.ones(1))
