@@ -76,9 +76,9 @@ class _Shared(Storage):
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
         float32 = self.dtype == np.float32
         shares = int(len(rows) * len(columns) * self.cost / (1 + float32) / _SHARE)
-        if shares < 2 or weights.ndim > 1 or not (workers := self._team.workers()[: shares - 1]):
+        if shares < 2 or not (workers := self._team.workers()[: shares - 1]):
             return self._own.times(rows, columns, weights)
-        wanted, scores = np.zeros(self._team.n, bool), np.empty(self._team.n)
+        wanted, scores = np.zeros(self._team.n, bool), np.empty((self._team.n, *weights.shape[1:]))
         wanted[rows] = True
         # A share for each thread. Rows keep their owner, who may have kept columns at them.
         ends = accumulate((self._team.threads[w] for w in (*workers, _HERE)), initial=0)
@@ -177,5 +177,6 @@ async def _serve(
     """A call and not a task, as the scheduler takes five times as long over a task."""
     helper = dask_worker.data[keys[dask_worker.address]]
     rows = _owned(np.flatnonzero(np.unpackbits(wanted)), turns, dask_worker.address)
-    z, (first, last) = np.bincount(columns, weights, helper.gram.n), turns[dask_worker.address]
+    z, (first, last) = np.zeros((helper.gram.n, *weights.shape[1:])), turns[dask_worker.address]
+    z[columns] = weights
     return await asyncio.to_thread(helper.times, rows, z, float32, last - first)  # type: ignore[no-any-return]

@@ -49,8 +49,7 @@ class FunctionAnswer:
         cache: ColumnCache | None = None,
     ) -> "FunctionAnswer":
         if scores is None:
-            columns = np.ascontiguousarray(coefficients.T)
-            scores = np.column_stack([link.gram.using(cache).times(column) for column in columns])
+            scores = link.gram.using(cache).times(coefficients)
         squares = np.maximum((coefficients * scores).sum(axis=0), 0.0)
         return FunctionAnswer(link, coefficients, scores, np.sqrt(squares))
 

@@ -102,6 +102,9 @@ class Combined(Gram):
         self.n, self.linear, self.free_intercept, self.matrix = self.A.shape[0], False, False, None
         self.X, self.shift = np.empty((self.n, 0)), np.empty(0)
         self._starts = np.cumsum([0, *(gram.n for gram in self.grams)])
+        firsts = np.array([self.grams.index(gram) for gram in self.grams])
+        self._sharing = [np.flatnonzero(firsts == first) for first in np.unique(firsts)]
+        """The parts that have one Gram matrix, as the outputs of a function do."""
         counts = np.diff(self.A.indptr)
         widest = np.argsort(-counts, kind="stable")[:_MOST_WIDE]
         self._wide = widest[counts[widest] > _NARROW]
@@ -114,7 +117,8 @@ class Combined(Gram):
 
     def using(self, cache: ColumnCache | None) -> Gram:
         """The same matrix for one solve, whose parts use its cache."""
-        return _CachedCombined(self, [gram.using(cache) for gram in self.grams])
+        cached = {gram: gram.using(cache) for gram in self.grams}
+        return _CachedCombined(self, [cached[gram] for gram in self.grams])
 
     def simplest(self, rows: Indices) -> tuple[Gram, Indices]:
         """The simplest Gram matrix that has these rows, and where they are in it."""
@@ -124,11 +128,12 @@ class Combined(Gram):
     def _product(self, coefficients: Floats, wanted: Floats, float32: bool = False) -> Floats:
         """The atoms' products with Σ coefficientsᵢφ(xᵢ). Only the wanted ones are right."""
         used, values = self._uses @ wanted > 0, np.zeros(len(coefficients))
-        for gram, start in zip(self.grams, self._starts, strict=False):
-            own = slice(start, start + gram.n)
-            if (points := np.flatnonzero(used[own])).size:
+        for outputs in self._sharing:
+            gram = self.grams[outputs[0]]
+            own = np.add.outer(self._starts[outputs], np.arange(gram.n)).T
+            if (points := np.flatnonzero(used[own].any(axis=1))).size:
                 single = float32 and gram.has_float32
-                values[start + points] = gram.times(coefficients[own], points, float32=single)
+                values[own[points]] = gram.times(coefficients[own], points, float32=single)
         return np.asarray(self.A @ values)
 
     @cached_property

@@ -10,7 +10,7 @@ from margins._base.arrays import Floats, Indices
 from margins._base.threads import parallel_map, spans
 from margins._kernels.dots import DotRows
 from margins._kernels.storage import FEW_VALUES, Blas, Tiled
-from margins._native.fallback import avoids_compiler, standing_in
+from margins._native.fallback import SMALL, avoids_compiler, standing_in
 
 _NARROW = 96  # entries in a row: up to here a strip stays in the first cache
 _MOST_DENSE = 2048  # features: up to here it stays in the second
@@ -65,20 +65,20 @@ class Fused(Tiled):
         parallel_map(fill, [(part, span) for part in parts for span in spans(len(columns), size)])
 
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
-        if weights.ndim > 1:
+        if weights.ndim > 1 and not (self.symmetric and len(self.a.terms) > SMALL):
             return super().times(rows, columns, weights)
         if self._avoids_compiler():
             with standing_in():
                 return self._blas.times(rows, columns, weights)
 
         def product(span: slice) -> Floats:
-            sums = np.zeros(span.stop - span.start)
+            sums = np.zeros((*weights.shape[1:], span.stop - span.start))
             for part in spans(len(columns), self.side):
-                self._sweep(self.a, rows[span], self.b, columns[part], weights[part], sums)
-            return sums
+                self._sweep(self.a, rows[span], self.b, columns[part], weights[part].T, sums)
+            return sums.T
 
         pieces = parallel_map(product, spans(len(rows), self._task(len(rows), len(columns))))
-        return np.concatenate([np.empty(0), *pieces])
+        return np.concatenate([np.empty((0, *weights.shape[1:])), *pieces])
 
     def _task(self, packed: int, passing: int) -> int:
         """How many points to pack in one piece of work, which prepares the passing ones anew."""
@@ -123,13 +123,15 @@ class Fused(Tiled):
             listed = fused.Listed.of(m, len(entries))
             size = fused.list_entries(points, members, count, places, listed, entries)
             entries = (root * entries[: listed.starts[m]]).astype(dtype, copy=False)
+        if np.ndim(weights) > 1:
+            block = simd.aligned_zeros((fused.SUMMED + len(weights)) * count, entries)
         fused.sweep(
             listed,
             fused.Points(*packed.arrays),
             np.array(rows, np.intp),
             fused.Passing(entries.reshape(-1), terms, places, root, others.degree),
             simd.aligned_zeros(size, entries),
-            np.array(weights, dtype),
+            np.array(weights, dtype, order="C"),
             np.asarray(sums, np.float64),
             np.asarray(block, dtype),
             members if targets is None else targets,

@@ -145,13 +145,15 @@ class Gram:
     def times(
         self, coefficients: Floats, rows: Indices | None = None, *, float32: bool = False
     ) -> Floats:
-        """K[rows, :] @ coefficients, at a cost that grows with the coefficients that are not 0."""
-        rows, columns = (
-            np.arange(self.n) if rows is None else rows,
-            np.flatnonzero(coefficients != 0),
-        )
-        if not len(columns):
-            return np.zeros(len(rows))
+        """K[rows, :] @ coefficients, at a cost that grows with the coefficients that are not 0.
+
+        A matrix of coefficients has a column for each output, and they share each value of K.
+        """
+        if coefficients.shape[1:] == (1,):
+            return self.times(coefficients[:, 0], rows, float32=float32)[:, None]
+        rows, used = np.arange(self.n) if rows is None else rows, coefficients != 0
+        if not len(columns := np.flatnonzero(used if used.ndim == 1 else used.any(axis=1))):
+            return np.zeros((len(rows), *coefficients.shape[1:]))
         return self._storage(float32).times(rows, columns, coefficients[columns])
 
     @cached_property

@@ -60,7 +60,7 @@ class Storage(ABC):
 
     @abstractmethod
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
-        """K[rows, columns] @ weights"""
+        """K[rows, columns] @ weights, which are a vector or have a column for each output."""
 
 
 class Stored(Storage):
@@ -77,7 +77,9 @@ class Stored(Storage):
 
 
 def weighted_rows(K: Any, rows: Indices, weights: Floats) -> Floats:
-    """weights @ K[rows], with no copy of a large K."""
+    """weights @ K[rows], with no copy of a large K. A matrix of weights gives a column for each."""
+    if weights.ndim > 1:
+        return np.column_stack([weighted_rows(K, rows[w != 0], w[w != 0]) for w in weights.T])
     if K.size > FEW_VALUES:
         from margins._native.matrix_loops import add_columns
 
@@ -173,6 +175,8 @@ class Factored(Tiled):
         self.cost = 0.0
 
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
+        if weights.ndim > 1:
+            return np.column_stack([self.times(rows, columns, each) for each in weights.T])
         w = np.bincount(columns, weights, self.B.shape[0]) @ self.B
         return np.asarray(
             (self.A @ w)[rows] if 2 * len(rows) > self.A.shape[0] else self.A[rows] @ w

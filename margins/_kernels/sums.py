@@ -131,6 +131,6 @@ class WeightedSum(Tiled):
         return _total((w, part.tile(rows, columns)) for w, part in self.parts)
 
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
-        if weights.ndim > 1:  # one product with the summed tile, in place of one for each term
+        if weights.ndim > 1 and not self.symmetric:  # many classes take the summed tile only once
             return super().times(rows, columns, weights)
         return np.asarray(_total((w, part.times(rows, columns, weights)) for w, part in self.parts))

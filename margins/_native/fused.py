@@ -19,7 +19,9 @@ ABREAST = 4
 _TERMS, _DOTS = 1, 2
 FIRST_FEATURE = _DOTS + ABREAST
 
-_SUMMED = 16  # terms that are added before they join the rest, which keeps rounding errors small
+SUMMED = 16
+"""Terms that are added before they join the rest, which keeps rounding errors small."""
+
 _AHEAD = 8  # rows of a block that are fetched before they are written
 _PACKED = 32  # features of dense rows that are packed together, so that the strip's part stays near
 
@@ -75,7 +77,9 @@ def sweep(
 ) -> None:
     """With K = k(packed[rows], passing): sums += K @ weights, or block[targetⱼ + i] = Kᵢⱼ.
 
-    The output that is not wanted is empty. `strip` starts as zeros.
+    The output that is not wanted is empty. `strip` starts as zeros. Where `weights` is a matrix,
+    it and `sums` have a row for each product, and `block` is lanes of zeros: SUMMED, and one
+    for each product. That is a version of its own, which only several outputs compile.
     """
     entries, terms, places, root, degree = passing
     lanes, width = count(strip), len(places)
@@ -101,9 +105,13 @@ def sweep(
                 values = x
                 for _ in range(degree - 1):
                     values = multiply_add(values, x, zero)
-            if len(sums):
+            if weights.ndim == 2:
+                store(block, j % SUMMED * lanes, values)
+                if j % SUMMED == SUMMED - 1 or j + 1 == len(targets):
+                    _add_products(weights, j - j % SUMMED, j + 1, block, zero)
+            elif len(sums):
                 total = multiply_add(weights[j], values, total)
-                if j % _SUMMED == _SUMMED - 1:
+                if j % SUMMED == SUMMED - 1:
                     whole, total = multiply_add(1, total, whole), zero
             elif last - first == lanes:
                 store(block, targets[j] + first, values)
@@ -114,11 +122,29 @@ def sweep(
                 store(strip, 0, values)
                 for i in range(np.uintp(last - first)):
                     block[np.uintp(targets[j] + first) + i] = strip[i]
-        store(strip, 0, multiply_add(1, total, whole))
-        for i in range(first, min(last, len(sums))):
-            sums[np.uintp(i)] += strip[np.uintp(i - first)]
+        if weights.ndim == 2:
+            for k in range(len(sums)):
+                for i in range(last - first):
+                    sums[k, np.uintp(first + i)] += block[np.uintp((SUMMED + k) * lanes + i)]
+                store(block, (SUMMED + k) * lanes, zero)
+        else:
+            store(strip, 0, multiply_add(1, total, whole))
+            for i in range(first, min(last, len(sums))):
+                sums[np.uintp(i)] += strip[np.uintp(i - first)]
         if len(packed.indices):  # back to zeros; dense rows overwrite every place anyway
             _pack(packed, rows, first, last, 0.0, places, strip)
+
+
+@helper
+def _add_products(weights: Any, first: int, last: int, room: Any, zero: Any) -> None:
+    """Add the values of these passing points, which start the room, to each total after them."""
+    lanes = count(room)
+    for k in range(len(weights)):
+        total = zero
+        for j in range(first, last):
+            total = multiply_add(weights[k, np.uintp(j)], load(room, (j - first) * lanes), total)
+        place = (SUMMED + k) * lanes
+        store(room, place, multiply_add(1, total, load(room, place)))
 
 
 @helper

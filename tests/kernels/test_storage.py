@@ -65,6 +65,18 @@ def test_blocks_and_products_are_those_of_the_formula(d, density, left, right, k
         assert_allclose(values.times(rows, columns, weights), K @ weights, **errors)
 
 
+@pytest.mark.parametrize("dtype", ERRORS)
+@pytest.mark.parametrize("outputs", [2, 7])
+def test_outputs_that_share_the_values_each_get_their_own_product(outputs, dtype):
+    X, random = rows_of(1100, 0.5, 0), np.random.default_rng(2)
+    points = DotRows.of(RBF, X)
+    for n, m in SIZES:
+        rows, columns = random.integers(1100, size=n), random.integers(1100, size=m)
+        weights = random.random((m, outputs))
+        found = Fused(points, points, dtype).times(rows, columns, weights)
+        assert_allclose(found, FORMULAS[RBF](X[rows], X[columns]) @ weights, rtol=ERRORS[dtype])
+
+
 def test_sparse_rows_with_no_entry_at_all_are_points_at_the_origin():
     A, B, rows = np.zeros((70, 7)), rows_of(70, 1, 0), np.arange(70)
     for left, right in (A, B), (B, A):
