@@ -132,7 +132,7 @@ class Combined(Gram):
             gram = self.grams[outputs[0]]
             own = np.add.outer(self._starts[outputs], np.arange(gram.n)).T
             if (points := np.flatnonzero(used[own].any(axis=1))).size:
-                single = float32 and gram.has_float32
+                single, own = float32 and gram.has_float32, own if len(outputs) > 1 else own[:, 0]
                 values[own[points]] = gram.times(coefficients[own], points, float32=single)
         return np.asarray(self.A @ values)
 
