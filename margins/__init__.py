@@ -31,6 +31,7 @@ from margins._learners.clustering import cluster
 from margins._learners.enclosing_ball import EnclosingBall
 from margins._learners.hard_margin import HardMargin
 from margins._learners.joint import CrammerSinger, Ordinal
+from margins._learners.logistic import Logistic
 from margins._learners.multiclass import Multiclass
 from margins._learners.nu_margin import NuMargin
 from margins._learners.nu_regression import NuRegression
@@ -48,7 +49,7 @@ from margins._solution import Solution
 
 # A Multiclass solution holds the class of its learner, and so may an estimator.
 pickles.register(HardMargin, SoftMargin, NuMargin, Multiclass, CrammerSinger, Ordinal)
-pickles.register(Regression, NuRegression, Quantile, Ranking)
+pickles.register(Regression, NuRegression, Quantile, Ranking, Logistic)
 
 __all__ = [
     "RBF",
@@ -62,6 +63,7 @@ __all__ = [
     "Kernel",
     "Linear",
     "LinearClassifier",
+    "Logistic",
     "Mapped",
     "MarginsError",
     "MarginsWarning",

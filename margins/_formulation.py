@@ -121,7 +121,9 @@ class Formulation:
 
     def minimize(self, expression: Any) -> "Formulation":
         """Replace the objective with a convex expression."""
-        return self._with(edits.minimize(self._primal(), expression))
+        edited = self._with(edits.minimize(self._primal(), expression))
+        edited._origin = self._origin._replace(calibration=None)  # which came with the old loss
+        return edited
 
     def decision_function(self, X: Any) -> Any:
         """f(x) for each row, as a CVXPY expression for use in an edit. Any rows will do."""

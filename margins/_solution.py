@@ -173,6 +173,10 @@ class Solution:
         """The caller's own label for each row; the value, for regression; +1 inside, −1 not."""
         return self.model.predict(X)
 
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each of the model's classes, for a learner such as `Logistic`."""
+        return self.model.predict_proba(X)
+
     def decision_function(self, X: Any) -> Floats:
         """f(x) for each row."""
         return self.model.decision_function(X)

@@ -11,6 +11,7 @@ from margins._base.errors import InputError
 from margins._base.version import VERSION
 from margins._kernels import kernels
 from margins._learners.hard_margin import HardMargin
+from margins._learners.logistic import Logistic
 from margins._learners.quantile import Quantile
 from margins._selection.learners import BoundLearner
 from margins._selection.scoring import NAMES
@@ -129,6 +130,8 @@ def _model_options(sub: Any) -> None:
     margin = sub.add_mutually_exclusive_group()
     margin.add_argument("-C", type=number, help="the price of slack (1, or y's deviation)")
     margin.add_argument("--hard", action="store_true", help="allow no slack")
+    odds = "fit logistic regression, which gives probabilities"
+    sub.add_argument("--logistic", action="store_true", help=odds)
     sub.add_argument("--kernel", type=_kernel_name, choices=_KERNEL_OPTIONS, help="(linear)")
     sub.add_argument("--gamma", type=number, help="the kernel's gamma (1 / features)")
     sub.add_argument("--degree", type=int, help="the polynomial's degree (3)")
@@ -192,6 +195,10 @@ def learner(
     A regression's C and ε, unless the options set them, suit the standard deviation of its target.
     """
     given = BoundLearner(HardMargin) if options.hard else BoundLearner.default(classes)
+    if options.logistic:
+        if options.hard:
+            raise InputError("--logistic has no margin that could be --hard. Drop one of them.")
+        given = BoundLearner(Logistic)
     if (tau := getattr(options, "quantile", None)) is not None:
         given = BoundLearner(Quantile, {"tau": tau})
     epsilon = getattr(options, "epsilon", None)

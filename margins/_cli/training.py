@@ -10,6 +10,7 @@ from margins._cli.data import Rows, note, training_rows
 from margins._cli.new_rows import labelled, new_rows
 from margins._cli.scores import NO_BETTER, chosen_score, predict_and_score, report_training
 from margins._driver.settings import Settings
+from margins._learners.logistic import Logistic
 from margins._learners.quantile import Quantile
 from margins._model.model import Model
 from margins._selection.probabilities import default_folds
@@ -24,6 +25,10 @@ def train(options: Any) -> None:
     options.deadline = time.time() + Settings.checked(time_limit=options.time_limit).time_limit
     if options.scoring and not options.tune:
         raise InputError("--scoring is what --tune maximises. Add --tune, or drop it.")
+    if options.logistic:
+        if options.task == REGRESSION or (options.quantile, options.epsilon) != (None, None):
+            raise InputError("--logistic predicts classes. Drop it, or the option of a regression.")
+        options.task = CLASSIFICATION
     if options.quantile is not None:
         if not 0 < options.quantile < 1:
             raise InputError(f"--quantile is {options.quantile:g}. Give a share, such as 0.9.")
@@ -102,6 +107,8 @@ def _tuned(rows: Rows, options: Any, given: dict[str, Any]) -> Model:
     given = given | {name: getattr(options, name) for name in names}
     if options.quantile is not None:
         given["learner"] = partial(Quantile, tau=options.quantile)
+    if options.logistic:
+        given["learner"] = Logistic
     tuned = tune(rows.X, rows.y, kernel=kernel, time_limit=arguments.time_left(options), **given)
     note(tuned)
     if tuned.score <= tuned.baseline:

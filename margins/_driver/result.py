@@ -9,6 +9,7 @@ from margins._base.arrays import Floats, Indices, Matrix
 from margins._certificate.certificate import Certificate
 from margins._driver.run import Run
 from margins._kernels.kernels import Kernel
+from margins._model.calibration import Calibration
 from margins._model.model import Model
 from margins._solution import Named, Solution, Status, Step, Training
 
@@ -43,6 +44,8 @@ class Origin(NamedTuple):
     learner: str
     settings: Mapping[str, Any]
     text: str = ""
+    calibration: Calibration | None = None
+    """The model's probabilities, where the loss is such that f gives them."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,6 +83,8 @@ def build_solution(
     `training` has what a warm start and `compare` need of the form.
     """
     (name, model), *others = models.items()
+    if origin.calibration is not None:
+        model = replace(model, _calibration=origin.calibration)
     shared = {"w": f.w, "b": f.b, "slack": f.slack, "alpha": f.alpha}
     return Solution(
         status=report.status,

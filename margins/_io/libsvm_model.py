@@ -195,6 +195,8 @@ def _lines(model: Model) -> Iterator[str]:
 def _plain_function(model: Model) -> Hyperplane | Expansion | Lookup:
     """The decision functions of the raw rows, in a form that LIBSVM has."""
     function, preprocessing = model._function, model._preprocessing
+    if model._calibration and model._calibration.softmax:
+        raise _cannot_hold("a multinomial Logistic model", "Export it to ONNX")
     if isinstance(model._rule, Largest):
         raise _cannot_hold("one class against the rest", "Train with strategy='ovo'")
     if not isinstance(model._rule, Sign | Inside | Vote | Value) or (

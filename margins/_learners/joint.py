@@ -1,16 +1,18 @@
 """Learners that fit all of several classes in one problem."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from margins._base.arrays import Indices, Labels
+from margins._base import inputs
+from margins._base.arrays import Floats, Indices, Labels
 from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._formulation import Formulation, minimize
 from margins._learners.dataset import Dataset
 from margins._learners.learner import Costed
+from margins._learners.multiclass.subproblems import present_classes
 from margins._tables.sources import declared_order, with_order
 
 
@@ -45,6 +47,44 @@ class Joint(Costed):
     def _in_order(self, positions: Indices) -> Indices:
         """These positions among the sorted labels, in the model's order."""
         return positions
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JointClassifier(Joint):
+    """One function for two classes, and one for each class of more. Classes may have weights."""
+
+    _: KW_ONLY
+    fit_intercept: bool = True
+    class_weight: Any = None
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        self._set(fit_intercept=inputs.flag(self.fit_intercept, "fit_intercept"))
+
+    def _check_weights(self, class_weight: Any = None) -> None:
+        super()._check_weights(self.class_weight)
+        self._set(class_weight=inputs.kept_class_weight(self.class_weight))
+        present_classes(self._data.classes, np.bincount(self._data.codes, self._weights))
+
+    @property
+    def _free_intercept(self) -> bool:  # type: ignore[override]
+        return self.fit_intercept
+
+    @property
+    def _one_function(self) -> bool:
+        return len(self._learned) == 2
+
+    @property
+    def _targets(self) -> Floats:
+        """Whether each row is of the second class, or with more of each class, as −1 or +1."""
+        classes = 1 if self._one_function else np.arange(len(self._learned))
+        return np.asarray(2.0 * np.equal.outer(self._places, classes) - 1)
+
+    @property
+    def _declaration(self) -> dict[str, Any]:
+        """The arguments of its `Function`."""
+        outputs = None if self._one_function else len(self._learned)
+        return {"intercept": self.fit_intercept, "outputs": outputs, "classes": self._learned}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,4 +1,4 @@
-"""Probabilities from decision values, by Platt's sigmoid."""
+"""Probabilities from decision values: by Platt's sigmoid, or as a logistic model has them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -31,6 +31,15 @@ class Calibration:
     """With two classes, the second is predicted above this probability."""
     class_weights: tuple[float, ...] = ()
     """With more, the class is predicted whose probability times this is the largest."""
+    softmax: bool = False
+    """Whether P(k) is in proportion to exp(slopeₖ·fₖ + offsetₖ), with an f for each class."""
+
+    @staticmethod
+    def logistic(class_weights: Floats) -> "Calibration":
+        """For an f that was fitted as the log odds, with these weights on the classes."""
+        shape = class_weights.shape if len(class_weights) > 2 else ()
+        own = Calibration(np.ones(shape), np.zeros(shape), softmax=bool(shape))
+        return own.unweighted(class_weights)
 
     def __post_init__(self) -> None:
         positive = 0 < self.threshold < 1 and all(weight > 0 for weight in self.class_weights)
@@ -46,6 +55,17 @@ class Calibration:
         threshold = class_weights[0] / class_weights.sum()
         return replace(self, threshold=min(float(threshold), math.nextafter(1, 0)))
 
+    def unweighted(self, class_weights: Floats) -> "Calibration":
+        """The real rates, where these probabilities were fitted with weights on the classes.
+
+        A weight multiplies the odds of its class, so it is divided out. The predictions stay.
+        """
+        logs, now = np.log(class_weights), np.array(self.class_weights or 1.0)
+        if not self.softmax:
+            logs, now = logs[1] - logs[0], np.array([self.threshold, 1 - self.threshold])
+        real = Calibration(self.slope, np.asarray(self.offset - logs), softmax=self.softmax)
+        return real.weighted(now * class_weights)
+
     def chosen(self, p: Floats) -> Indices:
         """The position of the class to predict, for each row of probabilities."""
         if self.threshold != EVEN:
@@ -58,7 +78,7 @@ class Calibration:
         if isinstance(rule, Sign):
             return _sigmoid(np.column_stack([-logits, logits]))
         if isinstance(rule, Largest):
-            logs = -np.logaddexp(0, -logits)
+            logs = logits if self.softmax else -np.logaddexp(0, -logits)
             shares = np.exp(logs - logs.max(axis=1, keepdims=True))
             return np.asarray(shares / shares.sum(axis=1, keepdims=True))
         later = np.clip(_sigmoid(logits), PAIR_FLOOR, 1 - PAIR_FLOOR)

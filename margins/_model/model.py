@@ -212,7 +212,7 @@ class Model:
         if self._calibration is None or not isinstance(self._rule, Classifier):
             raise InputError(
                 "this model has no probabilities. Train a classifier with probability=True, as in "
-                "tune(X, y, probability=True), or use decision_function."
+                "tune(X, y, probability=True), or use Logistic, or decision_function."
             )
         return self._calibration, self._rule
 

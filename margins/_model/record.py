@@ -47,7 +47,7 @@ def training_record(
 def plain_settings(settings: Mapping[str, Any]) -> dict[str, Setting]:
     """Arguments as numbers and text. The data, and any that is None, are left out."""
     return {
-        name: _plain(value)
+        name: plain_setting(value)
         for name, value in settings.items()
         if value is not None and name not in ("X", "y")
     }
@@ -62,11 +62,13 @@ def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _plain(value: Any) -> Setting:
+def plain_setting(value: Any) -> Setting:
+    """One argument as a number or as text."""
     if isinstance(value, str | bool | np.bool_):
         return str(value) if isinstance(value, str) else bool(value)
     if isinstance(value, numbers.Real) and math.isfinite(value):
         return int(value) if isinstance(value, numbers.Integral) else float(value)
     if getattr(value, "shape", ()):  # a value for each row is data, which a model does not keep
         return f"<{' × '.join(map(str, value.shape))} values>"
-    return repr(value) if isinstance(value, Kernel) else reprlib.repr(value)
+    parts = value if isinstance(value, list | tuple) else [value]
+    return repr(value) if all(isinstance(part, Kernel) for part in parts) else reprlib.repr(value)

@@ -1,8 +1,9 @@
 """Which settings to try."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,20 +13,37 @@ from margins._base.errors import InputError
 from margins._kernels.kernels import RBF, Kernel, Linear, checked_kernel
 
 MOST_VALUES = 1000
-"""Of C, and of gamma."""
+"""Of C, of gamma, and of the combinations of a learner's own arguments."""
 
 # The grid of Hsu, Chang and Lin, "A Practical Guide to Support Vector Classification".
 _STANDARD_C = 2.0 ** np.arange(-5, 16, 2)
 _STANDARD_GAMMA = 2.0 ** np.arange(-15, 4, 2)
 
 
+_ARGUMENTS_OF_TUNE = ("C", "kernel", "gamma", "sample_weight", "class_weight", "scale")
+_RESULTS = ("score", "spread", "rows")  # the table's other columns
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A value for each of the learner's own arguments that are searched."""
+
+    number: int = 0
+    """Its place in the caller's order. It stands for the values, which need not have a hash."""
+    arguments: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+
 class GridLine(NamedTuple):
-    """A kernel and a scaling: all of a setting except C, which varies along the line."""
+    """All of a setting except C, which varies along the line."""
 
     kernel: Kernel | None
     """None for a learner that has its own."""
     standard: bool = False
     """Whether the numeric columns are standardised, and not scaled to a range."""
+    variant: Variant = Variant()
+
+    def with_gamma(self, gamma: float) -> "GridLine":
+        return self._replace(kernel=RBF(gamma=gamma))
 
     @property
     def name(self) -> str:
@@ -46,12 +64,14 @@ class GridPoint(NamedTuple):
 
     @property
     def complexity(self) -> tuple[Any, ...]:
-        """A tie goes to the linear kernel, then to the usual scaling, to low C, and to low γ."""
-        return self.line.name != "linear", self.line.standard, self.C, self.line.gamma or 0
+        """A tie goes to the linear kernel, the usual scaling, low C, low γ, the first variant."""
+        line = self.line
+        return line.name != "linear", line.standard, self.C, line.gamma or 0, line.variant.number
 
     def described(self) -> dict[str, Any]:
         scale = {"scale": "standard"} if self.line.standard else {}
-        return {"kernel": self.line.name, "C": self.C, "gamma": self.line.gamma, **scale}
+        usual = {"kernel": self.line.name, "C": self.C, "gamma": self.line.gamma}
+        return {**usual, **scale, **self.line.variant.arguments}
 
 
 Paths = dict[GridLine, tuple[float, ...]]
@@ -60,7 +80,7 @@ Paths = dict[GridLine, tuple[float, ...]]
 
 @dataclass(frozen=True)
 class Grid:
-    """Every one of the kernels with every C."""
+    """Every one of the kernels with every C and every variant."""
 
     kernels: tuple[Kernel | None, ...]
     """Those that the caller has fixed."""
@@ -69,9 +89,10 @@ class Grid:
     """Whether there are RBF kernels too, whose γ is the search's to choose."""
     unit: float
     """What the search's own values of C are multiplied by."""
+    variants: tuple[Variant, ...] = (Variant(),)
 
     @staticmethod
-    def checked(kernel: Any, C: Any, gamma: Any, unit: float) -> "Grid":
+    def checked(kernel: Any, C: Any, gamma: Any, unit: float, parameters: Any = None) -> "Grid":
         wanted = list(kernel) if isinstance(kernel, list | tuple) and kernel else [kernel]
         kernels: list[Kernel] = []
         for entry in wanted:
@@ -89,7 +110,8 @@ class Grid:
         if gamma is not None and "rbf" not in wanted:
             raise InputError(f"gamma is for kernel='rbf', but the kernel is {kernel!r}. Drop one.")
         free_gamma = gamma is None and "rbf" in wanted
-        return Grid(tuple(dict.fromkeys(kernels)), _values(C, "C"), free_gamma, unit)
+        distinct = tuple(dict.fromkeys(kernels))
+        return Grid(distinct, _values(C, "C"), free_gamma, unit, _variants(parameters))
 
     @property
     def open(self) -> bool:
@@ -101,13 +123,17 @@ class Grid:
     def paths(self) -> Paths:
         """The whole grid. A large γ takes longest, so it must not come last."""
         own = [RBF(gamma=gamma) for gamma in _STANDARD_GAMMA.tolist() if self.free_gamma]
-        return {GridLine(kernel): self._Cs for kernel in reversed([*self.kernels, *own])}
+        lines = [GridLine(kernel) for kernel in reversed([*self.kernels, *own])]
+        return dict.fromkeys(self.in_each_variant(lines), self._Cs)
+
+    def in_each_variant(self, lines: list[GridLine]) -> list[GridLine]:
+        return [line._replace(variant=variant) for line in lines for variant in self.variants]
 
     def around(self, point: GridPoint) -> Paths:
         """A grid four times as fine, which reaches halfway to this point's neighbours."""
         lines = [point.line]
         if point.line.gamma is not None:
-            lines = [GridLine(RBF(gamma=gamma)) for gamma in _near(point.line.gamma, self._gammas)]
+            lines = [*map(point.line.with_gamma, _near(point.line.gamma, self._gammas))]
         return dict.fromkeys(reversed(lines), _near(point.C, self._Cs))
 
     def edges(self, point: GridPoint) -> list[str]:
@@ -123,7 +149,7 @@ class Grid:
 
     @property
     def _gammas(self) -> list[float]:
-        return sorted(line.gamma for line in self.paths if line.gamma is not None)
+        return sorted({line.gamma for line in self.paths if line.gamma is not None})
 
 
 def _values(given: Any, name: str) -> tuple[float, ...]:
@@ -134,6 +160,32 @@ def _values(given: Any, name: str) -> tuple[float, ...]:
     if not 0 < len(listed) <= MOST_VALUES:
         raise InputError(f"{name} has no values, or too many. Give 1 to {MOST_VALUES:,}.")
     return tuple(sorted({float(inputs.number(value, name, above=0)) for value in listed}))
+
+
+def _variants(parameters: Any) -> tuple[Variant, ...]:
+    """Every combination of the values that the caller gave for each name."""
+    parameters = {} if parameters is None else parameters
+    if not isinstance(parameters, Mapping) or not all(isinstance(k, str) for k in parameters):
+        raise InputError(
+            f"parameters is {parameters!r}. Give a dict with the values to try for each of some "
+            "of the learner's arguments, such as {'loss': ['hinge', 'squared_hinge']}."
+        )
+    values = []
+    for name, given in parameters.items():
+        if (own := name.partition("__")[0]) in _ARGUMENTS_OF_TUNE:
+            raise InputError(f"parameters cannot hold {name}. Use tune's own argument {own}=.")
+        if name in _RESULTS:
+            raise InputError(f"the table of results has a column {name!r}. Rename that argument.")
+        if isinstance(given, str | Mapping) or not np.iterable(given):
+            raise InputError(f"parameters has {given!r} for {name}. Give a list of values to try.")
+        given = given.tolist() if isinstance(given, np.ndarray) and given.ndim == 1 else given
+        values.append(list(islice(given, MOST_VALUES + 1)))
+    if not 0 < math.prod(map(len, values)) <= MOST_VALUES:
+        raise InputError(
+            f"parameters has no combination of values, or too many. Give 1 to {MOST_VALUES:,}."
+        )
+    combinations = (dict(zip(parameters, each, strict=True)) for each in product(*values))
+    return tuple(Variant(*numbered) for numbered in enumerate(combinations))
 
 
 def _near(value: float, tried: Sequence[float]) -> tuple[float, ...]:

@@ -17,10 +17,12 @@ from margins._formulation import Formulation
 from margins._learners.classification import Classification
 from margins._learners.direct_learner import DirectLearner
 from margins._learners.fitting import solved
+from margins._learners.joint import Joint
 from margins._learners.multiclass import Multiclass
 from margins._learners.problem import Problem
 from margins._learners.regression import Regression
 from margins._learners.soft_margin import SoftMargin
+from margins._selection.grid import GridLine
 from margins._selection.targets import Targets
 
 FOLD_GAP = 1e-3
@@ -72,10 +74,10 @@ class BoundLearner:
         """Whether its problems have `replace`, which keeps their kernel matrix."""
         return self._among(Problem)
 
-    @property
-    def concurrent(self) -> bool:
+    def concurrent(self, classes: Labels | None) -> bool:
         """Whether fits may run side by side. CVXPY cannot, and a caller's function may not."""
-        return self._among(DirectLearner | Multiclass)
+        joint = self._among(Joint) and classes is not None and len(classes) > 2
+        return self._among(DirectLearner | Multiclass) and not joint
 
     def _among(self, kinds: Any) -> bool:
         return isinstance(self.build, type) and issubclass(self.build, kinds)
@@ -88,6 +90,11 @@ class BoundLearner:
         """With these arguments too, leaving out any that is None."""
         given = {name: value for name, value in arguments.items() if value is not None}
         return replace(self, arguments=self.arguments | given)
+
+    def on(self, line: GridLine) -> "BoundLearner":
+        """With the kernel and the arguments of a line of the grid. None is a value there."""
+        learner = self.having(kernel=line.kernel)
+        return replace(learner, arguments={**learner.arguments, **line.variant.arguments})
 
     def with_epsilon(self, unit: float) -> "BoundLearner":
         """With an ε that suits a y of this standard deviation, if it needs one and has none."""
@@ -104,6 +111,13 @@ class BoundLearner:
         """The problem for X and y, in which a two-class learner may serve more classes."""
         if unknown := [name for name in self.arguments if not self.takes(name)]:
             raise InputError(f"{self.name} takes no {unknown[0]}. Drop it.")
+        try:
+            inspect.signature(self.build).bind(X, y, **self.arguments)
+        except TypeError as error:
+            raise InputError(
+                f"{self.name} cannot be called ({error}). Fix its value with functools.partial, or "
+                "list the values to try in parameters."
+            ) from None
         if classes is not None and len(classes) > 2 and self._among(Classification):
             return Multiclass(X, y, learner=self.build, **self.arguments)
         problem = self.build(X, y, **self.arguments)

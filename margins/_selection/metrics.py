@@ -100,6 +100,11 @@ def mean(values: Floats, weights: Floats) -> float:
     return float(np.mean(weights @ values) / weights.sum())
 
 
+def log_loss(given: Floats, weights: Floats) -> float:
+    """The mean of −log p over the probabilities given to the actual classes. It stays finite."""
+    return -mean(np.log(np.maximum(given, np.finfo(float).eps, dtype=float)), weights)
+
+
 def r_squared(squared_error: float, variance: float) -> float:
     """The share of the variance that is explained; NaN where there is none to explain."""
     return 1 - squared_error / variance if variance else math.nan

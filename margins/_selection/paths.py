@@ -16,7 +16,7 @@ from margins._base.arrays import Floats, Indices, Matrix
 from margins._base.errors import SolverError
 from margins._base.threads import limit_threads
 from margins._driver.settings import LEAST_MEMORY, Settings
-from margins._kernels.kernels import Kernel, Linear, Precomputed, finite
+from margins._kernels.kernels import Linear, Precomputed, finite
 from margins._kernels.products import fill_between
 from margins._kernels.storage import weighted_rows
 from margins._learners.fitting import keep_kernel_matrix
@@ -24,6 +24,7 @@ from margins._learners.regression import Regression
 from margins._learners.soft_margin import SoftMargin
 from margins._model.model import Model
 from margins._model.preprocessing import Preprocessing
+from margins._selection.grid import GridLine
 from margins._selection.learners import (
     BoundLearner,
     OutOfTime,
@@ -32,7 +33,7 @@ from margins._selection.learners import (
     solve_before,
     without_noise,
 )
-from margins._selection.probabilities import classifier_of, with_sigmoid_of
+from margins._selection.probabilities import classifier_of, with_real_rates, with_sigmoid_of
 from margins._selection.scoring import Scorer
 from margins._selection.training import TrainingData
 
@@ -56,9 +57,9 @@ class _FoldFit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One kernel with increasing values of C."""
+    """One line of the grid, with increasing values of C."""
 
-    kernel: Kernel | None
+    line: GridLine
     Cs: tuple[float, ...]
     folds: tuple[PreparedFold, ...]
     deadline: float
@@ -75,7 +76,7 @@ class Study:
     scorer: Scorer
     memory: int
     calibrated: bool = False
-    """Whether the model is to have probabilities. One sigmoid then serves all folds of a job."""
+    """Whether the model is to get Platt's sigmoid. One then serves all folds of a job."""
 
     def footprint(self, job: Job) -> int:
         """The bytes that a job holds while it runs."""
@@ -86,7 +87,7 @@ class Study:
 
         Storing them pays only for a path that runs through all its values of C.
         """
-        if len(job.Cs) < 2 or job.baseline < math.inf or isinstance(job.kernel, Linear):
+        if len(job.Cs) < 2 or job.baseline < math.inf or isinstance(job.line.kernel, Linear | None):
             return 0
         room = (self.memory - self._solver_memory) // 8
         among = max(len(train) ** 2 for train, _, _ in job.folds)
@@ -165,7 +166,8 @@ class Study:
         if targets.classes is not None and not np.ptp(targets.values[train]):
             yield from [scorer.constant(train, test)] * len(job.Cs)  # it has seen a single class
             return
-        X, held_out = self.data.features(preprocessing, job.kernel, train, test)
+        X, held_out = self.data.features(preprocessing, job.line.kernel, train, test)
+        learner = self.learner.on(job.line)
         exact = Settings(memory=self._solver_memory, progress=False)
         problem: Any = None
         solution: Any = None
@@ -175,7 +177,7 @@ class Study:
                 problem = problem.replace(C=C)
             else:
                 solution = solution if getattr(solution, "route", None) in _WARM_ROUTES else None
-                problem = self.learner.having(kernel=job.kernel, C=C).problem_on(X, targets, train)
+                problem = learner.having(C=C).problem_on(X, targets, train)
                 if self.learner.built_in:
                     keep_kernel_matrix(problem, buffer)
                     across = _test_kernel_values(problem, held_out, buffer[X.shape[0] ** 2 :])
@@ -189,7 +191,7 @@ class Study:
                     break
             else:
                 fit = fit and _FoldFit(fit.model, without_noise(fit.decision))
-            yield fit or math.nan
+            yield _FoldFit(with_real_rates(fit[0], targets, train), fit[1]) if fit else math.nan
 
 
 def _fit(solution: Any, held_out: Matrix, across: Floats | None) -> _FoldFit | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from margins._base import inputs
-from margins._base.arrays import Indices, Labels
+from margins._base.arrays import Floats, Indices, Labels
 from margins._base.errors import InputError
 from margins._distributed.blocks import is_collection
 from margins._distributed.gathering import gathered
@@ -28,6 +28,19 @@ def predictions(predictor: Any, X: Any, method: str = "predict", outputs: Any = 
     if outputs and np.shape(found) != (n, *outputs):
         raise InputError(f"{name} has shape {np.shape(found)}, but y has {outputs[0]} columns.")
     return np.asarray(found) if outputs else inputs.per_row(found, name, n)
+
+
+def probabilities(predictor: Any, X: Any) -> tuple[Labels, Floats]:
+    """The predictor's classes, and the probability of each for each row of X."""
+    source = predictor if hasattr(predictor, "classes_") else model_of(predictor) or predictor
+    classes = getattr(source, "classes_", getattr(source, "classes", None))
+    if classes is None or not hasattr(source, "predict_proba"):
+        raise InputError(
+            f"{predictor!r} gives no probabilities of classes. Use Logistic, train with "
+            "probability=True, or choose another scoring."
+        )
+    found = predictions(source, X, "predict_proba", (len(classes),))
+    return np.asarray(classes), inputs.floats(found, "the result of predict_proba")
 
 
 def predictions_and_y(predictor: Any, X: Any, y: Any) -> tuple[Labels, Any]:

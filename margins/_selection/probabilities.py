@@ -33,7 +33,10 @@ def default_folds(targets: Targets, seed: int = 0) -> list[Fold]:
 def classifier_of(model: Model) -> Classifier:
     """The model's rule, if it is one that can be given probabilities."""
     if not isinstance(rule := model._rule, Classifier):
-        raise InputError("this learner's model cannot have probabilities. Drop probability=True.")
+        raise InputError(
+            "this learner's model cannot have probabilities. Drop probability=True, or the scoring "
+            "that needs them."
+        )
     return rule
 
 
@@ -69,6 +72,19 @@ def with_sigmoid_of(model: Model, targets: Targets, rows: Indices, decision: Flo
     places[own] = np.arange(len(own))
     sigmoid = fit_calibration(decision, places[targets.values[rows]], rule, targets.weights[rows])
     return replace(model, _calibration=sigmoid.weighted(targets.class_factors(targets.used)[own]))
+
+
+def with_real_rates(model: Model, targets: Targets, rows: Indices) -> Model:
+    """The model of a fit to these rows, with the class weights taken out of any probabilities.
+
+    The learner got them as part of its sample weights, so it could not do that itself.
+    """
+    if model._calibration is None or targets.class_weight is None:
+        return model
+    assert targets.classes is not None
+    own = targets.classes.searchsorted(classifier_of(model).classes)
+    factors = targets.class_factors(rows)[own]
+    return replace(model, _calibration=model._calibration.unweighted(factors))
 
 
 def calibrated(

@@ -17,8 +17,8 @@ from margins._base.lazy import cached_property
 from margins._model.conventions import sorted_scores
 from margins._model.model import Model
 from margins._selection.folds import Fold
-from margins._selection.metrics import ClassCounts, Moments, mean, r_squared
-from margins._selection.predictors import common_codes, model_of, predictions
+from margins._selection.metrics import ClassCounts, Moments, log_loss, mean, r_squared
+from margins._selection.predictors import common_codes, model_of, predictions, probabilities
 from margins._selection.targets import CLASSIFICATION, RANKING, REGRESSION, Pairs, Targets
 
 _OF_LABELS: dict[str, Callable[[ClassCounts], Any]] = {
@@ -42,7 +42,8 @@ _OF_VALUES: dict[str, Callable[[Floats, Floats, Floats], float]] = {  # of y, er
 _OF_RANKS = ("roc_auc", "average_precision")
 _TWO_CLASSES = ("f1", "precision", "recall", *_OF_RANKS)
 _OF_POSITIVES = ("f1", "precision", "recall", "average_precision")
-NAMES = (*_OF_LABELS, *_OF_RANKS, *_OF_VALUES)
+LOG_LOSS = "neg_log_loss"
+NAMES = (*_OF_LABELS, *_OF_RANKS, LOG_LOSS, *_OF_VALUES)
 PINBALL, ORDERED_PAIRS = "neg_mean_pinball_loss", "ordered_pairs"
 """The names of the default scores of `Quantile` and of `Ranking`."""
 
@@ -118,7 +119,7 @@ class Scorer:
         if _second_argument(scoring) in _TAKES_PROBABILITIES:
             raise InputError(
                 f"{scorer.name} takes probabilities, but a metric is given predictions or decision "
-                "values. Use a name such as 'roc_auc'."
+                f"values. Use a name such as {LOG_LOSS!r} or 'roc_auc'."
             )
         if (scoring in _TWO_CLASSES or scorer.ranks) and classes is not None and len(classes) != 2:
             raise InputError(
@@ -159,7 +160,10 @@ class Scorer:
         return self.scoring in _OF_RANKS or _second_argument(self.scoring) in _TAKES_SCORES
 
     def __call__(self, rows: Indices, answers: Any) -> float:
-        """The score of the answers for these rows: as in `targets.values`, or decision values."""
+        """The score of the answers for these rows: as in `targets.values`, or decision values.
+
+        The log loss also takes a row of probabilities for each.
+        """
         score = self._score(rows, answers)
         if not math.isfinite(score):
             raise InputError(
@@ -170,6 +174,8 @@ class Scorer:
 
     def of_predictor(self, predictor: Any, X: Any, rows: Indices) -> float:
         """The score of a predictor on these rows, whose features are X."""
+        if self.scoring == LOG_LOSS:
+            return self._of_probabilities(*probabilities(predictor, X), rows)
         if self.ranks and (model := model_of(predictor)) and not hasattr(predictor, "classes_"):
             return self.of_decision(model, model.decision_function(X), rows)
         method = "decision_function" if self.ranks else "predict"
@@ -178,6 +184,8 @@ class Scorer:
 
     def of_decision(self, model: Model, decision: Floats, rows: Indices) -> float:
         """The same for a model whose f is known at these rows."""
+        if self.scoring == LOG_LOSS:
+            return self._of_probabilities(model.classes, model._probabilities(decision), rows)
         answers = sorted_scores(model, decision) if self.ranks else model._predictions(decision)
         return self._of_answers(model, answers, rows)
 
@@ -194,6 +202,14 @@ class Scorer:
         own = np.array([self(*each) for each in scored])
         return list(own - max(own.mean() - self(rows, f), 0.0))
 
+    def _of_probabilities(self, classes: Any, p: Floats, rows: Indices) -> float:
+        """A class that the predictor does not know has the probability 0."""
+        assert self.targets.classes is not None
+        both, places, given = common_codes(self.targets.classes, classes)
+        spread = np.zeros((len(p), len(both)))
+        spread[:, given] = p
+        return self(rows, spread[:, places])
+
     def _of_answers(self, predictor: Any, answers: Any, rows: Indices) -> float:
         targets = self.targets
         if (known := targets.classes) is None or self.ranks:
@@ -207,6 +223,11 @@ class Scorer:
 
     def constant(self, train: Indices, test: Indices) -> float:
         """The score of the best answer that ignores X: the commonest class, or the mean."""
+        if self.scoring == LOG_LOSS and (classes := self.targets.classes) is not None:
+            totals = np.bincount(
+                self.targets.values[train], self.targets.weights[train], len(classes)
+            )
+            return self(test, np.broadcast_to(totals / totals.sum(), (len(test), len(classes))))
         tau = self.scoring.tau if isinstance(self.scoring, Pinball) else None
         shape = len(test), *self.targets.values.shape[1:]
         return self(test, np.full(shape, self.targets.constant(train, tau)))
@@ -276,6 +297,11 @@ class Scorer:
             return float(self.scoring(*pair, **self._keywords(rows)))
         if classes is None:
             return _OF_VALUES[self.scoring](actual, answers - actual, weights)
+        if self.scoring == LOG_LOSS:
+            given = (
+                answers == actual if answers.ndim == 1 else answers[np.arange(len(rows)), actual]
+            )
+            return -log_loss(given, weights)
         if not self.ranks:
             counts = ClassCounts.of(actual, answers, weights, len(classes))
             return float(_OF_LABELS[self.scoring](counts))

@@ -90,7 +90,7 @@ class Search:
             for batch in batches if Cs else ():
                 steps = {k: self._preprocessing(k, line.standard) for k in batch}
                 prepared = (PreparedFold(*last.folds[k], steps[k]) for k in batch)
-                jobs.append((line, Job(line.kernel, Cs, (*prepared,), deadline, baseline)))
+                jobs.append((line, Job(line, Cs, (*prepared,), deadline, baseline)))
         found: dict[GridPoint, list[float]] = {}
         results = self._run([job for _, job in jobs], title) if jobs else []
         for (line, job), path in zip(jobs, results, strict=True):
@@ -115,7 +115,8 @@ class Search:
     def _on_threads(self, jobs: list[Job], advance: Advance) -> list[list[Floats]]:
         study, threads = self.study, self._settings.threads or thread_count()
         fitting = max(study.memory // max(map(study.footprint, jobs)), 1)
-        workers = min(threads, len(jobs), fitting) if study.learner.concurrent else 1
+        concurrent = study.learner.concurrent(study.data.targets.classes)
+        workers = min(threads, len(jobs), fitting) if concurrent else 1
         buffer = cache(lambda _thread: np.empty(max(map(study.stored, jobs))))
 
         def run(job: Job) -> list[Floats]:

@@ -82,13 +82,13 @@ def race(search: Search, grid: Grid, *, refine: bool, free_scale: bool, every_fo
         paths = {point.line: Cs_near(point.C, _NEXT_CS) for point in (*kept, rbf) if point}
         if rbf and rbf.line.gamma and grid.free_gamma:
             for factor in (2, 1 / 2) if refine else (_STEP, 1 / _STEP):
-                line = GridLine(RBF(gamma=factor * rbf.line.gamma), rbf.line.standard)
+                line = rbf.line.with_gamma(factor * rbf.line.gamma)
                 paths.setdefault(line, paths[rbf.line])
     assert winner is not None
     best = winner[0]
     if grid.free_gamma and best.line.gamma and not grid.given_Cs:
         # The best of many equals is only the luckiest, so it must clearly beat the usual setting.
-        usual = GridPoint(lines[0], grid.unit)
+        usual = GridPoint(lines[0]._replace(variant=best.line.variant), grid.unit)
         search.add({usual.line: (usual.C,)}, "trying the usual setting")
         tested, means = sum(len(test) for _, test in latest.folds.values()), latest.means
         if usual in means and not search.study.scorer.beats(means[best], means[usual], tested):
@@ -126,7 +126,8 @@ def _first_lines(data: TrainingData, grid: Grid, free_scale: bool) -> list[GridL
     scalings = (True, False) if free_scale and grid.free_gamma else (False,)
     usual = {s: _default_gamma(replace(data, standard=s)) for s in scalings if grid.free_gamma}
     rbf = [GridLine(RBF(gamma=usual[s] * _STEP**k), s) for k in _FIRST_GAMMAS for s in usual]
-    return [*rbf[:2], *(GridLine(k, s) for k in grid.kernels for s in scalings), *rbf[2:]]
+    fixed = [GridLine(k, s) for k in grid.kernels for s in scalings]
+    return grid.in_each_variant([*rbf[:2], *fixed, *rbf[2:]])
 
 
 def _default_gamma(data: TrainingData) -> float:

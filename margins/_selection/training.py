@@ -20,7 +20,7 @@ from margins._kernels.kernels import RBF, Kernel, Linear, Precomputed
 from margins._model.libsvm_rows import first_index_of
 from margins._model.model import Heading, Model
 from margins._model.preprocessing import Preprocessing
-from margins._model.raw_rows import for_raw_rows
+from margins._model.raw_rows import for_raw_rows, has_probabilities
 from margins._selection import probabilities
 from margins._selection.folds import LEAST_SAMPLE, Fold, sample
 from margins._selection.learners import REMEDY, BoundLearner, OutOfTime, solve_before, without_noise
@@ -142,13 +142,13 @@ class TrainingData:
         rows: Indices | None = None,
         deadline: float = math.inf,
     ) -> "Trained":
-        """Fit to these rows, or to all. With `folds`, also fit probabilities on them."""
+        """Fit to these rows, or to all. With `folds`, fit any probabilities that it lacks."""
         targets, kernel = self.targets, learner.arguments.get("kernel")
         rows = np.arange(len(targets.values)) if rows is None else rows
         (X,) = self.features(self.preprocessing, kernel, rows)
         problem = learner.problem_on(X, targets, rows)
         solution = solve_before(deadline, problem, settings)
-        model = self.model(solution)
+        model = probabilities.with_real_rates(self.model(solution), targets, rows)
 
         def refitted(train: Indices, test: Indices, settings: Settings) -> Any:
             X, X_test = self.features(self.preprocessing_of(train), kernel, train, test)
@@ -158,7 +158,7 @@ class TrainingData:
         def held_out(folds: list[tuple[Indices, Indices]], settings: Settings) -> list[Any]:
             return [refitted(*fold, settings) for fold in folds]
 
-        if folds is not None:
+        if folds is not None and not has_probabilities(model):
             within = [Fold(*(part[np.isin(part, rows)] for part in fold)) for fold in folds]
             model = probabilities.with_sigmoid(model, targets, within, held_out, settings)
         constant = model.classes is not None and _is_constant(solution.model, X)

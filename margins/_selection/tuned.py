@@ -8,11 +8,19 @@ from typing import Any
 from margins._base.errors import warn
 from margins._base.formatting import aligned, printable
 from margins._model.model import Model
-from margins._model.record import scored
+from margins._model.record import plain_setting, scored
 from margins._selection.grid import GridPoint
 from margins._selection.learners import FOLD_GAP, REMEDY
+from margins._selection.scoring import LOG_LOSS
 from margins._selection.search import Round, Search
 from margins._selection.training import Trained
+
+_COLUMNS = ("kernel", "C", "gamma", "scale", "rows", "score", "spread")
+
+
+def _shown(value: Any) -> str:
+    value = plain_setting(value)
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 class Table(tuple[dict[str, Any], ...]):
@@ -20,12 +28,13 @@ class Table(tuple[dict[str, Any], ...]):
 
     def __repr__(self) -> str:
         varied = [name for name in ("scale", "rows") if len({row.get(name) for row in self}) > 1]
+        varied = [*(name for name in (self[0] if self else ()) if name not in _COLUMNS), *varied]
         rows = [["kernel", "C", "gamma", *varied, "score", "spread"]]
         for row in self:
             gamma = "" if row["gamma"] is None else f"{row['gamma']:g}"
             figures = [f"{row[name]:.4f}" for name in ("score", "spread")]
             figures = ["not certified", ""] if math.isnan(row["score"]) else figures
-            more = [row.get(name, "") for name in varied]
+            more = [_shown(row.get(name, "")) for name in varied]
             rows.append([row["kernel"], f"{row['C']:g}", gamma, *more, *figures])
         return aligned(rows)
 
@@ -38,7 +47,7 @@ class Tuned:
     solution: Any
     """The refit and its certificate. Its w and support vectors are in preprocessed coordinates."""
     best: dict[str, Any]
-    """Its "kernel", "C" and "gamma"; for regression its "epsilon"; and any "scale" of a race's."""
+    """Its "kernel", "C" and "gamma", and any `parameters`, "epsilon" or "scale" of a race's."""
     score: float
     """Its mean over the folds. Being the best of many, it is a little optimistic."""
     spread: float
@@ -53,9 +62,10 @@ class Tuned:
     _one_fold: bool = False
 
     def __repr__(self) -> str:
-        numbers = [f"{k} = {v:g}" for k, v in self.best.items() if isinstance(v, int | float)]
+        hidden = ("kernel", "scale", *["gamma"] * (self.best["gamma"] is None))
+        numbers = [f"{k} = {_shown(v)}" for k, v in self.best.items() if k not in hidden]
         constant = "a constant" if self.model.classes is None else "the commonest class"
-        constant = "the mean" if self.scoring == "r2" else constant
+        constant = {"r2": "the mean", LOG_LOSS: "the classes' shares"}.get(self.scoring, constant)
         spread = " on one fold" if self._one_fold else f" ± {self.spread:.4f}"
         lines = [
             f"best of {len(self.table)} settings: {', '.join([self.best['kernel'], *numbers])}",
@@ -86,7 +96,7 @@ def outcome(
     model = replace(refit.model, training=scored(refit.model.training, score, scorer.name))
     tube = {k: v for k, v in search.study.learner.arguments.items() if k == "epsilon"}
     figures = score, float(scores.std()), scorer.name, baseline, _table(search.rounds)
-    setting = best.described() | tube
+    setting = best.described() | tube | dict(best.line.variant.arguments)
     return Tuned(model, refit.solution, setting, *figures, tuple(notes), len(scores) == 1)
 
 

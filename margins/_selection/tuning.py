@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,15 @@ from scipy import sparse
 
 from margins._base import inputs
 from margins._base.arrays import Matrix, stored
+from margins._base.errors import InputError
 from margins._base.threads import limit_threads
 from margins._distributed.gathering import gathered
 from margins._driver.settings import Settings
-from margins._kernels.kernels import Kernel
 from margins._model.model import Model
+from margins._model.raw_rows import has_probabilities
 from margins._selection import strategies
 from margins._selection.folds import LEAST_SAMPLE, sample, split, warn_of_untrained_classes
-from margins._selection.grid import Grid
+from margins._selection.grid import Grid, GridLine
 from margins._selection.learners import (
     BoundLearner,
     for_folds,
@@ -28,7 +29,7 @@ from margins._selection.learners import (
 from margins._selection.paths import Study
 from margins._selection.predictors import task_of_model
 from margins._selection.probabilities import classifier_of
-from margins._selection.scoring import Scorer, task_of
+from margins._selection.scoring import LOG_LOSS, PINBALL, Scorer, task_of
 from margins._selection.search import Search
 from margins._selection.targets import CLASSIFICATION, REGRESSION
 from margins._selection.training import TrainingData
@@ -74,6 +75,7 @@ def tune(
     text: Any = None,
     learner: Callable[..., Any] | None = None,
     date_format: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
 ) -> Tuned:
     """Encode and scale X, choose the kernel's settings by cross-validation, and refit to all rows.
 
@@ -88,6 +90,7 @@ def tune(
         also tries standardising the columns.
     categorical: names or positions of columns that hold categories, whatever they look like.
     probability: fit Platt's sigmoid to out-of-fold scores, so that the model has `predict_proba`.
+        The scoring "neg_log_loss" implies it. A learner with probabilities of its own keeps them.
     task: "classification" or "regression". "auto" takes text, or few whole numbers, as classes.
     folds, seed, scoring, groups: as for `cross_validate`.
     client: a `dask.distributed.Client` to search on. `threads` and `memory` are then for each job.
@@ -97,6 +100,8 @@ def tune(
     learner: a class such as `Quantile`, or a function `build(X, y, *, C, kernel)` that returns a
         formulation. `functools.partial` fixes its other arguments. For `Ranking`, y is the pairs.
     date_format: how text spells its dates, such as "%d/%m/%Y", where that could be read two ways.
+    parameters: the values to try for the learner's own arguments, such as {"nu": [0.2, 0.5]}.
+        Every combination is searched.
     """
     started = time.time()
     limit = Settings.checked(time_limit=time_limit).time_limit
@@ -117,20 +122,32 @@ def tune(
     notes: list[str] = []
     if isinstance(kernel, str) and kernel == "auto":
         kernel, notes = ("rbf", notes) if gamma is not None else _automatic_kernels(data)
-    grid = Grid.checked(kernel, C, gamma, 1.0)
+    grid = Grid.checked(kernel, C, gamma, 1.0, parameters)
+    probability = probability or scoring == LOG_LOSS
+    searched = grid.variants[0].arguments
+    if "epsilon" in searched and epsilon is not None:
+        raise InputError("epsilon is given, and is among the parameters too. Drop one of them.")
+    if "tau" in searched and scoring in (None, PINBALL):
+        raise InputError(
+            "each tau is another quantile with a loss of its own, so their scores do not compare. "
+            "Tune each by itself, or give a scoring that judges them all."
+        )
     if learner is None:
         chosen, model = BoundLearner.default(data.targets.classes), None
         data = data.for_kernels(grid.kernels)
     else:
         chosen, data = BoundLearner.checked(learner), data.for_kernels([None])
         grid = _without_fixed(grid, chosen)
-        model = _trial(chosen, data, [*grid.paths][-1].kernel, settings)
+        model = _trial(chosen, data, [*grid.paths][-1], settings)
         settled = task_of_model(model)
         data = replace(data, targets=data.read_targets(settled=settled))
         if probability:
             classifier_of(model)  # refuses before the search, and not after it
+            probability = not has_probabilities(model)
     targets, grid = data.targets, replace(grid, unit=data.targets.unit)
     chosen = chosen.having(epsilon=epsilon).with_epsilon(targets.unit)
+    for variant in grid.variants if searched else ():  # a bad value must not end a long search
+        _small_problem(chosen, data, next(iter(grid.paths))._replace(variant=variant))
     scorer = Scorer.checked(scoring, targets, model)
     every_fold = split(X, targets, folds, seed, groups)
     scorable_folds = scorer.scorable(every_fold)
@@ -149,7 +166,7 @@ def tune(
         best, last = strategies.whole_grid(search, grid, refine=refine, time_limited=limited)
 
     data = replace(data, standard=best.line.standard)
-    chosen = chosen.having(kernel=best.line.kernel, C=best.C)
+    chosen = chosen.on(best.line).having(C=best.C)
     calibration_folds = every_fold if probability else None
     with limit_threads(settings.threads):
         refit = data.fit_before(started + limit, chosen, settings, calibration_folds)
@@ -184,13 +201,16 @@ def _without_fixed(grid: Grid, learner: BoundLearner) -> Grid:
     return grid
 
 
-def _trial(
-    learner: BoundLearner, data: TrainingData, kernel: Kernel | None, settings: Settings
-) -> Model:
-    """A model of a small sample, which shows what the learner predicts."""
+def _small_problem(learner: BoundLearner, data: TrainingData, line: GridLine) -> Any:
+    """The learner's problem on a small sample."""
     rows = sample(data.targets, data.targets.used, LEAST_SAMPLE)
-    trial = learner.having(kernel=kernel, C=learner.arguments.get("C", 1.0))
-    (X,) = data.features(data.preprocessing, kernel, rows)
-    problem = trial.problem_on(X, data.targets, rows)
+    trial = learner.on(line).having(C=learner.arguments.get("C", 1.0))
+    (X,) = data.features(data.preprocessing, line.kernel, rows)
+    return trial.problem_on(X, data.targets, rows)
+
+
+def _trial(learner: BoundLearner, data: TrainingData, line: GridLine, settings: Settings) -> Model:
+    """A model of a small sample, which shows what the learner predicts."""
+    problem = _small_problem(learner, data, line)
     model: Model = solve_before(math.inf, problem, for_folds(settings), quiet=True).model
     return model

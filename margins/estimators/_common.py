@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import sklearn
@@ -24,6 +24,7 @@ from margins._learners.fitting import solved
 from margins._model.conventions import sorted_scores
 from margins._model.libsvm_rows import first_index_of
 from margins._model.model import Heading, Model
+from margins.estimators._kernel_parameters import parameters_of, with_parameters
 from margins.estimators._onnx import OnnxMixin
 from margins.estimators._summary import SolutionSummary, iterations_of
 
@@ -169,6 +170,19 @@ class ValidatingEstimator(OnnxMixin, BaseEstimator):  # type: ignore[misc]
     """An estimator that validates X and y as scikit-learn does."""
 
     _first_index: int | None = None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters. With `deep`, those of a kernel object too, such as `kernel__gamma`."""
+        own = self._parameters(deep)
+        return parameters_of(own) if deep else own
+
+    def _parameters(self, deep: bool) -> dict[str, Any]:
+        return dict(super().get_params(deep))
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set these parameters. `kernel__gamma` gives a new kernel, as a kernel never changes."""
+        super().set_params(**with_parameters(self._parameters(False), parameters))
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -139,13 +139,13 @@ class _LearnerWrapper(ValidatingEstimator):
             ) from None
         return signature
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def _parameters(self, deep: bool) -> dict[str, Any]:
         """The arguments that `build` gets after X and y."""
         return {name: getattr(self, name) for name in self._names}
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(
-            self._build, **{k: clone(v, safe=False) for k, v in self.get_params().items()}
+            self._build, **{k: clone(v, safe=False) for k, v in self.get_params(False).items()}
         )
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -154,7 +154,7 @@ class _LearnerWrapper(ValidatingEstimator):
     def _solve(self, X: Any, y: Any, given: Any, more: dict[str, Any]) -> Model:
         """y is `given` as an array, which would lose the order of ordered categories."""
         ordered = declared_order(given)
-        own = {k: v for k, v in self.get_params().items() if v is not inspect.Parameter.empty}
+        own = {k: v for k, v in self.get_params(False).items() if v is not inspect.Parameter.empty}
         self._signature(own | more, whole=True)
         problem = self._build(X, getattr(given, "array", given) if ordered else y, **own | more)
         if not hasattr(problem, "solve"):

@@ -93,7 +93,7 @@ def convergence(solution: Any, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def heat_map(tuned: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the cross-validated scores of `tune` over C and γ, for the kernel that won.
+    """Draw the scores of `tune` over C and γ, for the kernel and the `parameters` that won.
 
     A dot marks each cell that was tried, and each place takes the colour of the nearest dot.
     """
@@ -107,7 +107,8 @@ def heat_map(tuned: Any, *, ax: "Axes | None" = None) -> "Axes":
 
     best = tuned.best
     # A race tries two scalings, under which one γ means different things.
-    alike = [c for c in tuned.table if all(c.get(k) == best.get(k) for k in ("kernel", "scale"))]
+    same = (tuned.table[0].keys() | {"scale"}) - {"C", "gamma", "score", "spread", "rows"}
+    alike = [c for c in tuned.table if all(repr(c.get(k)) == repr(best.get(k)) for k in same)]
     cells = [c for c in alike if math.isfinite(c["score"])]
     places, scores = np.array(list(map(place, cells))), np.array([c["score"] for c in cells])
     edges = [np.linspace(side.min() - 1, side.max() + 1, _PIXELS + 1) for side in places.T]

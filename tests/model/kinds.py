@@ -80,6 +80,7 @@ NUMBERED.first_index = 0
 SINCE_VERSION_3 = {
     "schema": (lambda: _tuned(LOG, Y), LOG),
     "class_weights": (lambda: _tuned(X, THREE, probability=True, class_weight={0: 9}), X),
+    "multinomial": (_of(mg.Logistic(X, THREE, kernel=RBF, class_weight={0: 9})), X),
     "index_zero": (_of(mg.SoftMargin(NUMBERED, Y)), X),
 }
 EVERY_KIND = KINDS | SINCE_VERSION_2 | SINCE_VERSION_3

@@ -11,7 +11,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import KFold, cross_val_score
 
 import margins as mg
-from margins._selection.scoring import NAMES
+from margins._selection.scoring import LOG_LOSS, NAMES
 from tests.support import blobs
 
 X, Y = blobs(120, 3, gap=0.6)
@@ -42,7 +42,7 @@ def test_the_figures_of_a_regression():
     assert_allclose([figures.mae, figures.rmse, figures.r2], [m(T, predicted) for m in measures])
 
 
-@pytest.mark.parametrize("scoring", NAMES)
+@pytest.mark.parametrize("scoring", [name for name in NAMES if name != LOG_LOSS])
 def test_each_scoring_is_scikit_learns(scoring):
     regression = scoring == "r2" or scoring.startswith("neg")
     learner, peer, y = (mg.Regression, svm.SVR, T) if regression else (mg.SoftMargin, svm.SVC, Y)

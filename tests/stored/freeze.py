@@ -168,6 +168,9 @@ def objects(version):
         others["frames"] = estimators.SVC(kernel=laplacian_kernel).fit(ROWS["frame"], Y), "frame"
         learners = mg.HardMargin, mg.Regression, mg.NuRegression, mg.Ranking, mg.CrammerSinger
         others["unfitted"] = list(map(estimators.regressor, learners)), "numbers"
+    if version > 2:
+        problems["logistic"] = mg.Logistic(X, Y, class_weight="balanced")
+        fitted["multinomial"] = estimators.classifier(mg.Logistic, kernel=rbf).fit(X, THREE)
     solutions = {name: problem.solve() for name, problem in problems.items()}
     return {name: (each, "numbers") for name, each in (solutions | fitted).items()} | others
 

@@ -87,7 +87,7 @@ def probabilities(f: Tensor, calibration: Calibration, rule: Any) -> Tensor:
     if isinstance(rule, rules.Sign):
         return _log_sigmoid((logits * -1).beside(logits)).then("Exp")
     if isinstance(rule, rules.Largest):
-        return _log_sigmoid(logits).then("Softmax", axis=1)
+        return (logits if calibration.softmax else _log_sigmoid(logits)).then("Softmax", axis=1)
     later = _log_sigmoid(logits).then("Exp").then("Max", PAIR_FLOOR).then("Min", 1 - PAIR_FLOOR)
     return _pairwise_coupling(later, len(rule.classes))
 

@@ -51,7 +51,7 @@ KINDS: dict[str, Any] = {
 _NEW_KINDS = dict.fromkeys(("constant", "power", "columns", "slice", "thresholds", "record"), 2)
 _NEW_ENTRIES = dict.fromkeys(("vocabularies", "times", "spelled", "threshold"), 2)
 _NEW_ENTRIES |= dict.fromkeys(
-    ("time_formats", "left_out", "decimal_comma", "rule", "class_weights"), 3
+    ("time_formats", "left_out", "decimal_comma", "rule", "class_weights", "softmax"), 3
 )
 
 
