@@ -11,14 +11,13 @@ from margins._base.lazy import cached_property, cp
 from margins._certificate.certificate import Certified
 from margins._driver.aggregation import AggregatedTask
 from margins._driver.loop import DEFAULT_CHOICE, Choice, State
-from margins._driver.plan import choose_route, solve
+from margins._driver.plan import choose_route, solve, written_task
 from margins._driver.result import Origin
 from margins._driver.run import Run
 from margins._driver.settings import Settings
 from margins._driver.status_warnings import announced
 from margins._driver.textbook_task import TextbookTask
 from margins._driver.written_result import written_solution
-from margins._driver.written_tasks import written_task
 from margins._duality.answer import Answer
 from margins._duality.derivation import Derivation
 from margins._duality.derived_dual import DerivedDual
@@ -136,7 +135,7 @@ class Formulation:
             raise InputError(
                 "this is a dual already. Its own dual is the primal that it came from."
             )
-        return _Dual(self, DerivedDual(Derivation(Canonical(self._program))))
+        return _Dual(self, DerivedDual(Derivation(Canonical(self._program).with_cones())))
 
     def solve(
         self,
@@ -279,7 +278,7 @@ class _Dual(Formulation):
         return written_task(self._derived.canonical, settings.tol)
 
     def _names(self, answer: Answer) -> tuple[Any, Any]:
-        return self._derived.at(answer.point)
+        return self._derived.at(self._derived.canonical.point_from(answer.canonical, answer.point))
 
     def _statement(self, notation: Notation) -> Statement:
         notation.read(self._program.problem())  # so that an array has one symbol on both sides
@@ -296,6 +295,9 @@ def both_sides(formulation: Formulation) -> tuple[Statement, DerivedDual, Notati
     if isinstance(formulation, _Dual):
         primal, derived = formulation._of, formulation._derived
     else:
-        primal, derived = formulation, DerivedDual(Derivation(Canonical(formulation._primal())))
+        primal, derived = (
+            formulation,
+            DerivedDual(Derivation(Canonical(formulation._primal()).with_cones())),
+        )
     notation = Notation(primal._program.spaces)
     return primal._statement(notation), derived, notation

@@ -95,6 +95,9 @@ class Training:
     """The learner's arguments, for the model's record of what made it."""
     state: Floats | None = None
     """The variables of a derived form. Only a problem of the same structure can start from them."""
+    kernel_weights: Floats | None = None
+    norm_weights: Floats | None = None
+    """Where the search for the weights of a penalty on norms ended, and the next may start."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,6 +160,12 @@ class Solution:
     def functions(self) -> Mapping[str, Model]:
         """Each function of the problem by its name. The first is `model`."""
         return Named({self._name: self.model, **self._others})
+
+    @property
+    def kernel_weights(self) -> Floats:
+        """The θ for which the model's kernel is Σ θₖkₖ, with an entry for each of f's kernels."""
+        weights = self._training.kernel_weights
+        return frozen(np.ones(1) if weights is None else weights)
 
     @property
     def w(self) -> Floats:

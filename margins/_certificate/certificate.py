@@ -131,11 +131,12 @@ def certify(form: Form, candidate: Candidate) -> Certified:
     if w is None and implied is not None:
         w = implied if np.array_equal(feasible, beta) else form.weights(beta)
     scores = form.scores(beta, w)
-    prices = estimated_prices(form, feasible, scores) if prices is None else prices
+    local = form.expanded_at(feasible)
+    prices = estimated_prices(local, feasible, scores) if prices is None else prices
     norm_squared = float(beta @ scores if w is None else w @ w)
     objective = Primal(form, feasible, w, norm_squared, scores, form.score_error(beta, w), prices)
 
-    intervals = multiplier_intervals(form, feasible, objective.priced(1.0))
+    intervals = multiplier_intervals(local, feasible, objective.priced(1.0))
     multipliers = midpoints(intervals)
     if candidate.b is not None and form.sums:
         moved = 0.0 if w is None else form.gram.shift @ w
@@ -150,8 +151,10 @@ def certify(form: Form, candidate: Candidate) -> Certified:
     error = form.scale * (model.error + lower_error) + 4 * ROUNDOFF * abs(form.constant)
     if primal == lower == norm_squared == 0:  # with w = 0, no scores have cancelled
         error = 0.0
-    r = model.residuals if form.diagonal is None else model.residuals - form.diagonal * beta
-    low, high = objective.ends
+    r = model.residuals
+    if local.diagonal is not None:
+        r = r - local.diagonal * beta - (local.p - form.p)
+    low, high = form.finite_ends
     off = form.groups.sum(beta) - form.totals
     off = off if form.E is None else np.append(off, form.E @ beta - form.e)
     figures = bounds(primal, lower, error)

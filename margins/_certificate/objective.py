@@ -2,11 +2,12 @@
 
 With multipliers λ for the groups' sums s and μ for Eβ = e, and r = −p − w·a − λ − Eᵀμ,
 
-    P(w, λ, μ) = ½‖w‖² + sᵀλ + eᵀμ + Σⱼ max { u·rⱼ − ½dⱼu² : loⱼ ≤ u ≤ hiⱼ }
-    D(β)       = −½βᵀKβ − ½Σⱼ dⱼβⱼ² − pᵀβ
+    P(w, λ, μ) = ½‖w‖² + sᵀλ + eᵀμ + Σⱼ max { u·rⱼ − cⱼ(u) : loⱼ ≤ u ≤ hiⱼ }
+    D(β)       = −½βᵀKβ − Σⱼ cⱼ(βⱼ) − pᵀβ
 
-and D(β) ≤ optimum ≤ P(w, λ, μ). Where a box has no end and dⱼ = 0, the maximum is finite only if rⱼ
-has the right sign: that is a hard constraint of the primal.
+and D(β) ≤ optimum ≤ P(w, λ, μ). The cost cⱼ(u) is ½dⱼu² or the conjugate of a smooth loss. Where a
+box has no end and cⱼ = 0, the maximum is finite only if rⱼ has the right sign: that is a hard
+constraint of the primal.
 
 But for ‖w‖² and ‖Xᵀβ‖², both are sums over the variables, which add up across partitions.
 """
@@ -18,7 +19,6 @@ from typing import NamedTuple
 import numpy as np
 
 from margins._base.arrays import ROUNDOFF, Floats, clipped, largest
-from margins._base.lazy import cached_property
 from margins._form.form import Form
 
 HARD_TOLERANCE = 1e-7
@@ -60,40 +60,33 @@ class Primal:
         scores = self.scores if stretch == 1 else stretch * self.scores
         return scores if self.form.E is None else scores + self.form.priced(self.prices)
 
-    @cached_property
-    def ends(self) -> tuple[Floats, Floats]:
-        """The box, where the other end, or else 0, stands for one that is infinite."""
-        lo, hi = self.form.lo, self.form.hi
-        if np.isfinite(self.form.cap).all():
-            return lo, hi
-        low = np.where(np.isinf(lo), np.where(np.isinf(hi), 0.0, hi), lo)
-        return low, np.where(np.isinf(hi), low, hi)
-
     def violations(self, residuals: Floats) -> Floats:
         """By how much each hard constraint fails, and 0 for the other variables."""
         form = self.form
-        endless = np.isinf(np.where(residuals > 0, form.hi, form.lo)) & (form.d == 0)
+        endless = np.isinf(np.where(residuals > 0, form.hi, form.lo)) & ~form.curved
         return np.asarray(np.abs(residuals) * endless)
 
     def at(self, multipliers: Floats, stretch: float = 1.0, separates: bool = False) -> PrimalValue:
         """P at stretch·w and these λ."""
-        form, (low, high), beta = self.form, self.ends, np.abs(self.beta)
+        form, (low, high), beta = self.form, self.form.finite_ends, np.abs(self.beta)
         intercepts = np.abs(form.per_variable(multipliers))
         intercepts = (
             intercepts if form.E is None else intercepts + np.abs(self.prices) @ abs(form.E)
         )
         errors = stretch * self.errors + ROUNDOFF * intercepts
         r = -form.p - self.priced(stretch) - form.per_variable(multipliers)
-        if form.diagonal is None:
+        if form.diagonal is None and not form.smooth:
             u = clipped(np.copysign(np.inf, r), low, high)
             loss, slopes, tied = float(u @ r), np.abs(u), np.flatnonzero(np.abs(r) < errors)
             slopes[tied] = np.maximum(np.abs(low[tied]), np.abs(high[tied]))
         else:
-            curved, rate = form.d > 0, 1 / np.maximum(form.d, 1e-100)
-            u = np.where(curved, np.clip(r * rate, form.lo, form.hi), np.where(r > 0, high, low))
-            loss = float(u @ (r - form.d * u / 2))
-            slopes = np.minimum(np.abs(u) + errors * rate, np.maximum(-form.lo, form.hi))
-            slopes = np.where(curved | np.isfinite(form.cap), slopes, np.abs(u))
+            losses, u, rate = form.response(r)
+            loss, widest = float(losses.sum()), np.maximum(-form.lo, form.hi)
+            # Within its error, a residual may change sides where the loss has a kink.
+            slopes = np.where(form.curved | np.isinf(form.cap), np.abs(u) + errors * rate, widest)
+            if not math.isfinite(loss):
+                return PrimalValue(math.inf, 0.0, 0.0, stretch, multipliers, r)
+            errors = errors + 4 * ROUNDOFF * np.abs(r) * bool(form.smooth)
         error, breach = float(np.maximum(slopes, beta) @ errors), 0.0
         if form.hard and not separates:
             violations = self.violations(r)
@@ -144,21 +137,20 @@ class DualSums(NamedTuple):
     """Xᵀβ for the linear kernel, and otherwise βᵀKβ."""
     linear: float
     """(p + λ + Eᵀμ)ᵀβ. With the sums' own terms, λ and μ cancel but for the rounding in β."""
-    curved: float
-    """Σdβ²"""
+    cost: float
+    """½Σdβ², and the smooth costs."""
     squares: float
     """Σβ²"""
 
     @staticmethod
     def of(form: Form, beta: Floats, implied: Floats | float, costs: Floats) -> "DualSums":
         """`costs` is p + λ + Eᵀμ."""
-        curved = 0.0 if form.diagonal is None else float(form.diagonal @ beta**2)
-        return DualSums(implied, float(costs @ beta), curved, float(beta @ beta))
+        return DualSums(implied, float(costs @ beta), form.cost(beta), float(beta @ beta))
 
     def scaled(self, factor: float) -> "DualSums":
-        """Those of factor·β, for the linear kernel."""
-        implied, linear, curved, squares = self
-        return DualSums(implied * factor, linear * factor, curved * factor**2, squares * factor**2)
+        """Those of factor·β, for the linear kernel and no smooth cost."""
+        implied, linear, cost, squares = self
+        return DualSums(implied * factor, linear * factor, cost * factor**2, squares * factor**2)
 
     def value(self, form: Form, column_sizes: Floats | None) -> tuple[float, float]:
         """D less sᵀλ + eᵀμ, and its rounding error. The linear kernel needs X's column norms."""
@@ -170,4 +162,4 @@ class DualSums(NamedTuple):
             noise = ROUNDOFF * math.sqrt(self.squares) * column_sizes  # the rounding in Xᵀβ
             quadratic, error, divisor = form.conjugate(np.asarray(self.implied), noise)
             sums = self.scaled(1 / divisor)
-        return -(quadratic + sums.curved / 2) - sums.linear, error
+        return -(quadratic + sums.cost) - sums.linear, error

@@ -30,7 +30,6 @@ MOST_ENTRIES = 30_000_000
 """Of X, for a problem that must be solved whole: CVXPY and Clarabel need some 10 GB."""
 
 _OSQP_ENTRIES = 300_000  # on more, a short run of OSQP is too rough for the finish to start from
-_TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10)
 _SAME = 1e-9  # relative; a sum over the multipliers' points that is this near to w stands for it
 
 
@@ -39,7 +38,7 @@ def entries(canonical: Canonical) -> int:
     total = 0.0
     for link in canonical.links:
         gram, points = link.gram, link.split(canonical.mentioned)[0].sum()
-        total += points * (stored(gram.X) / gram.n if gram.linear else gram.n)
+        total += points * (stored(gram.X) / gram.n if gram.linear else link.width)
     return int(total)
 
 
@@ -51,8 +50,8 @@ def check_size(canonical: Canonical, why: str) -> None:
         size = size if rows > MOST_KERNEL_ROWS else f"{MOST_ENTRIES:,} entries of X"
         raise InputError(
             f"this problem must be solved whole, as {why}. That takes up to {size}. Use fewer "
-            "rows. There is no limit with norm_squared, piecewise linear or squared terms in the "
-            "objective, and linear constraints."
+            "rows. There is no limit with kinks, squares and smooth losses in the objective, "
+            "linear constraints, and a penalty or a bound on the norms alone."
         )
 
 
@@ -66,7 +65,7 @@ class ConicProgram:
             needed = np.flatnonzero(link.split(canonical.mentioned)[0].any(axis=1))
             places = np.ones(len(needed)), needed, np.arange(len(needed) + 1)
             scores = sparse.csc_array(places, (link.points, len(needed)))
-            w = sparse.eye_array(link.width, features.shape[1])
+            w = sparse.eye_array(link.width, format="csc")[:, _used(link)]
             blocks += [
                 sparse.vstack([scores @ sparse.csr_array(features[needed]), w])
             ] * link.outputs
@@ -132,7 +131,11 @@ class ConicProgram:
     def _defaults(self, solver: str, finish: bool, tol: float) -> dict[str, Any]:
         if solver == "OSQP":
             return cvxpy_solvers.osqp_options(finish, tol, self.conic.A.nnz)
-        return dict(_TIGHT) if solver == "CLARABEL" else {"eps_abs": 1e-9, "eps_rel": 1e-9}
+        return (
+            dict(cvxpy_solvers.TIGHT)
+            if solver == "CLARABEL"
+            else {"eps_abs": 1e-9, "eps_rel": 1e-9}
+        )
 
     def lifted(self, point: Point) -> Point:
         """The same point in the canonical program."""
@@ -169,11 +172,7 @@ class ConicProgram:
         smooth = [k for k, source in enumerate(canonical.sources) if source.falls_for_ever]
         losses = np.isin(canonical.owner[: len(self.conic.b)], smooth)
         if endless_descent(self.conic, point.x, losses, run.seconds_left) is not None:
-            raise diagnosis.UnboundedError(
-                "the problem has no minimiser: the loss of some rows falls for ever as the weights "
-                "grow, as it does where they separate the classes. Add a penalty such as "
-                "f.norm_squared, or a bound on the weights."
-            )
+            raise diagnosis.no_minimiser()
 
     def raise_if_ray(self, point: Point) -> None:
         """A solver's word that there is no answer counts only with a proof."""
@@ -196,25 +195,37 @@ def fit_of(link: Link, dual_coefficients: Floats, w: Floats, penalty: Floats) ->
     `dual_coefficients` has what the multipliers ask of each point's φ(x). Where w counts only by
     its norm, it is parallel to their sum.
     """
-    features = _features(link)
-    w = w[: features.shape[1]]
+    features, (space, whole), w = _features(link), (link.space, w), w[_used(link)]
     force = features.T @ dual_coefficients if dual_coefficients.any() else np.zeros_like(w)
+    if space.listed:  # each kernel's part of w is its weight times its part of the sum
+        sums = np.zeros_like(whole)
+        sums[_used(link)] = force
+        norms, sizes = (
+            np.linalg.norm(space.factor.by_kernel(v), axis=(1, 2)) for v in (whole, sums)
+        )
+        weights = np.divide(norms, sizes, out=np.zeros(len(norms)), where=sizes > 0)
+        if not weights.any():
+            return FunctionAnswer.of_kernel(link, 0 * dual_coefficients)
+        return FunctionAnswer.of_kernel(
+            replace(link, space=space.weighted(weights)), dual_coefficients
+        )
     along, squares = (force * w).sum(axis=0), (force * force).sum(axis=0)
     ratio = np.divide(along, squares, out=np.zeros(len(along)), where=squares > 0)
     parallel = np.linalg.norm(ratio * force - w, axis=0) <= _SAME * np.linalg.norm(w, axis=0)
-    if link.space.linear:
-        return FunctionAnswer.of_linear(
-            link, dual_coefficients * np.where(parallel, ratio, 1 / (penalty + (penalty == 0))), w
-        )
-    spread = link.space.factor.coefficients(w)
-    return FunctionAnswer.of_kernel(link, np.where(parallel, ratio * dual_coefficients, spread))
+    if space.linear:
+        ratio = np.where(parallel, ratio, 1 / (penalty + (penalty == 0)))
+        return FunctionAnswer.of_linear(link, ratio * dual_coefficients, w, w)
+    (solved_for,) = space.factor.coefficients(whole)
+    return FunctionAnswer.of_kernel(link, np.where(parallel, ratio * dual_coefficients, solved_for))
+
+
+def _used(link: Link) -> Any:
+    """The entries of w that any point has a feature for."""
+    return slice(None) if link.space.linear else link.space.factor.used
 
 
 def _features(link: Link) -> Any:
-    if link.space.linear:
-        return link.gram.X
-    factor = link.space.factor
-    return factor.features[:, : max(len(factor.pivots), 1)]
+    return link.gram.X if link.space.linear else link.space.factor.features[:, _used(link)]
 
 
 def _expansion_error(
@@ -225,7 +236,7 @@ def _expansion_error(
     This is what the difference may cost, and how large it is against the scores and ‖w‖².
     """
     features, gram = _features(fit.link), fit.link.gram
-    scores = features @ w[: features.shape[1]]
+    scores = features @ w[_used(fit.link)]
     moved = np.abs(fit.scores - scores)
     size = float(np.abs(fit.coefficients).sum(axis=1) @ gram.radii)
     rounding = ROUNDOFF * (1 + gram.roundings / max(len(fit.support), 1)) * size * size

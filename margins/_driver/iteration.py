@@ -7,12 +7,14 @@ import numpy as np
 
 from margins._certificate.certificate import Certified
 from margins._driver.loop import Outcome, Stage, State
-from margins._driver.settings import POLISHED_ROWS, Settings
-from margins._form.form import Form
+from margins._driver.settings import POLISHED_ROWS
+from margins._form.form import Candidate, Form
 from margins._methods.equalities import with_equalities
 from margins._methods.finish.active_set import ALL_VARIABLES, finish
 from margins._methods.merging import Merging
-from margins._methods.method import Attempt, Method
+from margins._methods.method import Attempt, Budget, Method
+from margins._methods.smooth import newton
+from margins._methods.smooth.quadratic_models import with_smooth_costs
 from margins._native.fallback import SMALL
 
 CHEAP_FINISH = 3e8
@@ -34,12 +36,15 @@ def iterate(state: State, route: str, compiled: bool) -> Stage:
     """
     form, run = state.task.form.using(state.run.cache), state.run
     merging = Merging(form.boxed)
-    methods = _methods(merging.form, route, compiled)
+    methods = (
+        _smooth_methods(form, route)
+        if form.smooth
+        else _quadratic_methods(merging.form, route, compiled)
+    )
     candidate, target, before = merging.reduce(state.start), run.settings.tol / 2, None
     polish = run.settings.polish and form.gram.n <= POLISHED_ROWS
     for count in range(1, _MOST_ATTEMPTS + 1):
         name, method = methods[0]
-        method = method if form.E is None else with_equalities(method)
         attempt = method(merging.form, candidate, target, run)
         if not np.isfinite(attempt.candidate.beta).all():  # it ran off: go on from where it began
             attempt = replace(attempt, candidate=candidate, gap=math.inf)
@@ -56,7 +61,10 @@ def iterate(state: State, route: str, compiled: bool) -> Stage:
         fading = not reached and route == "working_set" and form.size > ALL_VARIABLES
         fading = fading and merging.form.fades(candidate.beta, attempt.objective / form.scale)
         work = LONG_FINISH if (not reached or count > 2) and not fading else CHEAP_FINISH * polish
-        work, ended = 0 if reached and _is_exact(form, attempt) else work, run.clock()
+        work, ended = (
+            0 if form.smooth or (reached and _is_exact(form, attempt)) else work,
+            run.clock(),
+        )
         finished = finish(merging.form, candidate, work, run.memory, run.expired)
         run.check_kernel(merging.form, candidate, attempt.iterations)
         last, iterations = finished or (candidate, attempt.iterations)
@@ -81,13 +89,35 @@ def until_stalled(attempts: Stage, state: State) -> Stage:
             return
 
 
-def in_numpy(form: Form, route: str, settings: Settings) -> bool:
+def in_numpy(form: Form, route: str, memory: int) -> bool:
     """Whether the form is small, and the loops of the route's first method are not compiled yet."""
     if form.size > SMALL:
         return False
     from margins._methods.kernel.numpy_smo import stands_in
 
-    return stands_in(form, _methods(form, route, True)[0][0], settings.memory)
+    return stands_in(form, _methods(form, route, True)[0][0], memory)
+
+
+def _smooth_methods(form: Form, route: str) -> list[tuple[str, Method]]:
+    def on_model(model: Form, start: Candidate, target: float, budget: Budget) -> Attempt:
+        compiled, steps = not in_numpy(model, route, budget.memory), 0
+        for _, method in _quadratic_methods(model, route, compiled):
+            attempt = method(model, start, target, budget)
+            if np.isfinite(attempt.candidate.beta).all():
+                start, steps = attempt.candidate, steps + attempt.iterations
+            if attempt.gap <= target or budget.expired():
+                break
+        work = CHEAP_FINISH if model.size <= ALL_VARIABLES or attempt.gap > target else 0
+        finished = finish(model, start, work, budget.memory, budget.expired)
+        return replace(attempt, candidate=finished[0] if finished else start, iterations=steps)
+
+    direct: list[tuple[str, Method]] = [("Newton", newton.smooth_newton)] * newton.supports(form)
+    return [*direct, ("quadratic models", with_smooth_costs(on_model))]
+
+
+def _quadratic_methods(form: Form, route: str, compiled: bool) -> list[tuple[str, Method]]:
+    methods = _methods(form, route, compiled)
+    return methods if form.E is None else [(name, with_equalities(m)) for name, m in methods]
 
 
 def _methods(form: Form, route: str, compiled: bool) -> list[tuple[str, Method]]:

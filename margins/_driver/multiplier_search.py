@@ -8,7 +8,7 @@ linear program weighs the answers so far into one that meets the constraints beh
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ class Linking:
         entries, idle = absolute(dual.B).sign(), np.diff(dual.atoms.indptr) == 0
         short = np.diff(dual.B.indptr) <= MOST_MEMBERS
         links, none = short @ entries, np.empty(0, np.intp)
-        variables = np.flatnonzero((links >= LEAST_LINKS) & idle & (dual.d == 0))
+        variables = np.flatnonzero((links >= LEAST_LINKS) & idle & (dual.d == 0) & ~dual.is_smooth)
         tying = (entries @ (links > 0) >= LEAST_LINKS) & (entries @ ~idle == 0) & ~short
         linking = (
             Linking(variables, none) if variables.size else Linking(none, np.flatnonzero(tying))
@@ -153,9 +153,7 @@ def _solved(
         beta = np.where(beta == old.hi, form.hi, np.where(beta == old.lo, form.lo, beta))
         if np.isfinite(beta).all() and form.admits(beta := form.feasible(beta)):
             start = Candidate(beta, last[1].w)
-    settings = replace(run.settings, tol=tol, time_limit=run.seconds_left, progress=False)
-    inner = Run(replace(settings, polish=False))
-    inner.cache = run.cache
+    inner = run.within(tol=tol, polish=False)
     found = solve_form(form, start, inner, state.route)
     steps = sum(step.iterations for step in inner.steps)
     bounds, note = found.certificate, "with a shared price or level held fixed"

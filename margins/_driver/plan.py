@@ -6,15 +6,18 @@ from typing import Any
 from margins._base import inputs
 from margins._base.errors import InputError
 from margins._certificate.certificate import Certified
-from margins._driver import aggregation, l1, multiplier_search, small_forms
+from margins._driver import aggregation, l1, multiplier_search, norm_search, small_forms
 from margins._driver.aggregation import AggregatedTask
 from margins._driver.form_task import FormTask
 from margins._driver.iteration import in_numpy, iterate, until_stalled
 from margins._driver.loop import Outcome, Stage, State, run_stages
+from margins._driver.norm_search import NormTask
 from margins._driver.run import Run
 from margins._driver.settings import Settings
 from margins._driver.textbook_task import TextbookTask
-from margins._driver.written_tasks import ConicTask, DerivedTask, written_task
+from margins._driver.written_tasks import ConicTask, DerivedTask
+from margins._duality.derivation import Derivation
+from margins._duality.derived_form import DerivedForm
 from margins._form.form import Candidate, Form
 from margins._form.l1 import L1Form
 from margins._methods.dropping_equalities import WithoutEqualities
@@ -25,9 +28,7 @@ ROUTES = ("auto", "osqp", "sparse", "working_set", "highs")
 
 _OSQP_SIZE = 200, 100_000
 """Rows and entries. Beyond, the large routes are faster, loading their compiled code included."""
-_CVXPY_ENTRIES = (
-    1_000_000  # beyond this OSQP and Clarabel take seconds where a large route does not
-)
+_CVXPY_ENTRIES = 1_000_000  # beyond, OSQP and Clarabel take seconds where a large route does not
 _OSQP_BYTES_PER_ENTRY = 200  # CVXPY's and OSQP's copies of the matrix, and its factor
 
 
@@ -45,6 +46,27 @@ def solve_form(
     return best
 
 
+def written_task(canonical: Canonical, tol: float) -> ConicTask | DerivedTask | NormTask:
+    """The task of a user's primal: one with a form, wherever the problem has one."""
+    for link in canonical.links:
+        _require_own_origin(link.gram)
+    if obstacle := canonical.obstacle():
+        return ConicTask(canonical, obstacle)
+    if canonical.penalty:
+        return NormTask(canonical, tol)
+    return DerivedTask(DerivedForm(Derivation(canonical), tol))
+
+
+def _require_own_origin(gram: Any) -> None:
+    if gram.free_intercept and not gram.linear and gram.definiteness.psd:
+        uncentred = type(gram)(gram.kernel, gram.X, free_intercept=False)
+        if not uncentred.definiteness.psd:
+            raise InputError(
+                f"{gram.kernel!r} is positive semidefinite only once it is centred, so w and b "
+                "have no meaning of their own to edit. Add a constant to the kernel."
+            )
+
+
 def plan(state: State) -> Iterator[Stage]:
     """The stages, in the order in which they run. The loop asks for no more than it needs."""
     settings, solver = state.run.settings, None
@@ -54,6 +76,12 @@ def plan(state: State) -> Iterator[Stage]:
             return
         state.task = written_task(Canonical(state.task.program), settings.tol)
         state.route = choose_route(state.task, "auto", None, settings)
+    if isinstance(state.task, NormTask):
+        if state.route != "osqp":
+            yield norm_search.search(state, solve_form)
+            if not _suits_clarabel(state.task.first):
+                return
+        state.task = ConicTask(state.task.canonical, "it has norms, and is small")
     task, route = state.task, state.route
     if route == "osqp":
         solver = state.choice.solver or task.default_solver
@@ -74,7 +102,9 @@ def plan(state: State) -> Iterator[Stage]:
     if form.E is not None:
         yield _without_equalities(state, route)
     one_call = small_forms.supports(form, settings)
-    compiled = not (avoids_compiler(form.size) if one_call else in_numpy(form, route, settings))
+    compiled = bool(form.smooth) or not (
+        avoids_compiler(form.size) if one_call else in_numpy(form, route, settings.memory)
+    )
     if compiled and one_call:
         yield small_forms.in_one_call(state)
     attempts = iterate(state, route, compiled)
@@ -122,6 +152,8 @@ def choose_route(task: Any, route: Any, warm_start: Any, settings: Settings) -> 
             refused = f"route {route!r}" if warm_start is None else "a warm_start"
             raise InputError(f"{refused} cannot serve here, as {task.obstacle}. Leave it out.")
         return "osqp"
+    searched = isinstance(task, NormTask) and any(s.listed for s in task.penalty.spaces)
+    task = task.first if isinstance(task, NormTask) else task
     form, large, (rows, entries) = task.form, task.large_route, task.size
     if not settings.allow_indefinite:
         form.gram.require_psd()
@@ -143,7 +175,7 @@ def choose_route(task: Any, route: Any, warm_start: Any, settings: Settings) -> 
     )  # fmt: skip
     if route == "auto":
         small = rows <= _OSQP_SIZE[0] and entries <= _OSQP_SIZE[1] and not isinstance(form, L1Form)
-        small = entries <= _CVXPY_ENTRIES if asked else small
+        small = entries <= _CVXPY_ENTRIES if asked else small and not (form.smooth or searched)
         return "osqp" if small and obstacle is None and not settings.repeated else str(large)
     if route == "osqp" and obstacle is not None:
         raise InputError(f"route 'osqp' cannot {obstacle}. Use route {large!r}.")

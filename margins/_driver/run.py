@@ -57,6 +57,12 @@ class Run:
     def seconds_left(self) -> float:
         return self.settings.time_limit - (time.monotonic() - self._started)
 
+    def within(self, **changes: Any) -> "Run":
+        """A run for a subproblem, with steps of its own, in the time and the cache of this one."""
+        inner = Run(replace(self.settings, time_limit=self.seconds_left, progress=False, **changes))
+        inner.cache = self.cache
+        return inner
+
     def expired(self) -> bool:
         """Whether time is up. Solvers ask several times a second, which lets Ctrl-C through."""
         stop_if_abandoned()

@@ -41,7 +41,7 @@ def supports(form: Form, settings: Settings) -> bool:
     small = n <= _MOST_ROWS and size <= MOST_VARIABLES and BYTES * size**2 <= settings.memory
     if form.gram.linear or not (small and size in (n, 2 * n)) or form.hard or form.E is not None:
         return False
-    if len(form.sums) > 2 or (form.sums and form.group.min() < 0):
+    if form.smooth or len(form.sums) > 2 or (form.sums and form.group.min() < 0):
         return False
     return bool(np.array_equal(form.rows, np.arange(size) % n))
 

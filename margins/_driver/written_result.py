@@ -47,6 +47,8 @@ def written_solution(
         beta=None,
         capacity=answer.capacity,
         state=answer.state,
+        kernel_weights=link.space.kernel_weights,
+        norm_weights=answer.norm_weights,
     )
 
 

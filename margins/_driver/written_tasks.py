@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._certificate.conic import Point
 from margins._driver import conic_program
@@ -21,15 +20,6 @@ from margins._form.form import Candidate, EmptyFormError
 from margins._modelling.canonical import Canonical
 
 
-def written_task(canonical: Canonical, tol: float) -> "ConicTask | DerivedTask":
-    """The task with a form, wherever the problem has one."""
-    for link in canonical.links:
-        _require_own_origin(link.gram)
-    if obstacle := canonical.obstacle():
-        return ConicTask(canonical, obstacle)
-    return DerivedTask(DerivedForm(Derivation(canonical), tol))
-
-
 class ConicTask:
     """A problem that has no form, for the reason `obstacle`. The conic certificate judges it."""
 
@@ -37,25 +27,25 @@ class ConicTask:
         self.canonical, self.obstacle = canonical, obstacle
 
     @cached_property
-    def _explicit(self) -> ConicProgram:
+    def _conic(self) -> ConicProgram:
         conic_program.check_size(self.canonical, self.obstacle)
-        return ConicProgram(self.canonical)
+        return ConicProgram(self.canonical.with_cones())
 
     @property
     def default_solver(self) -> str:
-        return self._explicit.default_solver
+        return self._conic.default_solver
 
     def by_solver(self, state: State, solver: str, choice: Choice = DEFAULT_CHOICE) -> Stage:
-        return self._explicit.by_solver(state, solver, choice, f"; chosen as {self.obstacle}")
+        return self._conic.by_solver(state, solver, choice, f"; chosen as {self.obstacle}")
 
     def certify(self, point: Point, run: Run) -> Answer:
-        return self._explicit.certify(point, run.settings.tol)
+        return self._conic.certify(point, run.settings.tol)
 
     def answer(self, best: Answer) -> Answer:
         """With each row's slack and whether it is at its bound, where no variable's name tells."""
-        if "slack" in best.values:
+        if "slack" in best.values or best.bounded is not None:
             return best
-        canonical, derivation, x = self.canonical, Derivation(self.canonical), best.point.x
+        canonical, derivation, x = best.canonical, Derivation(best.canonical), best.point.x
         z = derivation.lower(best.point)
         bounded, slack = roles(derivation.dual, canonical.links[0], z, canonical.coordinates(x), x)
         return replace(best, bounded=bounded, slack=slack)
@@ -76,17 +66,17 @@ class DerivedTask(FormTask):
         return max(link.gram.n for link in self.canonical.links), entries
 
     @cached_property
-    def _explicit(self) -> ConicProgram:
+    def _conic(self) -> ConicProgram:
         conic_program.check_size(self.canonical, "a CVXPY solver was asked for")
-        return ConicProgram(self.canonical)
+        return ConicProgram(self.canonical.with_cones())
 
     @property
     def default_solver(self) -> str:
-        return self._explicit.default_solver
+        return self._conic.default_solver
 
     def by_solver(self, state: State, solver: str, choice: Choice = DEFAULT_CHOICE) -> Stage:
         try:
-            yield from self._explicit.by_solver(state, solver, choice)
+            yield from self._conic.by_solver(state, solver, choice)
         except diagnosis.InfeasibleError:  # the dual's own proof names fewer constraints
             yield from self.infeasibility(state)
             raise
@@ -107,9 +97,12 @@ class DerivedTask(FormTask):
     def certify(self, candidate: Candidate | Point, run: Run) -> CertifiedAnswer:
         """A `Point` is a CVXPY solver's, in the unknowns of `ConicProgram`."""
         if isinstance(candidate, Point):
-            lifted = self.derived.candidate(self._explicit.lifted(candidate))
-            return self.derived.judge(lifted, run.cache)
+            point = self.canonical.point_from(self._conic.canonical, self._conic.lifted(candidate))
+            return self.derived.judge(self.derived.candidate(point), run.cache)
         judged = self.derived.judge(candidate, run.cache)
+        if self.form.smooth:
+            z, thorough = self.derived.multipliers(judged.candidate), not run.proves(judged)
+            diagnosis.raise_unless_attained(self.derivation.dual, z, thorough, run.seconds_left)
         if self.form.hard and np.isinf(judged.certificate.primal):
             # Multipliers of constraints that conflict grow without end, which gives them away.
             z, entries = self.derived.multipliers(candidate), diagnosis.EARLY_ENTRIES
@@ -118,13 +111,3 @@ class DerivedTask(FormTask):
 
     def answer(self, best: CertifiedAnswer) -> Answer:
         return best.answer
-
-
-def _require_own_origin(gram: Any) -> None:
-    if gram.free_intercept and not gram.linear and gram.definiteness.psd:
-        uncentred = type(gram)(gram.kernel, gram.X, free_intercept=False)
-        if not uncentred.definiteness.psd:
-            raise InputError(
-                f"{gram.kernel!r} is positive semidefinite only once it is centred, so w and b "
-                "have no meaning of their own to edit. Add a constant to the kernel."
-            )

@@ -31,6 +31,8 @@ class FunctionAnswer:
     scores: Floats
     """w·φ(x) for each point."""
     norms: Floats
+    expansion_norms: Floats
+    """A row for each kernel: the norm of Σ coefficientⱼ·φ(pointⱼ) under it."""
     w: Any = None
     b: Any = 0.0
     thresholds: Any = None
@@ -38,8 +40,10 @@ class FunctionAnswer:
     """Whether w is Σ coefficientⱼ·φ(pointⱼ) at the optimum, so that what is left is an error."""
 
     @staticmethod
-    def of_linear(link: Link, coefficients: Floats, w: Floats) -> "FunctionAnswer":
-        return FunctionAnswer(link, coefficients, link.gram.X @ w, np.linalg.norm(w, axis=0), w)
+    def of_linear(link: Link, coefficients: Floats, w: Floats, implied: Floats) -> "FunctionAnswer":
+        """`implied` is the w that the multipliers stand for."""
+        norms, implied = (np.linalg.norm(each, axis=0) for each in (w, implied))
+        return FunctionAnswer(link, coefficients, link.gram.X @ w, norms, implied[None], w)
 
     @staticmethod
     def of_kernel(
@@ -51,15 +55,32 @@ class FunctionAnswer:
         if scores is None:
             scores = link.gram.using(cache).times(coefficients)
         squares = np.maximum((coefficients * scores).sum(axis=0), 0.0)
-        return FunctionAnswer(link, coefficients, scores, np.sqrt(squares))
+        each = squares[None]
+        if link.space.listed:
+            rows = np.flatnonzero(coefficients.any(axis=1))
+            products = (gram.times(coefficients, rows) for gram in link.space.grams)
+            each = np.array([(coefficients[rows] * own).sum(axis=0) for own in products])
+        return FunctionAnswer(
+            link, coefficients, scores, np.sqrt(squares), np.sqrt(np.maximum(each, 0.0))
+        )
+
+    @property
+    def kernel_norms(self) -> Floats:
+        """‖wₖ‖, with a row for each kernel."""
+        space = self.link.space
+        return (
+            space.kernel_weights[:, None] * self.expansion_norms
+            if space.listed
+            else self.norms[None]
+        )
 
     @property
     def coordinates(self) -> Floats:
-        """A kernel's w counts only by its norm, which stands in its first entry."""
+        """A kernel's w counts only by its norm, which stands in the first entry of its part."""
         w = self.w
         if w is None:
             w = np.zeros((self.link.width, self.link.outputs))
-            w[0] = self.norms
+            w[:: len(w) // len(self.expansion_norms)] = self.kernel_norms
         return np.vstack([self.scores, w]).T.ravel()
 
     def shaped(self, values: Floats) -> Floats:
@@ -121,6 +142,8 @@ class Answer:
     capacity: float = math.inf
     curvature: float = 0.0
     """The κ of ½κ‖w‖² in the objective, where the derived form has certified the answer."""
+    norm_weights: Floats | None = None
+    """The θ of the search that found it, where the problem has a penalty on norms."""
 
     @property
     def support_size(self) -> int:
@@ -141,10 +164,22 @@ class Answer:
             whole.append(replace(fit, b=plain(b), thresholds=cuts, spanned=bool(spanned)))
             if not space.linear:
                 values.pop(space.w.name())
-                space.remember(fit.norms, whole[-1].function)
+                space.remember(fit.kernel_norms, whole[-1].function)
         return objective, values, multipliers, whole
 
     def save_values(self) -> None:
         """Leave this answer in the problem's CVXPY variables and constraints."""
         with cvxpy_solvers.LOCK:
             Answer.read(self.canonical, self.point, self.fits)
+            self._save_multipliers()
+
+    def with_norms(self, weights: Floats, prices: dict[str, Any]) -> "Answer":
+        """With the θ that gave it, and the multipliers of the constraints on norms."""
+        multipliers = self.multipliers | {name: plain(price) for name, price in prices.items()}
+        (answer := replace(self, multipliers=multipliers, norm_weights=weights))._save_multipliers()
+        return answer
+
+    def _save_multipliers(self) -> None:
+        for source in self.canonical.sources:
+            if source.in_penalty and not source.is_term:
+                source.original.save_dual_value(self.multipliers[source.name])

@@ -6,7 +6,8 @@ For the primal
 
 The Lagrangian gives a multiplier zᵢ to each row. A variable with a square of its own gets one
 more, uⱼ = Pⱼxⱼ, which costs uⱼ²/2Pⱼ. The derivative in w gives κw = c + Σ zᵢaᵢ, and the derivative
-in any other variable gives an equality. `elimination` does the rest.
+in any other variable gives an equality. The rows that hold the argument of a smooth loss c·ℓ have
+multipliers that cost c·ℓ*(z/c). `elimination` does the rest.
 """
 
 import copy
@@ -41,12 +42,26 @@ class Derivation:
         pinned, named = np.zeros((2, m + len(conic.q)), bool)
         pinned[conic.cones.flat : m] = True
         for source in canonical.sources:
-            if not source.is_term:
+            if not (source.is_term or source.in_penalty):
                 named[canonical.rows(source.lowered)] = True
         self.pinned: Mask = pinned
         """The multipliers that lie in a cone, and not in a box."""
         self._masks, self._held = (kept, pinned, named), np.zeros(len(conic.q))
         self.dual, self.steps = elimination.simplified(self.lagrange_dual, *self._masks)
+
+    def on(self, canonical: Canonical) -> "Derivation":
+        """The same for other weights of the norms, on which the steps do not depend."""
+        other = copy.copy(self)
+        other.canonical = canonical
+        return other
+
+    @property
+    def admits_zero(self) -> bool:
+        """Whether z = 0 is feasible, gives w = 0 and has the value `constant`."""
+        dual, zero = self.dual, np.zeros(len(self.dual.p))
+        if dual.r.any() or dual.c.any() or (dual.lo > 0).any() or (dual.hi < 0).any():
+            return False
+        return not any(cost.costs(zero).any() for cost in dual.smooth)
 
     def fixed(self, variables: Indices, equalities: Indices, values: Floats) -> "Derivation":
         """What is left with values for these variables, or for these equalities' multipliers."""
@@ -81,7 +96,9 @@ class Derivation:
         if squared.size:
             units = sparse.eye_array(len(conic.q), format="csc")[:, squared]
             A = sparse.hstack([A, -units.tocsr()], format="csr")
-        columns = np.flatnonzero(~canonical.linked)
+        own = ~canonical.linked
+        own[canonical.loss_columns] = False
+        columns = np.flatnonzero(own)
         B, r, n = A[columns], conic.q[columns], A.shape[1]
         # An intercept drops out of a difference of means, but for rounding.
         noisy = np.flatnonzero(np.repeat(intercepts[columns], np.diff(B.indptr)))
@@ -90,11 +107,14 @@ class Derivation:
         B.eliminate_zeros()
         r = without_noise(r, intercepts[columns] * (np.abs(conic.q) @ canonical.linked))
         matters = (np.diff(B.indptr) > 0) | (r != 0)
-        lo = np.full(n, -np.inf)
+        lo, hi = np.full(n, -np.inf), np.full(n, np.inf)
+        lo[canonical.loss_rows] = hi[canonical.loss_rows] = 0.0
+        for cost in canonical.smooth:
+            lo[cost.places], hi[cost.places] = (cost.weight * end for end in cost.loss.slopes)
         lo[conic.cones.zero : conic.cones.flat] = 0.0
         return Dual(
             lo=lo,
-            hi=np.full(len(lo), np.inf),
+            hi=hi,
             p=np.append(conic.b, np.zeros(len(squared))),
             d=np.append(np.zeros(m), 1 / self._squares[squared]),
             atoms=substitutions.product(canonical.spread.T.tocsr(), A).T.tocsr(),
@@ -104,6 +124,7 @@ class Derivation:
             constant=conic.offset,
             origin=np.append(np.arange(m), m + squared),
             column=columns[matters],
+            smooth=canonical.smooth,
         )
 
     def lower(self, point: Point, further: tuple[Substitution, ...] = ()) -> Floats:
@@ -127,13 +148,14 @@ class Derivation:
             z = step.lift(z)
         return z[: len(self.canonical.conic.b)]
 
-    def primal(self, coordinates: Floats, columns: np.ndarray, values: Floats) -> Floats:
+    def primal(self, coordinates: Floats, columns: Indices, values: Floats, z: Floats) -> Floats:
         """The best x, given the functions and the variables whose equalities are still there."""
         x = self.canonical.spread @ coordinates + self._held
         x[columns] = values
         for step in reversed(self.steps):
-            step.recover(coordinates, x)
-        return np.asarray(x)
+            z = step.lift(z) if self.dual.smooth else z
+            step.recover(coordinates, x, z)
+        return self.canonical.with_arguments(np.asarray(x))
 
 
 def roles(dual: Dual, link: Link, z: Floats, coordinates: Floats, x: Floats) -> tuple[Mask, Floats]:

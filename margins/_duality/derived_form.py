@@ -17,7 +17,14 @@ from margins._base.arrays import (
     with_unit_rows,
 )
 from margins._base.lazy import cached_property
-from margins._certificate.certificate import Certified, certify, relative_error, relative_gap
+from margins._certificate.certificate import (
+    Certificate,
+    Certified,
+    absolute_resolution,
+    certify,
+    relative_error,
+    relative_gap,
+)
 from margins._certificate.conic import Point, violations
 from margins._duality import substitutions
 from margins._duality.answer import Answer, FunctionAnswer
@@ -38,6 +45,9 @@ class CertifiedAnswer(Certified):
     """With the user's own objective as the primal value: infinite if a constraint is violated."""
 
     answer: Answer
+    form_certificate: Certificate
+    doubt: float
+    """What rounding and any tolerated violation could hide in the primal value."""
 
 
 class DerivedForm:
@@ -107,6 +117,9 @@ class DerivedForm:
             np.minimum(*ends),
             np.maximum(*ends),
             diagonal=self._extended(dual.d * kappa, 0.0),
+            smooth=[
+                replace(c, weight=c.weight / kappa, scale=c.scale * kappa) for c in dual.smooth
+            ],
             group=group,
             sums=self._flip * dual.r[self._grouped] / kappa + 0.0,
             E=sparse.vstack([rest, ties]),
@@ -150,15 +163,19 @@ class DerivedForm:
         prices = np.empty(len(dual.r))
         prices[self._grouped] = self._flip * inner.multipliers
         prices[~self._grouped] = inner.prices[: np.count_nonzero(~self._grouped)]
+        coordinates = np.concatenate([fit.coordinates for fit in fits])
         x = self.derivation.primal(
-            np.concatenate([f.coordinates for f in fits]), dual.column, prices
+            coordinates, dual.column, prices, self.multipliers(inner.candidate)
         )
         return Point(x, self.derivation.lift(z, self._steps)), fits
 
     def judge(self, candidate: Candidate, cache: ColumnCache | None) -> CertifiedAnswer:
         """The form gives the dual value. The primal value is the user's expression at the model."""
+        return self.judged(certify(self.form.using(cache), candidate), cache)
+
+    def judged(self, inner: Certified, cache: ColumnCache | None) -> CertifiedAnswer:
+        """The same for a candidate that has the form's certificate already."""
         form, dual, canonical = self.form, self.dual, self.canonical
-        inner = certify(form.using(cache), candidate)
         z = self._kappa * inner.candidate.beta[: len(dual.p)]
         point, fits = self.point(inner, cache)
         x, coordinates = point.x, np.concatenate([fit.coordinates for fit in fits])
@@ -177,7 +194,7 @@ class DerivedForm:
         )
         if not form.gram.definiteness.psd:  # ‖w‖² may be negative, which no w can show
             certificate = old
-        holds &= math.isfinite(primal)
+        holds &= math.isfinite(primal) and canonical.within_domains(x)
         unbounded = certificate if holds else replace(certificate, dual=math.nan, gap=math.nan)
         rows, state = (
             roles(dual, canonical.links[0], z, coordinates, x),
@@ -189,7 +206,8 @@ class DerivedForm:
         )
         if not holds:
             certificate = replace(certificate, primal=math.inf, gap=math.inf)
-        return CertifiedAnswer(**{**vars(inner), "certificate": certificate}, answer=answer)
+        parts = {**vars(inner), "certificate": certificate, "form_certificate": old}
+        return CertifiedAnswer(**parts, answer=answer, doubt=doubt + absolute_resolution(old))
 
     def _fits(self, z: Floats, inner: Certified, cache: ColumnCache | None) -> list[FunctionAnswer]:
         dual, form, fits, taken = self.dual, self.form, [], 0
@@ -206,12 +224,14 @@ class DerivedForm:
                     scores[form.rows, 0] = inner.stretch * np.asarray(inner.candidate.scores)
                 fits.append(FunctionAnswer.of_kernel(link, coefficients, scores, cache))
                 continue
-            if inner.candidate.w is None:
-                w = link.gram.X.T @ coefficients + direct
-            else:
+            if inner.candidate.w is None or self.canonical.penalty:
+                w = implied = link.gram.X.T @ coefficients + direct
+            if inner.candidate.w is not None:
                 own = inner.candidate.w[taken : (taken := taken + direct.size)]
                 w = own.reshape(link.outputs, -1).T * inner.stretch * np.sqrt(self._kappa / penalty)
-            fits.append(FunctionAnswer.of_linear(link, coefficients, self._within_bounds(link, w)))
+                implied = implied if self.canonical.penalty else w
+            w = self._within_bounds(link, w)
+            fits.append(FunctionAnswer.of_linear(link, coefficients, w, implied))
         return fits
 
     @cached_property

@@ -10,6 +10,7 @@ from margins._base.errors import InputError
 from margins._base.formatting import listed
 from margins._base.linear_program import linear_program
 from margins._duality.derivation import Derivation
+from margins._duality.substitutions import NOISE, Dual, without_noise
 from margins._kernels.kernels import map_width
 from margins._modelling.canonical import Canonical, Link
 from margins._notation.expression_text import Notation
@@ -20,6 +21,7 @@ EARLY_ENTRIES = 300_000
 
 _RESIDUAL = 1e-7  # relative; the data must move less than this for a ray to be exact
 _SAMPLED = 5  # times fewer entries than are allowed, as a sample often proves nothing
+_VANISHED = 1e-5  # of a loss's slope, which may be on its way to 0
 _FEW_RAYS = 100
 _MOST_FEATURES = 2000  # a kernel with a wider map counts as one that can take any values
 
@@ -73,7 +75,10 @@ def raise_if_infeasible(
     a sample, or for a second look among those with the highest `suspicion`.
     """
     dual = derivation.dual
-    up, down = (np.flatnonzero(np.isinf(end) & (dual.d == 0)) for end in (dual.hi, dual.lo))
+    up, down = (
+        np.flatnonzero(np.isinf(end) & (dual.d == 0) & ~dual.is_smooth)
+        for end in (dual.hi, dual.lo)
+    )
     rays = sparse.eye_array(len(dual.p), format="csc")
     rays = sparse.hstack([rays[:, up], -rays[:, down]], format="csr")
     signs = (dual.B @ rays).sign()  # an equality that all rays move one way allows none of them
@@ -106,6 +111,49 @@ def raise_if_infeasible(
         far = 1e12 * (rays @ found) / found.max()
         ray = np.abs(derivation.lift(2 * far) - derivation.lift(far))
         raise infeasible(derivation.canonical, ray * (ray > 1e-9 * ray.max()))
+
+
+def raise_unless_attained(dual: Dual, z: Floats, thorough: bool, seconds: float) -> None:
+    """Look for a ray of the unpenalised variables along which a smooth loss falls for ever.
+
+    Far along it, the multipliers z that it moves are near the ends of their boxes. Unless it is
+    `thorough`, the search is made only if that is so of all the multipliers of some one variable.
+    """
+    toward, endless = 1.0 * (z >= dual.hi) - (z <= dual.lo), np.zeros(len(z), bool)
+    for cost in dual.smooth:
+        for side, end in zip((-1, 1), cost.loss.slopes, strict=True):
+            with np.errstate(all="ignore"):
+                if np.isfinite(end) and np.isinf(cost.loss.argument(np.array(end))):
+                    near = cost.variables[np.abs(cost.slope_at(z) - end) < _VANISHED]
+                    toward[near] = side * np.sign(cost.scale[cost.variables.searchsorted(near)])
+                    endless[near] = True
+    B, inside = dual.B, (toward == 0) & (dual.lo < dual.hi)
+    if not (len(dual.r) and endless.any() and (thorough or not (abs(B) @ inside).all())):
+        return
+    gains = sparse.csr_array(-B.T * toward[:, None])  # of each residual, toward its end
+    fall = sparse.csr_array(gains[endless].sum(axis=0)[None])
+    sides = np.append(np.zeros(np.count_nonzero(inside)), 1.0)
+    equal = {"A_eq": sparse.vstack([B.T.tocsr()[inside], fall]), "b_eq": sides}
+    below = {"A_ub": -gains, "b_ub": np.zeros(len(z)), "bounds": (None, None)}
+    if (ray := linear_program(np.zeros(len(dual.r)), seconds, **equal, **below).x) is None:
+        return
+    moved = without_noise(-ray @ B, 1e3 * np.abs(ray) @ abs(B))
+    terms = np.where(moved > 0, dual.hi, np.where(moved < 0, dual.lo, 0.0)) * moved
+    if (
+        terms.sum() + dual.r @ ray
+        <= NOISE * (np.abs(terms).sum() + np.abs(dual.r * ray).sum())
+        < np.inf
+    ):
+        raise no_minimiser()
+
+
+def no_minimiser() -> UnboundedError:
+    """The error for an objective that nears its least value, which no point has."""
+    return UnboundedError(
+        "the problem has no minimiser: the loss of some rows falls for ever as the unpenalised "
+        "weights or intercepts grow, as it does where they separate the classes, or where a class "
+        "has no rows. Add a penalty such as f.norm_squared, or a bound, or leave that class out."
+    )
 
 
 def _in_w(link: Link, atoms: Any) -> list[Any]:

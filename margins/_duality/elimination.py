@@ -54,6 +54,8 @@ def simplified(
             # The other rules would copy a linking variable for each equality.
             if free.any() and rule is not _eliminate_pairs:
                 barred |= np.bincount(dual.B.indices, minlength=len(dual.p)) >= LEAST_LINKS
+            if dual.smooth:  # the multiplier of a smooth loss must stay one variable
+                free &= abs(dual.B).sign() @ dual.is_smooth <= (rule is _eliminate_pairs)
             if barred.any():
                 free &= abs(dual.B) @ barred == 0
             if free.any() and (taken := rule(dual, free, named[dual.origin])):

@@ -1,7 +1,7 @@
 """A dual as arrays, and substitutions of its variables that keep both optima recoverable."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 from margins._base.arrays import Floats, Indices, Mask, absolute, magnitude, with_entries
 from margins._base.threads import parallel_map, spans
 from margins._duality.knapsack import Knapsacks
+from margins._form.smooth import SmoothCost, quadratic_model
 
 NOISE = 1e-13
 """Of the terms in a sum: what is left where they should cancel."""
@@ -42,6 +43,16 @@ class Dual:
     origin: Indices
     """For each variable, the multiplier of the Lagrange dual that it comes from."""
     column: Indices
+    smooth: tuple[SmoothCost, ...] = ()
+    """The costs of smooth losses' multipliers, which are subtracted too."""
+
+    @property
+    def is_smooth(self) -> Mask:
+        """The variables that have such a cost."""
+        found = np.zeros(len(self.p), bool)
+        for cost in self.smooth:
+            found[cost.places] = True
+        return found
 
     def residuals(self, coordinates: Floats, x: Floats) -> Floats:
         """By how much each variable's primal constraint is violated."""
@@ -97,10 +108,16 @@ class Substitution:
         """The new variables, before they are clipped to their box."""
         return self.shorten(z) if self.shorten else (z[self.source] - self.start) / self.scale
 
-    def recover(self, coordinates: Floats, x: Floats) -> None:
-        """Give the primal variables of the removed equalities their best values. They hold 0."""
+    def recover(self, coordinates: Floats, x: Floats, z: Floats) -> None:
+        """Give the primal variables of the removed equalities their best values. They hold 0.
+
+        A smooth cost counts by its expansion at z, which has the old variables.
+        """
         if self.removed is not None:
             dual, removed = self.before, self.removed
+            if dual.smooth:
+                p, d = quadratic_model(dual.smooth, z, dual.p, dual.d)
+                dual = replace(dual, p=p, d=d)
             residuals = dual.residuals(coordinates, x)
 
             def settle(span: slice) -> None:
@@ -119,18 +136,25 @@ def rescaled(dual: Dual, scale: Floats, start: Floats) -> tuple[Dual, Substituti
     atoms = with_entries(atoms, atoms.data * np.repeat(scale, np.diff(atoms.indptr)))
     ends = [(end - start) / scale + 0.0 for end in (dual.lo, dual.hi)]
     lo, hi, p = np.minimum(*ends), np.maximum(*ends), (dual.p + dual.d * start) * scale + 0.0
-    rest = _moved(dual, start, start)
+    rest = _moved(dual, step, start)
     return Dual(lo, hi, p, dual.d * scale**2, atoms, B=B, origin=dual.origin, **rest), step
 
 
-def _moved(dual: Dual, t: Floats, zero: Floats, stay: Any = slice(None)) -> dict[str, Any]:
-    """What a step changes by its shift t alone. `zero` has the old variables at z′ = 0."""
-    c, r = dual.c, dual.r
+def _moved(dual: Dual, step: Substitution, zero: Floats, stay: Any = slice(None)) -> dict[str, Any]:
+    """What a step's shift changes, and the smooth costs. `zero` has the old z at z′ = 0."""
+    c, r, t = dual.c, dual.r, step.t
+    smooth = tuple(cost.substituted(step.source, step.scale, step.start) for cost in dual.smooth)
     if t.any():
         c = without_noise(c + t @ dual.atoms, np.abs(c))
         r = without_noise(r - dual.B @ t, np.abs(r) + absolute(dual.B) @ np.abs(t))
     constant = dual.constant - float(zero @ dual.p + (zero * dual.d) @ zero / 2)
-    return {"c": c, "r": r[stay], "constant": constant, "column": dual.column[stay]}
+    return {
+        "c": c,
+        "r": r[stay],
+        "constant": constant,
+        "column": dual.column[stay],
+        "smooth": smooth,
+    }
 
 
 def without_noise(values: Floats, sizes: Floats) -> Floats:
@@ -163,7 +187,7 @@ def substituted(
     stay = np.ones(len(dual.r), bool)
     stay[[] if step.removed is None else step.removed.equalities] = False
     atoms, B = product(sparse.csr_array(step.M.T), dual.atoms), product(dual.B[stay], step.M)
-    moved = _moved(dual, step.t, step.lift(np.zeros(len(p))), stay)
+    moved = _moved(dual, step, step.lift(np.zeros(len(p))), stay)
     return Dual(lo + 0.0, hi + 0.0, p, d, atoms, B=B, origin=dual.origin[step.source], **moved)
 
 
@@ -206,7 +230,7 @@ def disjoint(members: Members, size: int) -> Mask:
 def coupling(dual: Dual) -> Floats:
     """For each variable: 2 or more if it is in w, else 1 if in several equalities, else 0."""
     shared = np.bincount(dual.B.indices, minlength=len(dual.p)) > 1
-    return np.asarray(2.0 * (np.diff(dual.atoms.indptr) > 0) + shared)
+    return np.asarray(2.0 * (np.diff(dual.atoms.indptr) > 0) + shared + 4.0 * dual.is_smooth)
 
 
 def normalised(dual: Dual, pinned: Mask, preferred: Mask) -> tuple[Dual, Substitution]:

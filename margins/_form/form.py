@@ -13,6 +13,7 @@ from margins._base.errors import MarginsError
 from margins._base.lazy import cached_property
 from margins._form.equalities import missing, projected
 from margins._form.groups import Groups
+from margins._form.smooth import SmoothCost, quadratic_model
 from margins._form.terms import RowTerms
 from margins._kernels.column_cache import ColumnCache
 from margins._kernels.combined import FunctionAtoms, combine
@@ -50,7 +51,7 @@ class Candidate:
 class Form(RowTerms):
     """The quadratic program
 
-        minimise    ½ βᵀ(K + diag(d))β + pᵀβ
+        minimise    ½ βᵀ(K + diag(d))β + pᵀβ + the `smooth` costs of single variables
         subject to  lo ≤ β ≤ hi,   Σ_{j in group g} βⱼ = sumsᵍ,   Eβ = e
 
     Variable j belongs to row rows[j] of K: a point, or any atom aⱼ (see `general_form`). Then
@@ -108,7 +109,7 @@ class Form(RowTerms):
     def unit_margin(self) -> bool:
         """Whether the primal asks for signᵢ·f(xᵢ) ≥ 1, so that enlarging f can remove slack."""
         plain = self.E is None and (not self.sums or (self.sums == (0.0,) and self.groups.whole))
-        if not (plain and np.array_equal(self.p, -self.sign)):
+        if self.smooth or not (plain and np.array_equal(self.p, -self.sign)):
             return False
         return bool(((self.lo == 0) | (self.hi == 0)).all())
 
@@ -152,16 +153,17 @@ class Form(RowTerms):
 
     def coefficients(self, beta: Floats) -> Floats:
         """The coefficient of φ(xᵢ) in w, for each training row."""
-        if self._one_to_one:
+        if self.one_to_one:
             return beta.copy()
         return np.bincount(self.rows, beta, self.gram.n).astype(np.float64, copy=False)
 
     def by_variable(self, values: Floats) -> Floats:
         """The value of each variable's row."""
-        return values if self._one_to_one else values[self.rows]
+        return values if self.one_to_one else values[self.rows]
 
     @cached_property
-    def _one_to_one(self) -> bool:
+    def one_to_one(self) -> bool:
+        """Whether variable j belongs to row j, for every row."""
         return self.size == self.gram.n and bool((self.rows[1:] > self.rows[:-1]).all())
 
     def weights(self, beta: Floats) -> Floats:
@@ -218,7 +220,7 @@ class Form(RowTerms):
 
         With p = 0 the optimum lies between D(β) and 0.
         """
-        if self.constant or self.p.any():
+        if self.constant or self.smooth or self.p.any():
             return False
         return bool(-objective < _FAINT * (np.abs(beta) @ self.by_variable(self.gram.radii)) ** 2)
 
@@ -238,8 +240,16 @@ class Form(RowTerms):
             hi=self.hi[variables],
             group=self.group[variables],
             diagonal=None if self.diagonal is None else self.diagonal[variables],
+            smooth=tuple(cost.restricted(variables, self.size) for cost in self.smooth),
             E=None if self.E is None else self.E[:, variables],
         )
+
+    def expanded_at(self, beta: Floats) -> "Form":
+        """The form with each smooth cost replaced by its second-order expansion at β."""
+        if not self.smooth:
+            return self
+        p, d = quadratic_model(self.smooth, beta, self.p, self.d)
+        return replace(self, p=p, diagonal=d, smooth=())
 
     def feasible(self, beta: Floats) -> Floats:
         """A point near β that meets every constraint, if any does, with few more free variables."""
@@ -270,6 +280,7 @@ def general_form(
     hi: Floats,
     *,
     diagonal: Floats | None = None,
+    smooth: Sequence[SmoothCost] = (),
     group: Indices | None = None,
     sums: Sequence[float] | Floats = (),
     E: Any = None,
@@ -291,6 +302,7 @@ def general_form(
         np.full(len(p), -1) if group is None else np.ascontiguousarray(group, dtype=np.intp),
         tuple(map(float, sums)),
         np.array(diagonal, dtype=np.float64) if diagonal is not None and np.any(diagonal) else None,
+        smooth=tuple(smooth),
         gram=gram,
         rows=rows,
         E=E,

@@ -77,6 +77,9 @@ class AtomGram(Gram):
         """Products go through w, so there is nothing to keep."""
         return self
 
+    def parts(self) -> list[tuple[Gram, Any]]:
+        return [(self._points, self.X.A)]
+
     def _repeated(self, values: Floats) -> Floats:
         return np.tile(values, self.X.functions)
 

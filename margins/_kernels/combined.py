@@ -120,6 +120,12 @@ class Combined(Gram):
         cached = {gram: gram.using(cache) for gram in self.grams}
         return _CachedCombined(self, [cached[gram] for gram in self.grams])
 
+    def parts(self) -> list[tuple[Gram, Any]]:
+        def columns(outputs: Indices) -> Any:
+            return np.add.outer(self._starts[outputs], np.arange(self.grams[outputs[0]].n)).ravel()
+
+        return [(self.grams[own[0]], self.A[:, columns(own)]) for own in self._sharing]
+
     def simplest(self, rows: Indices) -> tuple[Gram, Indices]:
         """The simplest Gram matrix that has these rows, and where they are in it."""
         A, parts = self.A[rows], zip(self.grams, self._starts, strict=False)

@@ -1,5 +1,7 @@
 """The Gram matrix of the training rows, as an operator that is never stored whole unless asked."""
 
+from typing import Any
+
 import numpy as np
 
 from margins._base.arrays import (
@@ -63,6 +65,10 @@ class Gram:
     def using(self, cache: ColumnCache | None) -> "Gram":
         """The same matrix for one solve, whose products keep to its memory and use its cache."""
         return self if cache is None or self.matrix is not None else _CachedGram(self, cache)
+
+    def parts(self) -> list[tuple["Gram", Any]]:
+        """The Gram matrices of points that this one is made of, each with its [A₁ … Aₖ] or None."""
+        return [(self, None)]
 
     def simplest(self, rows: Indices) -> tuple["Gram", Indices]:
         """The simplest Gram matrix that has these rows, and where they are in it."""

@@ -19,6 +19,9 @@ LOCK = threading.RLock()
 """Hold it from a solve until its values are read. CVXPY keeps answers in the variables, which
 formulations share, and OSQP swaps the process's Ctrl-C handler while it runs."""
 
+TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10)
+"""Clarabel's options."""
+
 _SHORT_WORK = 2e8  # matrix entries that the iterations of a short run may visit
 _SCS_INTERRUPTED = -5
 _TIME_OPTION = {"OSQP": "time_limit", "CLARABEL": "time_limit", "HIGHS": "time_limit",

@@ -20,7 +20,7 @@ class Merging:
 
     def __init__(self, original: Form) -> None:
         self.form = self.original = original
-        gram, plain = original.gram, original.diagonal is None and original.E is None
+        gram, plain = original.gram, original.E is None and not original.curved.any()
         if original.size < _LEAST_VARIABLES or not plain:
             return
         if gram.matrix is not None or not gram.X.shape[1] or isinstance(gram.X, Atoms):

@@ -4,6 +4,9 @@ CVXPY thus never sees a kernel matrix or the rows. The functions come back throu
 *coordinates*: for each output, the score w·φ(x) of each point, then the entries of w.
 """
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +17,13 @@ from margins._base.arrays import Floats, Indices, Mask
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property, cp
 from margins._certificate.conic import Conic, Point
+from margins._form.smooth import SmoothCost
 from margins._kernels.gram import Gram
 from margins._methods import cvxpy_solvers
 from margins._modelling.lazy import trees
+from margins._modelling.norms import Penalty
 from margins._modelling.program import Program
+from margins._modelling.smooth_atoms import Catcher, Caught
 from margins._modelling.space import Call, Space
 from margins._modelling.squares import with_plain_squares
 from margins._notation.expression_text import Notation, is_unnamed
@@ -82,6 +88,10 @@ class Source:
     lowered: Any
     needs: list[Any]
     """The constraints that define the new variables in `lowered`."""
+    smooth: tuple[Caught, ...] = ()
+    """Its smooth losses, unless they are in `needs` as cones."""
+    in_penalty: bool = False
+    """Whether it belongs to the penalty on the norms, and so is not among the arrays."""
 
     @property
     def is_term(self) -> bool:
@@ -89,7 +99,17 @@ class Source:
 
     @property
     def constraints(self) -> list[Any]:
+        if self.in_penalty:
+            return []
         return self.needs if self.is_term else [*self.needs, self.lowered]
+
+    def with_cones(self) -> "Source":
+        """The same, with everything among the arrays."""
+        cones = [trees.lowered(caught.cone) for caught in self.smooth]
+        needs = [*self.needs, *(piece for cone, own in cones for piece in (*own, cone))]
+        # Compiling leaves something of its own in a term with a square.
+        lowered = self.lowered.tree_copy() if self.is_term else self.lowered
+        return replace(self, lowered=lowered, needs=needs, smooth=(), in_penalty=False)
 
     @property
     def falls_for_ever(self) -> bool:
@@ -103,7 +123,11 @@ class Source:
 
 
 class Canonical:
-    """A program's conic form, with the parameters as they stand now, and the way back."""
+    """A program's conic form, with the parameters as they stand now, and the way back.
+
+    Two things are kept out of the cones. Each smooth loss has rows that hold its argument, whose
+    multipliers get the `smooth` costs. The `penalty` on the norms is left to a search.
+    """
 
     def __init__(self, program: Program) -> None:
         self.program, problem = program, program.problem()
@@ -116,16 +140,59 @@ class Canonical:
         parts = {name: line.cvxpy for name, line in program.constraints.items()}
         for term in trees.terms(problem.objective.expr):
             parts[fresh(_loss_name(term), parts)] = term
-        with cvxpy_solvers.LOCK:
-            try:
-                self.sources = [self._source(name, part) for name, part in parts.items()]
-                self.compilation = trees.Compilation(
-                    [source.lowered for source in self.sources if source.is_term],
-                    [piece for source in self.sources for piece in source.constraints],
-                    [v for s in program.spaces for v in (s.w, s.intercept) if v is not None],
-                )
-            except cvxpy_solvers.refusals() as error:
-                raise InputError(f"CVXPY cannot compile the problem: {error}") from error
+        with _compiling():
+            self.penalty = Penalty(program, parts)
+            self.sources = [self._source(name, part) for name, part in parts.items()]
+        self._compile()
+
+    def with_cones(self) -> "Canonical":
+        """The same problem for a conic solver. It shares every variable and row of this one."""
+        if not (self.smooth or self.penalty):
+            return self
+        other = object.__new__(Canonical)
+        other.program, other.stand_ins = self.program, self.stand_ins
+        with _compiling():
+            other.penalty = Penalty(self.program, {})
+            other.sources = [source.with_cones() for source in self.sources]
+        other._compile()
+        return other
+
+    def point_from(self, other: "Canonical", point: Point) -> Point:
+        """A point of `with_cones()`, as one of this program."""
+        if other.compilation is self.compilation:
+            return point
+        x, z = np.zeros(len(self.conic.q)), np.zeros(len(self.conic.b))
+        for variable in self.compilation.variables:
+            x[self.columns(variable)] = point.x[other.columns(variable)]
+        for piece in (piece for source in self.sources for piece in source.constraints):
+            z[self.rows(piece)] = point.z[other.rows(piece)]
+        declared = self.owner[: len(z)] < 0
+        z[declared] = point.z[other.owner[: len(point.z)] < 0][: declared.sum()]
+        return Point(x, z)
+
+    def with_weights(self, weights: dict[int, Floats]) -> "Canonical":
+        """The same with Σ ‖wₖ‖²/2θₖ for the norms of these links, each with its weights θ."""
+        _ = self.mentioned  # which must not count the new squares
+        other = copy.copy(self)
+        other.links, other.penalties = list(self.links), list(self.penalties)
+        for k, own in weights.items():
+            if (link := self.links[k]).space.listed:
+                other.links[k] = replace(link, space=link.space.weighted(own))
+            other.penalties[k] = np.full(link.outputs, 1.0 if link.space.listed else 1 / own[0])
+        return other
+
+    def _compile(self) -> None:
+        anchors = (v for s in self.program.spaces for v in (s.w, s.intercept) if v is not None)
+        with _compiling():
+            self.compilation = trees.Compilation(
+                [
+                    source.lowered
+                    for source in self.sources
+                    if source.is_term and not source.in_penalty
+                ],
+                [piece for source in self.sources for piece in source.constraints],
+                list(anchors),
+            )
         conic: Conic = self.compilation.conic
         if not all(
             np.isfinite(part).all() for part in (conic.P.data, conic.q, conic.A.data, conic.b)
@@ -142,12 +209,52 @@ class Canonical:
         A = conic.A + (conic.A.tocsr() @ E).tocsc()
         self.conic = replace(conic, q=conic.q + conic.q @ E, A=A)
         self._link_functions()
+        self._find_losses()
 
     def _source(self, name: str, part: Any) -> Source:
-        stated = trees.substituted(part, self._stand_in)
-        plainer, equalities = _with_shared_sums(with_plain_squares(stated))
-        lowered, needs = trees.lowered(plainer)
-        return Source(name, part, stated, lowered, [*equalities, *needs])
+        stated, catcher = trees.substituted(part, self._stand_in), Catcher()
+        plainer, needs = with_plain_squares(stated), list[Any]()
+        if isinstance(part, cp.Expression) and name not in self.penalty:
+            plainer = catcher.rewritten(plainer)
+
+        def lowered(piece: Any) -> Any:
+            piece, equalities = _with_shared_sums(piece)
+            piece, own = trees.lowered(piece)
+            needs.extend([*equalities, *own])
+            return piece
+
+        smooth = tuple(replace(caught, link=lowered(caught.link)) for caught in catcher.caught)
+        needs += [*(caught.link for caught in smooth), *map(lowered, catcher.constraints)]
+        return Source(name, part, stated, lowered(plainer), needs, smooth, name in self.penalty)
+
+    def _find_losses(self) -> None:
+        """The price of each loss's value moves from q to its rows' multipliers."""
+        q, costs = self.conic.q, []
+        self.loss_rows, self.loss_columns = np.empty((2, 0), np.intp)
+        """The rows that say argument = u, and the column of each argument."""
+        for caught in (caught for source in self.sources for caught in source.smooth):
+            rows, values = self.rows(caught.link), self.columns(caught.value)
+            self.loss_rows = np.append(self.loss_rows, rows)
+            self.loss_columns = np.append(self.loss_columns, self.columns(caught.argument))
+            order = np.argsort(rows)[q[values][np.argsort(rows)] > 0]
+            weights, q[values] = q[values][order], 0.0
+            costs.append(SmoothCost(caught.loss, rows[order], weights, 1 / weights, 0 * weights))
+        self.smooth = tuple(costs)
+
+    def with_arguments(self, x: Floats) -> Floats:
+        """x, in which each loss's argument, so far 0, has its value."""
+        if self.smooth:
+            x[self.loss_columns] = (self.conic.A @ x - self.conic.b)[self.loss_rows]
+        return x
+
+    def within_domains(self, x: Floats) -> bool:
+        """Whether each loss is finite there. CVXPY itself would take the reciprocal of −1."""
+        u = np.zeros(len(self.conic.b))
+        u[self.loss_rows] = x[self.loss_columns]
+        with np.errstate(all="ignore"):
+            return all(
+                np.isfinite(cost.loss.at(u[cost.variables])[0]).all() for cost in self.smooth
+            )
 
     def _stand_in(self, node: Any) -> Any:
         if isinstance(node, cp.Parameter):
@@ -227,7 +334,7 @@ class Canonical:
         for k, source in enumerate(self.sources):
             for piece in source.constraints:
                 owner[self.rows(piece)] = k
-            squared = source.is_term and not source.lowered.is_affine()
+            squared = source.is_term and not source.in_penalty and not source.lowered.is_affine()
             for variable in source.lowered.variables() if squared else ():
                 owner[m + self.columns(variable)] = k
         return owner
@@ -253,12 +360,13 @@ class Canonical:
         if not self.conic.cones.polyhedral:
             source = self.sources[self.owner[self.conic.cones.flat]]
             what = self._described(source)
-            return f"{what} is neither piecewise linear nor a square in the objective"
+            return f"{what} is no kink, square, smooth loss or penalty on norms alone"
         if self.conic.P.nnz > np.count_nonzero(self.conic.P.diagonal()):
             return "the objective has a quadratic that is no sum of squares"
         for link, penalty in zip(self.links, self.penalties, strict=True):
-            if not penalty.min() > 0:
-                return f"the objective has no positive multiple of {link.space.name}.norm_squared"
+            searched = self.penalty.of(link.space) is not None and not np.ptp(penalty)
+            if not (searched or (penalty.min() > 0 and self.penalty.of(link.space) is None)):
+                return f"nothing penalises or bounds the whole norm of {link.space.name}"
             if not link.space.linear and link.split(self.mentioned)[1].any():
                 return "the problem speaks of single entries of a kernel's w"
         return None
@@ -276,7 +384,9 @@ class Canonical:
             leaf.save_value(values.get(leaf.id, np.zeros(leaf.shape)))
         constraints = [source for source in self.sources if not source.is_term]
         for source in constraints:
-            source.original.save_dual_value(prices.get(source.lowered.id, np.empty(0)))
+            source.original.save_dual_value(
+                prices.get(source.lowered.id, np.zeros(source.original.shape))
+            )
         with np.errstate(all="ignore"):
             return (
                 sum(
@@ -285,6 +395,15 @@ class Canonical:
                 {name: plain(variable.value) for name, variable in variables.items()},
                 {source.name: plain(source.original.dual_value) for source in constraints},
             )
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    with cvxpy_solvers.LOCK:
+        try:
+            yield
+        except cvxpy_solvers.refusals() as error:
+            raise InputError(f"CVXPY cannot compile the problem: {error}") from error
 
 
 def plain(value: Any) -> Any:

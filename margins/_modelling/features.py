@@ -1,11 +1,12 @@
 """The feature space written out for a CVXPY solver, which needs the whole Gram matrix."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats
+from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError
 from margins._base.lazy import cp
 from margins._kernels.gram import Gram
@@ -30,24 +31,37 @@ def kernel_matrix(gram: Gram) -> Floats:
 
 
 class Factor:
-    """K = LLᵀ, with L square. Its row i serves as φ(xᵢ)."""
+    """K = LLᵀ for each of some kernels, with L square. Row i of them side by side is φ(xᵢ)."""
 
-    def __init__(self, gram: Gram) -> None:
-        self.gram, K = gram, kernel_matrix(gram)
-        factor, self.pivots = pivoted_factor(K)
-        if gram.free_intercept and np.abs(factor @ factor.T - K).max() > 1e-9 * np.abs(K).max():
-            # A kernel that is PSD only once centred: measuring φ from its mean changes just b.
-            factor, self.pivots = pivoted_factor(double_centred(K))
-        self.features = np.pad(factor, ((0, 0), (0, gram.n - factor.shape[1])))
+    def __init__(self, grams: Sequence[Gram]) -> None:
+        self.factors, self.pivots = zip(*map(_factor, grams), strict=True)
+        self.features = np.hstack(self.factors)
+        n = len(self.features)
+        ranks = [max(len(pivots), 1) for pivots in self.pivots]
+        self.used = np.concatenate([k * n + np.arange(rank) for k, rank in enumerate(ranks)])
+        """The columns that are not 0 throughout."""
+
+    def by_kernel(self, w: Floats) -> Floats:
+        """w as an array of shape (kernels, points, outputs)."""
+        return w.reshape(len(self.factors), len(self.features), -1)
 
     def coefficients(self, w: Floats) -> Floats:
-        """c with w = Σ cᵢφ(xᵢ), which is 0 but at the pivots."""
+        """For each kernel, c with w = Σ cᵢφ(xᵢ), which is 0 but at the pivots."""
         from scipy.linalg import solve_triangular
 
-        rank, coefficients = len(self.pivots), np.zeros((self.gram.n, *w.shape[1:]))
-        triangle = self.features[self.pivots, :rank]
-        coefficients[self.pivots] = solve_triangular(triangle, w[:rank], lower=True, trans="T")
-        return coefficients
+        found = np.zeros_like(parts := self.by_kernel(w))
+        for L, pivots, part, own in zip(self.factors, self.pivots, parts, found, strict=True):
+            rank = len(pivots)
+            own[pivots] = solve_triangular(L[pivots, :rank], part[:rank], lower=True, trans="T")
+        return found
+
+
+def _factor(gram: Gram) -> tuple[Floats, Indices]:
+    factor, pivots = pivoted_factor(K := kernel_matrix(gram))
+    if gram.free_intercept and np.abs(factor @ factor.T - K).max() > 1e-9 * np.abs(K).max():
+        # A kernel that is PSD only once centred: measuring φ from its mean changes just b.
+        factor, pivots = pivoted_factor(double_centred(K))
+    return np.pad(factor, ((0, 0), (0, gram.n - factor.shape[1]))), pivots
 
 
 class DualSpace:

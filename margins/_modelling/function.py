@@ -1,5 +1,6 @@
 """An unknown function, to write a problem with."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ from margins._base import inputs
 from margins._base.arrays import Labels, frozen
 from margins._base.errors import AbsentError, InputError
 from margins._base.lazy import cp
-from margins._kernels.kernels import Kernel, Linear, checked_kernel
-from margins._modelling.lazy import unsized
+from margins._kernels.kernels import Kernel, Linear, Precomputed, checked_kernel
+from margins._modelling.lazy import trees, unsized
 from margins._modelling.space import Space
 
 _LINEAR = Linear()
@@ -18,6 +19,7 @@ _LINEAR = Linear()
 class Function:
     """An unknown f(x) = w·φ(x) + b. `f(X)` is a CVXPY expression, with an entry for each row.
 
+    kernel: a kernel, or a list of them for f(x) = Σ wₖ·φₖ(x) + b.
     outputs: how many functions share the kernel. `f(X)` then has a column for each.
     classes: the labels that the model predicts. With two, the second where f(x) > 0; with
         `outputs`, the one whose output is largest. Without them it predicts f(x) itself.
@@ -28,7 +30,7 @@ class Function:
 
     def __init__(
         self,
-        kernel: Kernel = _LINEAR,
+        kernel: Kernel | Sequence[Kernel] = _LINEAR,
         intercept: bool = True,
         outputs: int | None = None,
         classes: Any = None,
@@ -40,7 +42,7 @@ class Function:
             raise InputError(f"name is {name!r}. Give a short text, such as 'g'.")
         labels = _checked_classes(classes, outputs, thresholds)
         intercept = inputs.flag(intercept, "intercept")
-        self._space = Space(checked_kernel(kernel), intercept, outputs, labels, thresholds, name)
+        self._space = Space(_checked_kernels(kernel), intercept, outputs, labels, thresholds, name)
 
     def __call__(self, X: Any) -> Any:
         """f at each row: shape (n,), or (n, outputs). Any rows will do, in any number of calls."""
@@ -52,8 +54,18 @@ class Function:
 
     @property
     def norm_squared(self) -> Any:
-        """‖w‖², summed over the outputs."""
+        """‖w‖², summed over the outputs and the kernels."""
         return cp.sum_squares(self._space.w)
+
+    @property
+    def norm(self) -> Any:
+        """‖w‖, the root of `norm_squared`."""
+        return trees.Norms(self._space.w, None)
+
+    @property
+    def norms(self) -> Any:
+        """The vector of the ‖wₖ‖, with an entry for each kernel."""
+        return trees.Norms(self._space.w, len(self._space.kernels))
 
     @property
     def b(self) -> Any:
@@ -70,7 +82,7 @@ class Function:
         if not self._space.linear:
             raise AbsentError(
                 f"with {self._space.kernel!r}, w has no entries to speak of, as only the linear "
-                "kernel's has. Use norm_squared, or constrain the function's values."
+                "kernel's has. Use norm or norm_squared, or constrain the function's values."
             )
         if self._space.first is None:
             self._space.w.used_early = True
@@ -84,6 +96,18 @@ class Function:
 def space_of(function: Function) -> Space:
     """What stands behind a function."""
     return function._space
+
+
+def _checked_kernels(kernel: Any) -> Kernel | tuple[Kernel, ...]:
+    if not isinstance(kernel, list | tuple):
+        return checked_kernel(kernel)
+    kernels = tuple(map(checked_kernel, kernel))
+    if not kernels or Precomputed() in kernels:
+        raise InputError(
+            f"kernel is {kernel!r}. Give a list of one or more kernels, such as [Linear(), "
+            "RBF(gamma=1)]. Precomputed cannot be among them: use Custom(function)."
+        )
+    return kernels
 
 
 def _checked_classes(classes: Any, outputs: int | None, thresholds: Any) -> Labels | None:

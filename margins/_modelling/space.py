@@ -2,9 +2,10 @@
 
 import copy
 import itertools
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from margins._model.model import Heading, checked_rows
 from margins._modelling.features import MOST_KERNEL_ROWS, Factor
 from margins._modelling.lazy import trees
 from margins._notation.formula import named, subscript
+
+_CACHED = "gram_of_points", "grams", "factor"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,28 +57,32 @@ class Space:
     has unknowns of its own where the rows call for them, and those hand their values on:
 
     - With a kernel, w holds coordinates in a factor of the points' Gram matrix, which is made only
-      if a CVXPY solver asks. The root's w has one entry, which stands for the norm.
+      if a CVXPY solver asks. The root's w has one entry, which stands for the norm. With a list of
+      kernels, w has such a part for each.
     - With the linear kernel, columns that lie far from 0 are centred. The solver's unknown is then
       `intercept`, the intercept at their centre, and b is an expression in it and w.
     """
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: Kernel | tuple[Kernel, ...],
         intercept: bool,
         outputs: int | None = None,
         classes: Labels | None = None,
         thresholds: Any = None,
         name: str = "f",
     ) -> None:
-        self.kernel, self.linear = kernel, isinstance(kernel, Linear)
+        self.kernels = kernel if isinstance(kernel, tuple) else (kernel,)
+        self.kernel_weights = np.ones(len(self.kernels))
+        self.listed, self.linear = isinstance(kernel, tuple), isinstance(kernel, Linear)
+        self.kernel: Kernel = reduce(operator.add, self.kernels)
         self.outputs, self.classes, self.thresholds, self.name = outputs, classes, thresholds, name
         self.suffix = "" if name == "f" else f"_{name}"
         self.mark = "" if name == "f" else f"_{named(name)}"
         """The suffix, within a formula."""
         each = () if outputs is None else (outputs,)
         self.root = self
-        self.w = trees.Weights(self, (trees.UNSIZED if self.linear else 1, *each))
+        self.w = trees.Weights(self, (trees.UNSIZED if self.linear else len(self.kernels), *each))
         self.b: Any = cp.Variable(each, f"b{self.suffix}") if intercept else None
         self.intercept: Any = self.b
         self.first: Rows | None = None
@@ -138,13 +145,14 @@ class Space:
             return self
         space = copy.copy(self)
         space._kept = own[:1]
-        for name in ("gram_of_points", "factor"):
+        for name in _CACHED:
             vars(space).pop(name, None)
         if given[:1] != list(self.call_of)[:1]:
             space._centre(given[0])
         space._place(given)
         if not self.linear:
-            shape = min(space.points.shape[0], MOST_KERNEL_ROWS), *self.w.shape[1:]
+            length = len(self.kernels) * min(space.points.shape[0], MOST_KERNEL_ROWS)
+            shape = length, *self.w.shape[1:]
             space.w = trees.Weights(self.root, shape, self.w, space._save_coordinates)
         return space
 
@@ -187,6 +195,8 @@ class Space:
             return node if same else self._evaluation(node.rows)
         if isinstance(node, trees.Weights) and node.space is self.root:
             return self.w
+        if isinstance(node, trees.Norms) and node.args[0].space is self.root:
+            return node.written_out(self.w)
         return self.b if node is self.root.b else None
 
     @cached_property
@@ -197,12 +207,31 @@ class Space:
         centred = self.gram.free_intercept and not self.linear
         return Gram(self.kernel, shifted(self.points, self.gram.shift), free_intercept=centred)
 
+    @cached_property
+    def grams(self) -> list[Gram]:
+        """That of each of the `kernels`."""
+        if not self.listed:
+            return [self.gram_of_points]
+        return [Gram(kernel, self.points, free_intercept=False) for kernel in self.kernels]
+
+    def weighted(self, weights: Floats) -> "Space":
+        """The same unknowns, for a model whose kernel is Σ weightₖ·kernelₖ."""
+        space, _ = copy.copy(self), self.grams
+        terms = (
+            float(t) * kernel for t, kernel in zip(weights, self.kernels, strict=True) if t > 0
+        )
+        space.kernel_weights, space.kernel = frozen(weights.copy()), reduce(operator.add, terms)
+        space.gram = Gram(space.kernel, self.gram.X, free_intercept=False)
+        vars(space).pop("gram_of_points", None)
+        vars(space)["grams"] = self.grams
+        return space
+
     # For a CVXPY solver, and for `.value`.
 
     @cached_property
     def factor(self) -> Factor:
-        """Of `gram_of_points`."""
-        return Factor(self.gram_of_points)
+        """Of the `grams`."""
+        return Factor(self.grams)
 
     def features(self, rows: Rows) -> Matrix:
         """φ(x) for these rows, as many columns wide as w is long."""
@@ -227,12 +256,15 @@ class Space:
 
     def _save_coordinates(self, w: Floats) -> None:
         self.w.scores = partial(self._scores_of_coordinates, w)
-        self.w.earlier.stand_for(np.atleast_1d(np.linalg.norm(w, axis=0)), self.w.scores)
+        parts = w.reshape(len(self.kernels), -1, self.outputs or 1)
+        self.w.earlier.stand_for(np.linalg.norm(parts, axis=1), self.w.scores)
 
     def _scores_of_coordinates(self, w: Floats, rows: Rows) -> Floats:
         if rows in self.call_of:
             return np.asarray(self.features(rows) @ w)
-        return self.kernel(rows.X, self.points) @ self.factor.coefficients(w)
+        parts = zip(self.kernels, self.factor.coefficients(w), strict=True)
+        scores = sum(kernel(rows.X, self.points) @ own for kernel, own in parts)
+        return np.reshape(scores, (-1, *w.shape[1:]))
 
     def _save_intercept(self, _: Floats) -> None:
         self.root.b.save_value(self.b.value)

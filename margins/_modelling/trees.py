@@ -12,6 +12,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.atom import Atom
 from cvxpy.reductions.dcp2cone.cone_matrix_stuffing import ConeMatrixStuffing
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.solvers.solving_chain import SolvingChain, resolve_and_build_chain
@@ -54,9 +55,9 @@ class Weights(Relay):
         self.space, self.earlier, self.used_early = space, earlier, False
 
     def stand_for(self, norms: Floats, scores: Callable[[Any], Floats]) -> None:
-        """Give this w and the earlier ones a value with these norms, one for each output."""
+        """Give this w and the earlier ones a value with these norms, by kernel and output."""
         self._value, self.scores = np.zeros(self.shape), scores
-        self._value[:1] = norms
+        self._value.reshape(len(norms), -1, norms.shape[1])[:, 0] = norms
         if self.earlier is not None:
             self.earlier.stand_for(norms, scores)
 
@@ -134,6 +135,52 @@ class Evaluation(AffAtom):  # type: ignore[misc]
 
     def _supports_diffengine(self) -> bool:
         return False
+
+
+class Norms(Atom):  # type: ignore[misc]
+    """The norm of each of the `count` equal parts of a w. With no count, the norm of all of it."""
+
+    def __init__(self, w: Any, count: int | None) -> None:
+        self.count = count
+        super().__init__(w)
+
+    def get_data(self) -> list[Any]:
+        return [self.count]
+
+    def shape_from_args(self) -> tuple[int, ...]:
+        return () if self.count is None else (self.count,)
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        return True, False
+
+    def is_atom_convex(self) -> bool:
+        return True
+
+    def is_atom_concave(self) -> bool:
+        return False
+
+    def is_incr(self, idx: int) -> bool:
+        return False
+
+    is_decr = is_incr
+
+    def numeric(self, values: list[Any]) -> Floats:
+        return np.asarray(np.linalg.norm(values[0].reshape(*self.shape, -1), axis=-1))
+
+    def _grad(self, values: list[Any]) -> list[Any]:
+        return [None]
+
+    def written_out(self, w: Any) -> Any:
+        """The same of this w, in CVXPY's own functions."""
+        length = w.shape[0] // (self.count or 1)
+        parts = [w[k : k + length] for k in range(0, w.shape[0], length)] if self.count else [w]
+        norms = [cp.pnorm(cp.vec(part, order="F"), 2) for part in parts]
+        return cp.hstack(norms) if self.count else norms[0]
+
+
+def has_domain(node: Any) -> bool:
+    """Whether the function itself is defined for only some arguments."""
+    return bool(node._domain())
 
 
 def with_intercept(scores: Any, intercept: Any = None) -> Any:
@@ -260,6 +307,12 @@ class Compilation:
         )
         solution = self._chain.invert(raw, self._inverse)
         return solution.primal_vars, solution.dual_vars
+
+
+def compiled(objective: Any, constraints: Sequence[Any]) -> Compilation:
+    """The arrays of a small problem that has no function in it."""
+    (term, *rest), needs = zip(*map(lowered, (objective, *constraints)), strict=True)
+    return Compilation([term], [*rest, *(piece for own in needs for piece in own)], [])
 
 
 def _stuffing_chain(problem: Any) -> Any:

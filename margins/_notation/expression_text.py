@@ -239,6 +239,9 @@ class Notation:
     def _atom(self, node: Any, kind: str, parts: list[Formula]) -> Formula:
         first, last, inner = parts[0], parts[-1], str(parts[0])
         over = _axis(node, node.args[0])
+        if kind == "norms":
+            each = ", ".join(f"‖{inner}{subscript(k + 1)}‖" for k in range(node.count or 0))
+            return Formula(f"({each})" if (node.count or 0) > 1 else f"‖{inner}‖")
         if kind == "negexpression":
             return -first
         if kind == "divexpression" and not last.text:

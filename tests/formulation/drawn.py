@@ -1,6 +1,7 @@
 """Random problems, stated twice: with `mg.Function`, and in plain CVXPY on a dense factor of K.
 
-`python -m tests.formulation.drawn 10000` checks that many, and prints how they ended.
+`python -m tests.formulation.drawn 10000` checks that many, and prints how they ended. With
+`smooth` before the number, they have smooth losses and penalties on norms.
 """
 
 import sys
@@ -27,20 +28,33 @@ class Plain:
     """What `mg.Function` stands for, with none of margins' code."""
 
     def __init__(self, kernel, points, intercept=True, outputs=None):
-        self.points, self.features, each = points, points, (outputs,) * bool(outputs)
-        if kernel != "linear":
-            values, vectors = np.linalg.eigh(KERNELS[kernel][1](points))
-            kept = values > 1e-13 * values.max()
-            self.features = vectors[:, kept] * np.sqrt(values[kept])
-        self.w = cp.Variable((self.features.shape[1], *each))
-        self.b = cp.Variable(each) if intercept else cp.Constant(np.zeros(each))
-        self.norm_squared = cp.sum_squares(self.w)
+        self.points, each = points, (outputs,) * bool(outputs)
+        self.features = [_features(name, points) for name in kernel.split("+")]
+        self.parts = [cp.Variable((features.shape[1], *each)) for features in self.features]
+        self.w, self.b = (
+            self.parts[0],
+            cp.Variable(each) if intercept else cp.Constant(np.zeros(each)),
+        )
+        self.norm_squared = sum(map(cp.sum_squares, self.parts))
+        self.norms = cp.hstack([cp.pnorm(cp.vec(w, order="F"), 2) for w in self.parts])
+        self.norm = cp.pnorm(self.norms, 2)
 
     def __call__(self, X):
         rows = [np.flatnonzero((self.points == x).all(axis=1))[0] for x in X]
-        return self.features[rows] @ self.w + (
-            cp.vstack([self.b] * len(X)) if self.b.shape else self.b
-        )
+        scores = sum(F[rows] @ w for F, w in zip(self.features, self.parts, strict=True))
+        return scores + (cp.vstack([self.b] * len(X)) if self.b.shape else self.b)
+
+
+def _features(kernel, points):
+    if kernel == "linear":
+        return points
+    values, vectors = np.linalg.eigh(KERNELS[kernel][1](points))
+    kept = values > 1e-13 * values.max()
+    return vectors[:, kept] * np.sqrt(values[kept])
+
+
+def kernel_named(name):
+    return [KERNELS[part][0] for part in name.split("+")] if "+" in name else KERNELS[name][0]
 
 
 def slack_for(excess, name):
@@ -124,11 +138,67 @@ ON_ERRORS = [
 ]
 
 
-class Drawn:
-    """The data of one problem. `stated` makes the same choices for either kind of function."""
+def discrimination(m, costs, k):
+    slack = cp.Variable(m.shape, nonneg=True)
+    return cp.sum(cp.power(m + slack, -2 * k if k > 0.2 else -1)) + (costs + 0.1) @ slack, {}
 
-    def __init__(self, seed):
-        random, self.seed = np.random.default_rng([seed, 0]), seed
+
+def powered_slack(m, costs, k):
+    slack, constraints = slack_for(1 - m, "margin")
+    return costs @ cp.power(slack, 1.5), constraints
+
+
+def tallies(e):
+    return np.arange(e.size) % 4 * 1.0
+
+
+SMOOTH_ON_MARGINS = [
+    lambda m, costs, k: (costs @ cp.logistic(-m), {}),
+    lambda m, costs, k: (cp.sum(cp.multiply(costs, cp.logistic(1 - m / k))) * k, {}),
+    lambda m, costs, k: (costs @ cp.exp(-m), {}),
+    lambda m, costs, k: (costs @ cp.power(cp.pos(1 - m), 1.5 if k < 0.4 else 3), {}),
+    lambda m, costs, k: (costs @ cp.logistic(cp.maximum(-m, -2 * m)), {}),
+    lambda m, costs, k: (costs @ cp.log_sum_exp(cp.vstack([-m, 1 - 2 * m, 0 * m]), axis=0), {}),
+    lambda m, costs, k: (costs.sum() * cp.log_sum_exp(-m), {}),
+    discrimination,
+    powered_slack,
+]
+SMOOTH_ON_ERRORS = [
+    lambda e, costs, k: (costs @ cp.exp(e) - (costs * tallies(e)) @ e, {}),
+    lambda e, costs, k: (costs @ (cp.logistic(e) + cp.logistic(-e)), {}),
+    lambda e, costs, k: (costs @ cp.power(cp.abs(e), 1.25 if k < 0.4 else 3), {}),
+    lambda e, costs, k: (costs.mean() * cp.sum(e**4), {}),
+    lambda e, costs, k: (costs.mean() * cp.sum(e - cp.log(e + 4) + 5), {}),
+    lambda e, costs, k: (costs.mean() * cp.sum(cp.kl_div(tallies(e) + k, e + 4)), {}),
+    lambda e, costs, k: (costs.mean() * cp.sum(cp.kl_div(e + 4, tallies(e) + k)), {}),
+    lambda e, costs, k: (costs.mean() * cp.sum(cp.rel_entr(tallies(e), e + 4) + e + 9), {}),
+    lambda e, costs, k: (costs.mean() * cp.sum(5 - cp.entr(e + 4) - e), {}),
+    lambda e, costs, k: (costs.mean() * cp.sum(e / 4 - cp.sqrt(e + 4) + 3), {}),
+    lambda e, costs, k: (costs.mean() * cp.sum(cp.inv_pos(e + 4) - cp.log1p(3 - e) + 3), {}),
+]
+PENALTIES = [
+    lambda f, k: (k * f.norm, {}),
+    lambda f, k: (0, {"ball": f.norm_squared <= 4 * k}),
+    lambda f, k: (0, {"ball": f.norm <= 2 * k}),
+    lambda f, k: (f.norm_squared / 2, {"ball": f.norm <= 2 * k}),
+    lambda f, k: (f.norm_squared * k + k * cp.sum(f.norms), {}),
+    lambda f, k: (cp.square(cp.sum(f.norms)) / 2, {}),
+    lambda f, k: (cp.square(cp.pnorm(f.norms, 4 / 3)) / 2, {}),
+    lambda f, k: (k * cp.sum(f.norms), {}),
+    lambda f, k: (0, {"budget": cp.sum(f.norms) <= 2 * k}),
+    lambda f, k: (f.norm_squared * k, {"each": f.norms <= k}),
+    lambda f, k: (k * cp.power(f.norm, 3), {}),
+]
+
+
+class Drawn:
+    """The data of one problem. `stated` makes the same choices for either kind of function.
+
+    A `smooth` one has smooth losses, or a penalty on norms, or both.
+    """
+
+    def __init__(self, seed, smooth=False):
+        random, self.seed, self.smooth = np.random.default_rng([seed, 0]), seed, smooth
         n, d = random.integers(5, 26), random.integers(2, 5)
         self.kernel = random.choice(list(KERNELS))
         points = random.standard_normal((n + 3, d))
@@ -143,6 +213,11 @@ class Drawn:
         self.costs = 10 ** random.uniform(-1.5, 1.5) * np.ones(n)
         if random.random() < 0.3:
             self.costs *= random.permutation(np.arange(n) % 3)
+        self.normed, self.curved = (
+            [(0, 1), (0, 1), (1, 0), (1, 1)][random.integers(4)] if smooth else (0, 0)
+        )
+        if self.normed and random.random() < 0.4 and np.abs(points).max() < 10:
+            self.kernel = random.choice(["linear+rbf", "rbf+square+linear"])
 
     def stated(self, function):
         """The objective and the constraints. `function(kernel, points, …)` makes an unknown."""
@@ -152,9 +227,13 @@ class Drawn:
         f = function(self.kernel, self.points, random.random() < 0.8, outputs, "f")
         scores, objective = f(self.X), random.choice([0.5, 0.5, 1, 3]) * f.norm_squared
         constraints, level = {}, np.argsort(np.argsort(self.t)) * 3 // n
+        if self.normed:
+            objective, constraints = PENALTIES[random.integers(len(PENALTIES))](f, k)
 
         def add(losses, values, costs=self.costs):
             nonlocal objective
+            if self.curved and (kind != 2 or random.random() < 0.7):
+                losses = SMOOTH_ON_MARGINS if losses is ON_MARGINS else SMOOTH_ON_ERRORS
             loss, named = losses[random.integers(len(losses))](values, costs, k)
             objective += loss
             constraints.update({f"{name}_{len(constraints)}": c for name, c in named.items()})
@@ -173,10 +252,11 @@ class Drawn:
             constraints["order"] = theta[0] <= theta[1]
         if kind == 5:  # several outputs
             own = np.eye(3)[level]
-            lead = cp.max(scores + 1 - own, axis=1) - cp.sum(cp.multiply(own, scores), axis=1)
-            return objective + self.costs @ lead, {
-                "sum": cp.sum(f.b) == 0
-            } if f.b.variables() else {}
+            top = (cp.log_sum_exp if self.curved else cp.max)(scores + 1 - own, axis=1)
+            constraints |= {"sum": cp.sum(f.b) == 0} if f.b.variables() else {}
+            return objective + self.costs @ (
+                top - cp.sum(cp.multiply(own, scores), axis=1)
+            ), constraints
         if kind == 6:  # a second function gives the slack
             g = function("rbf", self.t[:, None], True, None, "g")
             slack = g(self.t[:, None])
@@ -221,7 +301,7 @@ class Drawn:
     def formulation(self):
         objective, constraints = self.stated(
             lambda kernel, _, intercept, outputs, name: mg.Function(
-                KERNELS[kernel][0], intercept, outputs, name=name
+                kernel_named(kernel), intercept, outputs, name=name
             )
         )
         return mg.minimize(objective, **constraints)
@@ -229,20 +309,25 @@ class Drawn:
     def reference(self):
         """Clarabel's status and optimum on the plain statement."""
         objective, constraints = self.stated(lambda *arguments: Plain(*arguments[:-1]))
-        return by_clarabel(cp.Problem(cp.Minimize(objective), list(constraints.values())))
+        found = by_clarabel(problem := cp.Problem(cp.Minimize(objective), [*constraints.values()]))
+        values = [v.value for v in problem.variables() if v.value is not None]
+        self.farthest = max((np.abs(value).max() for value in values), default=0)
+        return found
 
 
-def by_clarabel(problem):
+def by_clarabel(problem, tol=1e-10):
     try:
-        problem.solve("CLARABEL", tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
+        problem.solve("CLARABEL", tol_gap_abs=tol, tol_gap_rel=tol, tol_feas=tol)
     except cp.SolverError:
         return "failed", None
+    if problem.status == "optimal_inaccurate" and tol < 1e-8:  # as is common in exponential cones
+        return by_clarabel(problem, 1e-8)
     return problem.status, problem.value
 
 
-def outcomes(seed):
+def outcomes(seed, smooth=False):
     """How each way of solving this problem ended. It raises where one is wrong."""
-    drawn = Drawn(seed)
+    drawn = Drawn(seed, smooth)
     status, optimum = drawn.reference()
     if status not in ("optimal", "infeasible", "unbounded"):
         return ["no reference"]
@@ -250,10 +335,14 @@ def outcomes(seed):
     large = (
         "sparse" if drawn.kernel == "linear" and "w_g" not in primal.variables else "working_set"
     )
-    for route in ("auto", large):
+    for route in ("auto", large)[: 1 if drawn.curved else 2]:  # a smooth loss takes the large one
         try:
             solution = primal.solve(route=route, time_limit=20)
         except mg.MarginsError as error:
+            if "no minimiser" in str(error) and smooth:  # Clarabel stops far along the ray
+                assert status == "unbounded" or drawn.farthest > 8, f"seed {seed}: it has one"
+                ended.append("no minimiser")
+                continue
             if status == "optimal":
                 raise
             ended.append(status if status in str(error) else f"{status}, but: {str(error)[:40]}")
@@ -275,9 +364,10 @@ def outcomes(seed):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     counts = Counter()
-    for seed in range(*map(int, sys.argv[1:])):
+    smooth = "smooth" in sys.argv
+    for seed in range(*map(int, sys.argv[1 + smooth :])):
         try:
-            ended = outcomes(seed)
+            ended = outcomes(seed, smooth)
         except Exception as fault:
             ended = [f"FAULT {type(fault).__name__}: {str(fault)[:200]}"]
         counts.update(ended)

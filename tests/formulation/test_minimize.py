@@ -114,7 +114,7 @@ def test_a_parameter_is_read_at_each_solve_and_a_warm_start_follows_it():
 
 def test_a_cone_goes_to_clarabel_and_the_steps_say_why():
     f = mg.Function(RBF)
-    solution = mg.minimize(hinge(f), ball=f.norm_squared <= 1).solve()
+    solution = mg.minimize(hinge(f), ball=f.norm_squared + cp.square(f.b) / 1e9 <= 1).solve()
     assert (solution.status, solution.route) == ("optimal", "clarabel")
     assert "'ball'" in solution.steps[0].note
     assert solution.margin == pytest.approx(1)
@@ -177,8 +177,8 @@ def test_pandas_may_stand_to_the_left_of_a_function():
 
 def test_too_many_rows_for_a_cone_names_the_term():
     f = mg.Function(RBF)
-    primal = mg.minimize(f.norm_squared + cp.sum(cp.logistic(f(LARGE[0]))))
-    with pytest.raises(mg.MarginsError, match=r"Σ log\(1 \+ exp\(f\(X\)\)\).*4,000 rows"):
+    primal = mg.minimize(f.norm_squared + cp.norm(1 - f(LARGE[0])))
+    with pytest.raises(mg.MarginsError, match=r"‖1 − f\(X\)‖.*4,000 rows"):
         primal.solve()
 
 

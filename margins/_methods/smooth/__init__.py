@@ -1,0 +1,1 @@
+"""Methods for forms with smooth losses."""
