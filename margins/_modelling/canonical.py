@@ -103,9 +103,9 @@ class Source:
             return []
         return self.needs if self.is_term else [*self.needs, self.lowered]
 
-    def with_cones(self) -> "Source":
+    def with_cones(self, priced: dict[Caught, Mask]) -> "Source":
         """The same, with everything among the arrays."""
-        cones = [trees.lowered(caught.cone) for caught in self.smooth]
+        cones = [trees.lowered(c) for caught in self.smooth for c in caught.cones(priced[caught])]
         needs = [*self.needs, *(piece for cone, own in cones for piece in (*own, cone))]
         # Compiling leaves something of its own in a term with a square.
         lowered = self.lowered.tree_copy() if self.is_term else self.lowered
@@ -153,7 +153,7 @@ class Canonical:
         other.program, other.stand_ins = self.program, self.stand_ins
         with _compiling():
             other.penalty = Penalty(self.program, {})
-            other.sources = [source.with_cones() for source in self.sources]
+            other.sources = [source.with_cones(self._priced) for source in self.sources]
         other._compile()
         return other
 
@@ -229,14 +229,15 @@ class Canonical:
 
     def _find_losses(self) -> None:
         """The price of each loss's value moves from q to its rows' multipliers."""
-        q, costs = self.conic.q, []
+        q, costs, self._priced = self.conic.q, [], dict[Caught, Mask]()
         self.loss_rows, self.loss_columns = np.empty((2, 0), np.intp)
         """The rows that say argument = u, and the column of each argument."""
         for caught in (caught for source in self.sources for caught in source.smooth):
             rows, values = self.rows(caught.link), self.columns(caught.value)
             self.loss_rows = np.append(self.loss_rows, rows)
             self.loss_columns = np.append(self.loss_columns, self.columns(caught.argument))
-            order = np.argsort(rows)[q[values][np.argsort(rows)] > 0]
+            self._priced[caught] = q[values] > 0
+            order = np.argsort(rows)[self._priced[caught][np.argsort(rows)]]
             weights, q[values] = q[values][order], 0.0
             costs.append(SmoothCost(caught.loss, rows[order], weights, 1 / weights, 0 * weights))
         self.smooth = tuple(costs)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from margins._base.arrays import Mask
 from margins._base.lazy import cp
 from margins._form import losses
 from margins._form.losses import Loss
@@ -20,10 +21,15 @@ class Caught:
     value: Any
     link: Any
 
-    @property
-    def cone(self) -> Any:
-        """ℓ(argument) ≤ value, for a conic solver."""
-        return self.loss.in_cvxpy(self.argument) <= self.value
+    def cones(self, priced: Mask) -> list[Any]:
+        """ℓ(argument) ≤ value, for a conic solver. `priced` marks the entries that have a weight.
+
+        Another entry's exponential could fall for ever at no cost, as if there were no minimiser.
+        """
+        if priced.all() or not isinstance(self.loss, losses.Logistic | losses.Exponential):
+            return [self.loss.in_cvxpy(self.argument) <= self.value]
+        argument, value = (cp.vec(each, order="F") for each in (self.argument, self.value))
+        return [self.loss.in_cvxpy(argument[priced]) <= value[priced]] if priced.any() else []
 
 
 class Catcher:
