@@ -33,6 +33,7 @@ from margins._learners.hard_margin import HardMargin
 from margins._learners.joint import CrammerSinger, Ordinal
 from margins._learners.logistic import Logistic
 from margins._learners.multiclass import Multiclass
+from margins._learners.multiple_kernel import MultipleKernel
 from margins._learners.nu_margin import NuMargin
 from margins._learners.nu_regression import NuRegression
 from margins._learners.one_class import OneClass
@@ -49,7 +50,7 @@ from margins._solution import Solution
 
 # A Multiclass solution holds the class of its learner, and so may an estimator.
 pickles.register(HardMargin, SoftMargin, NuMargin, Multiclass, CrammerSinger, Ordinal)
-pickles.register(Regression, NuRegression, Quantile, Ranking, Logistic)
+pickles.register(Regression, NuRegression, Quantile, Ranking, Logistic, MultipleKernel)
 
 __all__ = [
     "RBF",
@@ -69,6 +70,7 @@ __all__ = [
     "MarginsWarning",
     "Model",
     "Multiclass",
+    "MultipleKernel",
     "NotSeparableError",
     "NuMargin",
     "NuRegression",

@@ -122,9 +122,11 @@ def _different_data(a: Solution, b: Solution) -> str | None:
         return f"{len(one.radii)} rows and {len(other.radii)} rows"
     if one.scores.shape != other.scores.shape:
         return "other outputs"
-    if not np.allclose(one.radii, other.radii, rtol=_SAME_DATA, atol=0):
+    # A kernel whose weights were learnt is part of the answer, and not of the data.
+    learnt = any((s.kernel_weights != 1).any() for s in (a, b))
+    if not (learnt or np.allclose(one.radii, other.radii, rtol=_SAME_DATA, atol=0)):
         return "other rows" if one.kernel == other.kernel else f"{one.kernel} and {other.kernel}"
-    if isinstance(one.kernel, Precomputed) or one.kernel != other.kernel:
+    if isinstance(one.kernel, Precomputed) or (one.kernel != other.kernel and not learnt):
         return None  # one Gram matrix can be written in several ways
     _, left, right = np.intersect1d(a.support, b.support, return_indices=True)
     A, B = a.support_vectors[left], b.support_vectors[right]

@@ -58,9 +58,12 @@ class Learner(Problem[Solution]):
     def _stated(self) -> Formulation:
         """The primal, from `minimize` and `self._function()`."""
 
-    def _function(self, **arguments: Any) -> Function:
-        """An unknown f, which shares this learner's checked rows and their Gram matrix."""
-        f = Function(self.kernel, **arguments)
+    def _function(self, kernels: Any = None, **arguments: Any) -> Function:
+        """An unknown f, which shares this learner's checked rows and their Gram matrix.
+
+        `kernels` are those that the learner's kernel is the sum of, if f has a part for each.
+        """
+        f = Function(kernels or self.kernel, **arguments)
         space_of(f).train_on(self.X, self._data.heading, self._gram)
         return f
 
@@ -74,10 +77,10 @@ class Learner(Problem[Solution]):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed, as in `problem.replace(C=10)`."""
-        names = [field.name for field in dataclasses.fields(self)]
+        names = [field.name for field in dataclasses.fields(self) if field.init]
         if unknown := sorted(changes.keys() - set(names)):
             raise InputError(f"{type(self).__name__} has no {unknown[0]}. It takes {names}.")
-        if self._partitions or changes.keys() & {"X", "kernel"}:
+        if self._partitions or changes.keys() & {"X", "kernel", "kernels"}:
             return self._made_anew(self._arguments, changes)
         # The rows are read-only, so the copy shares them and whatever is known of their kernel.
         changed = copy.copy(self)

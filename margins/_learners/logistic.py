@@ -1,19 +1,38 @@
 """Logistic regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from margins._base import inputs
+from margins._base.arrays import Floats, frozen
 from margins._base.lazy import cp
 from margins._driver.result import Origin
+from margins._driver.run import Run
+from margins._form import losses
+from margins._form.smooth import SmoothCost
+from margins._form.terms import RowTerms, one_sided
 from margins._formulation import Formulation, minimize
+from margins._learners.direct_learner import DirectLearner
 from margins._learners.joint import JointClassifier
+from margins._learners.learner import Learner
+from margins._learners.reading import Reading
 from margins._model.calibration import Calibration
+from margins._model.functions import Ball
+from margins._model.rules import Rule, Sign
+from margins._solution import Named, Solution
+
+
+class LogisticReading(Reading):
+    """The problem has no constraint that could have a multiplier."""
+
+    def multipliers(self, side: str) -> dict[str, Any]:
+        return {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Logistic(JointClassifier):
+class Logistic(JointClassifier, DirectLearner):
     """A classifier whose f is the logarithm of the odds, so that it gives probabilities.
 
         minimise    ½‖w‖² + Σᵢ Cᵢ log(1 + exp(−yᵢ f(xᵢ))),   where f(x) = w·φ(x) + b
@@ -26,6 +45,8 @@ class Logistic(JointClassifier):
     `predict_proba` divides them out again, so that it gives the real rates.
     """
 
+    _reading = LogisticReading
+
     def _stated(self) -> Formulation:
         f, y = self._function(**self._declaration), self._targets
         scores = f(self.X)
@@ -37,6 +58,23 @@ class Logistic(JointClassifier):
             )
         return minimize(f.norm_squared / 2 + self._costs @ loss)
 
+    def _terms(self, y: Floats, weights: Floats) -> RowTerms:
+        """Those of two classes: βᵢ = yᵢCᵢpᵢ, where pᵢ is the probability of the wrong class."""
+        costs = self.C * weights
+        rows, (group, sums) = np.flatnonzero(costs), (0, (0.0,)) if self.fit_intercept else (-1, ())
+        own = costs[rows]
+        entropy = SmoothCost(losses.Logistic(), rows, own, y[rows] / own, np.zeros(len(rows)))
+        box = one_sided(y, costs)
+        return RowTerms(np.zeros(len(y)), *box, np.full(len(y), group), sums, smooth=(entropy,))
+
+    def _rule(self, reading: Reading) -> Rule:
+        return Sign(self._learned)
+
+    def _solve(self, run: Run, route: str = "auto", warm_start: Any = None) -> Solution:
+        if self._one_function:
+            return super()._solve(run, route, warm_start)
+        return _centred(Learner._solve(self, run, route, warm_start))
+
     @property
     def _origin(self) -> Origin:
         data, factors = self._data, np.ones(len(self._learned))
@@ -46,3 +84,12 @@ class Logistic(JointClassifier):
             )
             factors = every[data.classes.searchsorted(self._learned)]
         return super()._origin._replace(calibration=Calibration.logistic(factors))
+
+
+def _centred(solution: Solution) -> Solution:
+    """With intercepts that sum to 0. A constant added to all of them changes no probability."""
+    b, function = frozen(solution.b - np.mean(solution.b)), solution.model._function
+    assert not isinstance(function, Ball)
+    model = replace(solution.model, _function=replace(function, b=b))
+    values = Named({**solution.values, "b": b})
+    return replace(solution, b=b, b_interval=(b, b), model=model, values=values)

@@ -165,7 +165,7 @@ class Problem(ABC, Generic[Answer]):
         rows = self._partitions
         return {
             name: getattr(rows if rows and name in _BY_ROW else self, name)
-            for name in (field.name for field in fields(self))
+            for name in (field.name for field in fields(self) if field.init)
         }
 
     @property

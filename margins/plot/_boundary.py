@@ -21,7 +21,15 @@ if TYPE_CHECKING:
 
 _PIXELS = 240  # along each side of the mesh on which f is evaluated
 _TINT = 0.13
-_SYMBOLS = {"C": "C", "nu": "ν", "tau": "τ", "epsilon": "ε", "gamma": "γ", "degree": "degree"}
+_SYMBOLS = {
+    "C": "C",
+    "nu": "ν",
+    "tau": "τ",
+    "epsilon": "ε",
+    "gamma": "γ",
+    "degree": "degree",
+    "p": "p",
+}
 _BOUNDARY: dict[str, Any] = {"color": INK, "lw": 1.6}
 _MARGIN: dict[str, Any] = {"color": GREY, "lw": 1.0, "ls": "--"}
 
@@ -84,7 +92,10 @@ def caption(problem: Any, status: str, *, edited: bool = False) -> str:
     kernel = problem.kernel
     plain = isinstance(kernel, Polynomial | RBF | Sigmoid)
     parts = [("edited " if edited else "") + type(problem).__name__, *settings(problem)]
-    parts += [f"{type(kernel).__name__} kernel", *(settings(kernel) if plain else [])]
+    if kernels := getattr(problem, "kernels", None):
+        parts += [f"{len(kernels)} kernel{'s' * (len(kernels) > 1)}"]
+    else:
+        parts += [f"{type(kernel).__name__} kernel", *(settings(kernel) if plain else [])]
     return ", ".join(parts) + ("" if status == "optimal" else f" ({status})")
 
 

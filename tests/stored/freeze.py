@@ -170,6 +170,8 @@ def objects(version):
         others["unfitted"] = list(map(estimators.regressor, learners)), "numbers"
     if version > 2:
         problems["logistic"] = mg.Logistic(X, Y, class_weight="balanced")
+        problems["kernels"] = mg.MultipleKernel(X, Y, [rbf, rbf.on([0]), mg.Linear()], p=2)
+        others["unfitted_kernels"] = estimators.classifier(mg.MultipleKernel), "numbers"
         fitted["multinomial"] = estimators.classifier(mg.Logistic, kernel=rbf).fit(X, THREE)
     solutions = {name: problem.solve() for name, problem in problems.items()}
     return {name: (each, "numbers") for name, each in (solutions | fitted).items()} | others

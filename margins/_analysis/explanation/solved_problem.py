@@ -11,6 +11,7 @@ from margins._base.arrays import Floats, Mask
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._learners.view import View, linear_w, training
+from margins._model.record import plain_settings
 from margins._solution import Solution, in_memory
 
 _ON_THE_MARGIN = 1e-6  # against the size of the targets, a row this near its margin is on it
@@ -100,15 +101,20 @@ class SolvedProblem:
 
     def _difference(self) -> str | None:
         solution, trained = self.solution, training(self.solution)
-        if trained.learner != self.view.name or trained.kernel != self.view.kernel:
-            return f"the learner {trained.learner} and the kernel {trained.kernel!r}"
+        kernels = self.view.argument("kernels")  # of which the solution has a weighted sum
+        kernel = trained.settings.get("kernels") if kernels else repr(trained.kernel)
+        same = kernel == repr(kernels) if kernels else trained.kernel == self.view.kernel
+        if trained.learner != self.view.name or not same:
+            return f"the learner {trained.learner} and the kernel {kernel}"
         vectors = solution.support_vectors[: len(solution.support)]
         if (len(solution.alpha), vectors.shape[1]) != self.view.X.shape:
             return f"{len(solution.alpha)} rows of {vectors.shape[1]} features"
         if abs(self.view.X[solution.support] - vectors).sum():
             return "other rows"
-        for name in ("C", "tau"):
-            if trained.settings.get(name) != self.view.argument(name):
+        for name in ("C", "tau", "p"):
+            if trained.settings.get(name) != plain_settings({name: self.view.argument(name)}).get(
+                name
+            ):
                 return f"another {name}"
         if not self.view.rowwise or (beta := self.view.beta(solution)) is None:
             return None
