@@ -59,6 +59,12 @@ def test_the_shortcut_solves_the_form_that_is_derived_from_the_primal(kernel, fi
     assert_allclose(direct.slack[WEIGHTS > 0], derived.slack[WEIGHTS > 0], atol=1e-4)
 
 
+def test_newtons_method_alone_solves_rows_so_wide_that_numpy_reuses_temporaries():
+    rows = sparse.random_array((80, 40_000), density=0.01, format="csr", rng=0)
+    solution = mg.Logistic(rows, TWO).solve()
+    assert (solution.status, [step.solver for step in solution.steps]) == ("optimal", ["Newton"])
+
+
 def test_two_classes_need_no_cvxpy():
     code = "import sys, margins; margins.Logistic([[0], [1]], [0, 1]).solve(); print(*sys.modules)"
     assert b" cvxpy " not in subprocess.check_output([sys.executable, "-c", code])

@@ -7,6 +7,8 @@ the problem is a linear system. The unknown is the step and not z + s, as a smal
 that the sum would lose.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
@@ -94,7 +96,8 @@ class _FixedSigns:
 
     def _direction(self, free: Mask, neg_grad: Floats) -> Floats:
         if self.H is None:
-            scaled, limits = (free / self.diagonal).__mul__, (_CG_REDUCTION, _MOST_CG_STEPS)
+            scaled = partial(np.multiply, free / self.diagonal)
+            limits = _CG_REDUCTION, _MOST_CG_STEPS
             return conjugate_gradients(self.times, neg_grad, scaled, *limits, self.budget)
         direction = np.zeros(len(neg_grad))
         solve = shifted_cholesky(self.H[np.ix_(free, free)], self.diagonal[free])

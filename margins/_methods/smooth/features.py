@@ -6,6 +6,7 @@ span of some of the points.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ def _shifted_inverse(Z: Matrix, weights: Floats) -> Callable[[float], Callable[[
     size = max(_SAMPLE * d, _LEAST_SAMPLE)
     if d > _MOST_FACTORED or d**3 > 300 * stored(Z) + 1e9:
         diagonal = weights @ (Z.power(2) if sparse.issparse(Z) else Z**2)
-        return lambda s: (1 / (1 + s * diagonal)).__mul__
+        return lambda s: partial(np.multiply, 1 / (1 + s * diagonal))
     rows = np.arange(n) if n <= 2 * size else np.sort(np.random.default_rng(0).choice(n, size))
     roots = np.sqrt(weights[rows] * (n / len(rows))).astype(Z.dtype)[:, None]
 
