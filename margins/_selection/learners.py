@@ -50,18 +50,18 @@ class BoundLearner:
         return BoundLearner(Regression if classes is None else SoftMargin)
 
     @staticmethod
-    def checked(given: Any) -> "BoundLearner":
-        """A caller's class or function, which must take X, y and C."""
+    def checked(given: Any, needs_C: bool) -> "BoundLearner":
+        """A caller's class or function, which must take X and y."""
         unwrapped = isinstance(given, partial) and not given.args
         learner = BoundLearner(given.func, given.keywords) if unwrapped else BoundLearner(given)
         try:
-            inspect.signature(learner.build).bind_partial(
-                None, None, **learner.having(C=1).arguments
-            )
+            arguments = learner.having(C=1 if needs_C else None).arguments
+            inspect.signature(learner.build).bind_partial(None, None, **arguments)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"learner cannot be called with X, y and C ({error}). Give a class such as "
-                "Quantile, or a function build(X, y, *, C, kernel) that returns minimize(…)."
+                "Quantile, or a function build(X, y, *, C, kernel) that returns minimize(…). "
+                "For one that has no C, list what to search in parameters."
             ) from None
         return learner
 
@@ -91,9 +91,9 @@ class BoundLearner:
         given = {name: value for name, value in arguments.items() if value is not None}
         return replace(self, arguments=self.arguments | given)
 
-    def on(self, line: GridLine) -> "BoundLearner":
-        """With the kernel and the arguments of a line of the grid. None is a value there."""
-        learner = self.having(kernel=line.kernel)
+    def at(self, line: GridLine, C: float) -> "BoundLearner":
+        """With a setting of the grid. Among the line's own arguments, None is a value."""
+        learner = self.having(kernel=line.kernel, C=C if self.takes("C") else None)
         return replace(learner, arguments={**learner.arguments, **line.variant.arguments})
 
     def with_epsilon(self, unit: float) -> "BoundLearner":

@@ -167,7 +167,6 @@ class Study:
             yield from [scorer.constant(train, test)] * len(job.Cs)  # it has seen a single class
             return
         X, held_out = self.data.features(preprocessing, job.line.kernel, train, test)
-        learner = self.learner.on(job.line)
         exact = Settings(memory=self._solver_memory, progress=False)
         problem: Any = None
         solution: Any = None
@@ -177,7 +176,7 @@ class Study:
                 problem = problem.replace(C=C)
             else:
                 solution = solution if getattr(solution, "route", None) in _WARM_ROUTES else None
-                problem = learner.having(C=C).problem_on(X, targets, train)
+                problem = self.learner.at(job.line, C).problem_on(X, targets, train)
                 if self.learner.built_in:
                     keep_kernel_matrix(problem, buffer)
                     across = _test_kernel_values(problem, held_out, buffer[X.shape[0] ** 2 :])

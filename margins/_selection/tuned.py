@@ -31,11 +31,11 @@ class Table(tuple[dict[str, Any], ...]):
         varied = [*(name for name in (self[0] if self else ()) if name not in _COLUMNS), *varied]
         rows = [["kernel", "C", "gamma", *varied, "score", "spread"]]
         for row in self:
-            gamma = "" if row["gamma"] is None else f"{row['gamma']:g}"
+            C, gamma = ("" if row[name] is None else f"{row[name]:g}" for name in ("C", "gamma"))
             figures = [f"{row[name]:.4f}" for name in ("score", "spread")]
             figures = ["not certified", ""] if math.isnan(row["score"]) else figures
             more = [_shown(row.get(name, "")) for name in varied]
-            rows.append([row["kernel"], f"{row['C']:g}", gamma, *more, *figures])
+            rows.append([row["kernel"], C, gamma, *more, *figures])
         return aligned(rows)
 
 
@@ -62,7 +62,7 @@ class Tuned:
     _one_fold: bool = False
 
     def __repr__(self) -> str:
-        hidden = ("kernel", "scale", *["gamma"] * (self.best["gamma"] is None))
+        hidden = ("kernel", "scale", *(name for name in ("C", "gamma") if self.best[name] is None))
         numbers = [f"{k} = {_shown(v)}" for k, v in self.best.items() if k not in hidden]
         constant = "a constant" if self.model.classes is None else "the commonest class"
         constant = {"r2": "the mean", LOG_LOSS: "the classes' shares"}.get(self.scoring, constant)
@@ -95,8 +95,10 @@ def outcome(
         notes.append(f"The best {' and '.join(edges)} {verb} at the edge of the grid.")
     model = replace(refit.model, training=scored(refit.model.training, score, scorer.name))
     tube = {k: v for k, v in search.study.learner.arguments.items() if k == "epsilon"}
-    figures = score, float(scores.std()), scorer.name, baseline, _table(search.rounds)
-    setting = best.described() | tube | dict(best.line.variant.arguments)
+    absent = {} if search.study.learner.takes("C") else {"C": None}
+    table = Table(row | absent for row in _table(search.rounds))
+    figures = score, float(scores.std()), scorer.name, baseline, table
+    setting = best.described() | absent | tube | dict(best.line.variant.arguments)
     return Tuned(model, refit.solution, setting, *figures, tuple(notes), len(scores) == 1)
 
 
@@ -117,7 +119,7 @@ def _search_notes(search: Search, last: Round, fitted: int) -> Iterator[str]:
         yield f"The time limit allowed a final fit to {fitted:,} of the {n:,} {rows}."
 
 
-def _table(rounds: list[Round]) -> Table:
+def _table(rounds: list[Round]) -> list[dict[str, Any]]:
     latest = {point: (r.rows, scores) for r in rounds for point, scores in r.scores.items()}
     rows = [
         point.described() | {"score": float(s.mean()), "spread": float(s.std()), "rows": count}
@@ -128,4 +130,4 @@ def _table(rounds: list[Round]) -> Table:
             f"{failed} of {len(rows)} settings were passed over, because a fold could not be "
             f"certified to a gap of {FOLD_GAP:g}. Their score in the table is NaN. {REMEDY}"
         )
-    return Table(sorted(rows, key=lambda row: (row["kernel"], row["C"], row["gamma"] or 0)))
+    return sorted(rows, key=lambda row: (row["kernel"], row["C"], row["gamma"] or 0))

@@ -101,7 +101,7 @@ def tune(
         formulation. `functools.partial` fixes its other arguments. For `Ranking`, y is the pairs.
     date_format: how text spells its dates, such as "%d/%m/%Y", where that could be read two ways.
     parameters: the values to try for the learner's own arguments, such as {"nu": [0.2, 0.5]}.
-        Every combination is searched.
+        Every combination is searched. The learner then need not have a C.
     """
     started = time.time()
     limit = Settings.checked(time_limit=time_limit).time_limit
@@ -112,10 +112,11 @@ def tune(
     X = with_named_columns(X)
     about_y = {"sample_weight": sample_weight, "class_weight": class_weight, "task": task}
     about_y["pairs"] = None if learner is None else takes_pairs(learner)
+    searches_tube = learner is None and isinstance(parameters, Mapping) and "epsilon" in parameters
     implied = {
         "scoring": task_of(scoring),
         "probability=True": CLASSIFICATION if probability else None,
-        "epsilon": None if epsilon is None else REGRESSION,
+        "epsilon": None if epsilon is None and not searches_tube else REGRESSION,
     }
     about_X = {"scale": scale, "categorical": categorical, "text": text, "date_format": date_format}
     data = TrainingData.read(X, y, implied=implied, **about_X, **about_y)
@@ -136,7 +137,10 @@ def tune(
         chosen, model = BoundLearner.default(data.targets.classes), None
         data = data.for_kernels(grid.kernels)
     else:
-        chosen, data = BoundLearner.checked(learner), data.for_kernels([None])
+        chosen, data = (
+            BoundLearner.checked(learner, not searched or C is not None),
+            data.for_kernels([None]),
+        )
         grid = _without_fixed(grid, chosen)
         model = _trial(chosen, data, [*grid.paths][-1], settings)
         settled = task_of_model(model)
@@ -166,7 +170,7 @@ def tune(
         best, last = strategies.whole_grid(search, grid, refine=refine, time_limited=limited)
 
     data = replace(data, standard=best.line.standard)
-    chosen = chosen.on(best.line).having(C=best.C)
+    chosen = chosen.at(*best)
     calibration_folds = every_fold if probability else None
     with limit_threads(settings.threads):
         refit = data.fit_before(started + limit, chosen, settings, calibration_folds)
@@ -194,8 +198,8 @@ def _wide_and_sparse(X: Matrix) -> bool:
 
 def _without_fixed(grid: Grid, learner: BoundLearner) -> Grid:
     """The grid, with any C or kernel that the learner has fixed in place of its own."""
-    if "C" in learner.arguments and not grid.given_Cs:
-        grid = replace(grid, given_Cs=(learner.arguments["C"],))
+    if ("C" in learner.arguments or not learner.takes("C")) and not grid.given_Cs:
+        grid = replace(grid, given_Cs=(learner.arguments.get("C", 1.0),))
     if "kernel" in learner.arguments or not learner.takes("kernel"):
         return replace(grid, kernels=(learner.arguments.get("kernel"),), free_gamma=False)
     return grid
@@ -204,7 +208,7 @@ def _without_fixed(grid: Grid, learner: BoundLearner) -> Grid:
 def _small_problem(learner: BoundLearner, data: TrainingData, line: GridLine) -> Any:
     """The learner's problem on a small sample."""
     rows = sample(data.targets, data.targets.used, LEAST_SAMPLE)
-    trial = learner.on(line).having(C=learner.arguments.get("C", 1.0))
+    trial = learner.at(line, learner.arguments.get("C", 1.0))
     (X,) = data.features(data.preprocessing, line.kernel, rows)
     return trial.problem_on(X, data.targets, rows)
 

@@ -10,7 +10,7 @@ from margins._kernels.kernels import Kernel
 def _parts(value: Any) -> dict[str, Any] | None:
     """The fields of a kernel, or a list's kernels by their positions. None for anything else."""
     if isinstance(value, Kernel):
-        own = fields(value) if is_dataclass(value) else ()
+        own: Any = fields(value) if is_dataclass(value) else ()
         return {field.name: getattr(value, field.name) for field in own if field.init}
     if isinstance(value, list | tuple) and value and all(isinstance(k, Kernel) for k in value):
         return {str(position): kernel for position, kernel in enumerate(value)}

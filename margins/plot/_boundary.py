@@ -11,6 +11,7 @@ from margins._base.errors import InputError
 from margins._kernels.kernels import RBF, Polynomial, Sigmoid
 from margins._learners.baselines import LinearClassifier
 from margins._learners.view import View
+from margins._model.raw_rows import has_probabilities
 from margins._notation.formula import number
 from margins._notation.numbers import vector
 from margins.plot import _canvas as canvas
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _PIXELS = 240  # along each side of the mesh on which f is evaluated
 _TINT = 0.13
+_LIKELY = 0.9
 _SYMBOLS = {
     "C": "C",
     "nu": "ν",
@@ -38,9 +40,9 @@ def boundary(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) ->
     """Draw the boundary, the margins, the slacks and the support vectors, sized by α.
 
     The rows must have one or two features. Regression shows its tube, and a learner without labels
-    its region. `Ordinal` and `CrammerSinger` show where each class is predicted, and `Ranking` its
-    score. The problem is solved unless its `solution` is given. That may be an edited one, an exact
-    answer, or a line of your own as `LinearClassifier(w, b)`.
+    its region. Other classifiers show where each class is predicted, `Logistic` also where it is
+    90% likely, and `Ranking` its score. The problem is solved unless its `solution` is given. That
+    may be an edited one, an exact answer, or a line of your own as `LinearClassifier(w, b)`.
     """
     canvas.coordinates(view := View.of(problem, rowwise=False))
     if isinstance(solution, LinearClassifier):
@@ -75,7 +77,9 @@ def draw(ax: "Axes", fit: SolvedProblem, *, framed: bool = False) -> Floats:
     X, rows = canvas.coordinates(fit.view), canvas.drawn_rows(fit.view.n)
     picture = _on_a_line if X.shape[1] == 1 else _in_the_plane
     points = (picture if fit.view.rowwise else _predictions)(ax, fit, X, rows, framed)
-    if not isinstance(fit, _GivenLine):
+    if not isinstance(fit, _GivenLine) and has_probabilities(fit.solution.model):
+        _probabilities(ax, fit, X.shape[1])  # rings would say nothing, as every row has one
+    elif not isinstance(fit, _GivenLine):
         alpha, area = fit.solution.alpha[rows], canvas.marker_area(ax, len(rows))
         canvas.rings(ax, points[alpha > 0], alpha[alpha > 0], area, "support vector, sized by α")
     canvas.legend(ax)
@@ -206,6 +210,14 @@ def _predictions(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, frame
         ax.figure.colorbar(shades, ax=ax, label="f(x)")
     canvas.scatter_classes(ax, points[rows], codes[rows], names)
     return points[rows]
+
+
+def _probabilities(ax: "Axes", fit: SolvedProblem, d: int) -> None:
+    """Outline where the model is fairly sure of a class."""
+    u, v, nodes = mesh(ax)
+    largest = fit.solution.predict_proba(nodes[:, :d]).max(axis=1).reshape(len(v), len(u))
+    if len(_curve(ax, u, v, largest, _LIKELY, _MARGIN)):
+        ax.plot([], [], label=f"probability {_LIKELY}", **_MARGIN)
 
 
 def _curve(ax: "Axes", u: Floats, v: Floats, f: Floats, at: float, style: dict[str, Any]) -> Floats:

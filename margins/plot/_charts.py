@@ -102,6 +102,9 @@ def heat_map(tuned: Any, *, ax: "Axes | None" = None) -> "Axes":
     if not (hasattr(tuned, "table") and hasattr(tuned, "best")):
         raise InputError(f"heat_map needs the result of tune, but got a {type(tuned).__name__}.")
 
+    if tuned.best["C"] is None:
+        raise InputError("this search had no C to draw its scores over. Print its table.")
+
     def place(cell: Any) -> tuple[float, float]:
         return math.log2(cell["C"]), math.log2(cell.get("gamma") or 1.0)
 

@@ -25,7 +25,8 @@ def grid(problem: Any, *, C: Any = None, gamma: Any = None, axes: Any = None) ->
     problem has is tried at a tenth, once and ten times its value. Returns the axes as a 2-D array.
     """
     canvas.coordinates(view := View.of(problem, rowwise=False))
-    own = {"C": view.argument("C"), "gamma": getattr(problem.kernel, "gamma", None)}
+    kernel = view.argument("kernels", problem.kernel)
+    own = {"C": view.argument("C"), "gamma": getattr(kernel, "gamma", None)}
     if C is None and gamma is None:
         C, gamma = (None if value is None else value * _SPREAD for value in own.values())
         if C is None and gamma is None:

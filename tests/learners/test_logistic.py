@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.inspection import permutation_importance
@@ -15,7 +16,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold
 
 import margins as mg
-from margins import estimators
+from margins import estimators, plot
 from tests.model.test_onnx import assert_same
 from tests.support import WAYS
 
@@ -159,6 +160,13 @@ def test_its_answers_are_compared_and_explained(y):
     problem = mg.Logistic(X, y)
     assert mg.compare(solution := problem.solve(), problem.dual().solve())
     assert f"{solution.objective:.4f}"[:-1] in str(mg.explain(problem, solution))
+
+
+def test_its_picture_outlines_the_probability_of_nine_tenths():
+    ax = plot.boundary(mg.Logistic(X[:, :2], TWO), ax=Figure().subplots())
+    (outline,) = [each for each in ax.collections if list(getattr(each, "levels", [])) == [0.9]]
+    p = peer().fit(X[:, :2], TWO).predict_proba(np.concatenate(outline.allsegs[0]))
+    assert_allclose(p.max(axis=1), 0.9, atol=1e-3)
 
 
 def test_an_edit_keeps_the_probabilities_unless_it_replaces_the_loss():

@@ -55,6 +55,22 @@ def test_the_winning_value_is_refined_and_refitted(raced, monkeypatch):
     assert {str(row["columns"]) for row in tuned.table} == {"None", "[2]", "[0, 1]"}
 
 
+def test_a_learner_with_no_c_is_searched():
+    nus = {"nu": [0.95, 0.3]}
+    peer = GridSearchCV(svm.NuSVR(tol=1e-8), {"gamma": GRID["gamma"], **nus}, cv=FOLDS).fit(X, T)
+
+    def build(X, y, *, nu, kernel):
+        return mg.NuRegression(X, y, nu=nu, kernel=kernel)
+
+    tuned = mg.tune(X, T, learner=build, parameters=nus, **GRID | {"C": None})
+    assert tuned.best == {"kernel": "rbf", "C": None, **peer.best_params_}
+    assert tuned.score == pytest.approx(peer.best_score_, abs=0.01)
+    assert "C =" not in repr(tuned)
+    assert "None" not in repr(tuned.table)
+    with pytest.raises(mg.InputError, match="cannot be called with X, y and C"):
+        mg.tune(X, T, learner=build, parameters=nus, **GRID)
+
+
 def test_a_tie_goes_to_the_first_value():
     def ignoring(X, y, *, C, name):
         return mg.SoftMargin(X, y, C=C)
