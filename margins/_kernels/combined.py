@@ -1,6 +1,6 @@
 """The Gram matrix Σ A K Aᵀ of atoms: combinations of points, in one or more feature spaces."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,19 +10,17 @@ from scipy import sparse
 from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, stored
 from margins._base.lazy import cached_property
 from margins._base.threads import spans
+from margins._kernels.atom_blocks import blocks_of, points_of
 from margins._kernels.atoms import AtomGram, Atoms, written_out
 from margins._kernels.column_cache import ColumnCache
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Linear
 from margins._kernels.matrices import Definiteness
-from margins._native.fallback import SMALL
-from margins._native.records import Entries
 
 _MOST_COPIES = 2.5  # of X, that linear atoms may fill when they are written out, which is faster
 _FEW_ENTRIES = 2**16
 _NARROW = 8  # points in an atom; a wider one has its column of the matrix computed once and kept
 _MOST_WIDE = 64  # such columns
-_TILE = 2**18  # values of K that are held at once, which stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,25 +69,6 @@ def _side_by_side(parts: Sequence[FunctionAtoms], entries: float) -> Matrix:
     return frozen(_canonical(sparse.hstack(blocks, format="csr")))
 
 
-def _tiles(A: Any, atoms: Indices, size: int) -> Iterator[tuple[Indices, Entries]]:
-    """The entries of A[atoms], so many at a time, each time with the points that they use."""
-    counts = A.indptr[atoms + 1] - A.indptr[atoms]
-    owners = np.repeat(np.arange(len(atoms)), counts)
-    places = np.arange(len(owners)) + (A.indptr[atoms] - np.cumsum(counts) + counts)[owners]
-    for s in spans(len(owners), size):
-        points, own = np.unique(A.indices[places[s]].astype(np.intp), return_inverse=True)
-        yield points, Entries(owners[s], own, A.data[places[s]])
-
-
-def _add_sandwich(A: Entries, K: Any, B: Entries, block: Any) -> None:
-    """block += A K Bᵀ, with no compiled code."""
-    left, right = (
-        sparse.csr_array((M.values, (M.rows, M.columns)), (size, width))
-        for M, size, width in zip((A, B), block.shape, K.shape, strict=True)
-    )
-    block += (right @ (left @ K).T).T
-
-
 class Combined(Gram):
     """Entry (i, j) is aᵢ·aⱼ. It is an operator, built on the parts' own products."""
 
@@ -105,14 +84,16 @@ class Combined(Gram):
         firsts = np.array([self.grams.index(gram) for gram in self.grams])
         self._sharing = [np.flatnonzero(firsts == first) for first in np.unique(firsts)]
         """The parts that have one Gram matrix, as the outputs of a function do."""
-        counts = np.diff(self.A.indptr)
+        each = [np.diff(points_of([parts[k].A for k in own]).indptr) for own in self._sharing]
+        counts, self._several = np.sum(each, axis=0), np.flatnonzero(np.max(each, axis=0) > 1)
         widest = np.argsort(-counts, kind="stable")[:_MOST_WIDE]
         self._wide = widest[counts[widest] > _NARROW]
         self._place = np.full(self.n, -1)
         self._place[self._wide] = np.arange(len(self._wide))
         narrow = sparse.diags_array(1.0 * (self._place < 0))
         self._narrow = [_canonical(narrow @ part.A) for part in parts]
-        self.block_cost = 2 + sum((A.nnz / self.n) ** 2 for A in self._narrow)
+        self._blocks = [blocks_of([self._narrow[k] for k in own]) for own in self._sharing]
+        self.block_cost = sum(blocks.cost for blocks in self._blocks)
         self._points, self._uses = (narrow @ self.A).T.tocsr(), abs(self.A).T.tocsr()
 
     def using(self, cache: ColumnCache | None) -> Gram:
@@ -167,26 +148,27 @@ class Combined(Gram):
     def block(self, rows: Indices, columns: Indices, *, float32: bool = False) -> Floats:
         """K[rows, columns], as a new array."""
         values = np.zeros((len(rows), len(columns)), np.float32 if float32 else np.float64)
-        add = _add_sandwich
-        if self.n > SMALL:
-            from margins._native.matrix_loops import add_sandwich as add
-        for gram, A in zip(self.grams, self._narrow, strict=True):
-            for others, right in _tiles(A, columns, _TILE // 256):
-                for points, left in _tiles(A, rows, _TILE // len(others)):
-                    K = gram.block(points, others, float32=float32 and gram.has_float32)
-                    add(left, K.astype(values.dtype, copy=False), right, values)
+        for outputs, blocks in zip(self._sharing, self._blocks, strict=True):
+            blocks.add(self.grams[outputs[0]], rows, columns, values)
         for own, other, target in ((rows, columns, values), (columns, rows, values.T)):
             wide = np.flatnonzero(self._place[own] >= 0)
             target[wide] = self._columns[np.ix_(self._place[own[wide]], other)]
         return values
 
+    def closeness(self, row: int, rows: Indices) -> Floats:
+        """Of the atoms' points, in whichever outputs. Linear parts have no neighbourhoods."""
+        total = np.zeros(len(rows))
+        for outputs, blocks in zip(self._sharing, self._blocks, strict=True):
+            if not (gram := self.grams[outputs[0]]).linear:
+                total += blocks.closeness(gram, row, rows)
+        return total
+
     @cached_property
     def diagonal(self) -> Floats:
         """‖aⱼ‖²"""
         values = self.A.power(2) @ np.concatenate([gram.diagonal for gram in self.grams])
-        several = np.flatnonzero(np.diff(self.A.indptr) > 1)
-        for s in spans(len(several), 256):
-            values[several[s]] = self.block(several[s], several[s]).diagonal()
+        for s in spans(len(self._several), 256):
+            values[self._several[s]] = self.block(self._several[s], self._several[s]).diagonal()
         return np.asarray(values)
 
     @cached_property

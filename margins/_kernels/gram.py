@@ -148,6 +148,11 @@ class Gram:
         values = space[: len(rows) * len(columns)].reshape(len(rows), len(columns))
         return np.asarray(self._storage(False).fill(rows, columns, values))
 
+    def closeness(self, row: int, rows: Indices) -> Floats:
+        """How alike each of these rows is to that one: |cos| of their angle in feature space."""
+        values = self.block(np.array([row]), rows)[0]
+        return np.asarray(np.abs(values) / np.maximum(self.radii[rows] * self.radii[row], 1e-300))
+
     def times(
         self, coefficients: Floats, rows: Indices | None = None, *, float32: bool = False
     ) -> Floats:
