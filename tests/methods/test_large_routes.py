@@ -87,7 +87,15 @@ def test_the_working_set_in_several_blocks(name, monkeypatch):
     (X, y), shapes = blobs(1300, 3), block_shapes(monkeypatch)
     solved_by("working set", family(X, y, np.sin(X[:, 0]) + X[:, 1], kernel=RBF)[name]())
     assert len(shapes) > 1
-    assert np.max(shapes) < 1300
+    assert np.min(shapes, axis=1).max() < 1300
+
+
+def test_many_free_rows_are_worked_on_a_neighbourhood_at_a_time(monkeypatch):
+    X = np.random.default_rng(0).uniform(0, 25, (1500, 2))
+    spreads = watched(monkeypatch, Rounds, "_round", lambda _, *given: X[given[1].rows[given[5]]])
+    problem = mg.SoftMargin(X, np.sin(3 * X).prod(axis=1) > 0, C=10, kernel=mg.RBF(gamma=2))
+    solved_by("working set", problem)
+    assert min(points.std(axis=0).max() for points in spreads if len(points) > 200) < X.std() / 1.5
 
 
 def test_many_unsettled_rows_are_worked_on_a_sample_at_a_time(monkeypatch):

@@ -1,10 +1,12 @@
 """The rounds of the working-set method, where the kernel matrix is not stored.
 
 Each round takes a block of violators and free variables, solves it by SMO, and updates the scores
-with one kernel product over the columns that changed. Rounds work on a part of the form where they
-can: the variables that are not safely at a bound, or a sample if those are many. The other scores
-are updated once the part has converged, and only for the net change. Once a part fits in one block,
-that block is solved to the end.
+with one kernel product over the columns that changed. Where the free variables are many, most
+blocks take them from one neighbourhood.
+
+Rounds work on a part of the form where they can: the variables that are not safely at a bound, or a
+sample if those are many. The other scores are updated once the part has converged, and only for the
+net change. Once a part fits in one block, that block is solved to the end.
 """
 
 import math
@@ -22,6 +24,8 @@ FEW_ROWS = 2500
 
 _CRAWL = 10  # SMO steps for each member of a block, from which SMO is said to crawl
 _CRAWLS = 3  # such blocks in a row, after which Newton steps are needed
+_LOCAL = 2  # local blocks in a row; then one from everywhere moves β between neighbourhoods
+_FAIR_GAIN = 0.7  # of that one's; a local block that gains less is followed by a growing pause
 _DROP = 30  # the fall in the gap after which variables that were set aside are looked at again
 _SAMPLE = 8  # blocks in a sample, and the fall in its gap; more lets it stray from the others
 
@@ -31,6 +35,23 @@ class Goal(NamedTuple):
 
     gap: float
     drop: float = math.inf
+
+
+class _Turns:
+    """How many local blocks may follow one that is drawn from everywhere, by what each gains."""
+
+    def __init__(self) -> None:
+        self.local, self._gain, self._wait, self._pause = 0, 0.0, 0, 1
+
+    def after_drawn(self, gain: float) -> None:
+        self._gain, self._wait = gain, self._wait - 1
+        self.local = _LOCAL * (self._wait < 0)
+
+    def after_local(self, gain: float) -> None:
+        if gain > _FAIR_GAIN * self._gain:
+            self.local, self._pause = self.local - 1, 1
+        else:
+            self.local, self._wait, self._pause = 0, self._pause - 1, 2 * self._pause
 
 
 class Rounds:
@@ -45,7 +66,7 @@ class Rounds:
         n, fits = form.gram.n, 16 * form.gram.n**2 <= budget.memory
         self._matrix_pays = n / 4 if fits and form.gram.dear else math.inf
         """With so many support vectors, rounds would compute more values than the matrix has."""
-        self.objective, self.gap, self.steps = 0.0, math.inf, 0
+        self.objective, self.gap, self.steps, self._turns = 0.0, math.inf, 0, _Turns()
         self.crawls = 0
         """In how many blocks in a row SMO has crawled where a Newton step could have helped."""
         self._aside = np.zeros(2)
@@ -89,11 +110,19 @@ class Rounds:
             if count <= size:  # nothing outside is likely to disturb this block, so finish it
                 chosen = np.flatnonzero(unsafe)[np.argsort(part.slot[unsafe], kind="stable")]
                 reduction = min(smo.REDUCTION, goal.gap / gap / 3)
+            elif (chosen := self._local(part, beta, safety)).size:
+                crawls, objective = self.crawls, self.objective
+                self._round(part, beta, scores, neg_grad, chosen, smo.REDUCTION, float32)
+                self._turns.after_local(self.objective - objective)
+                self.crawls = max(self.crawls, crawls)
+                continue
             else:
                 chosen, reduction = self._chosen(part, beta, neg_grad), smo.REDUCTION
+            objective = self.objective
             if not self._round(part, beta, scores, neg_grad, chosen, reduction, float32):
                 self.gap = gap
                 return False
+            self._turns.after_drawn(self.objective - objective)
 
     def wants_matrix(self, beta: Floats) -> bool:
         """Whether to leave the rest to `_on_matrix`."""
@@ -133,10 +162,28 @@ class Rounds:
         """Whether a block has room for so many free variables, and for some violators."""
         return free + self.block_size // 2 <= self.largest_block
 
+    def _size(self, free: int) -> int:
+        """Of a block. Many free variables call for a larger one."""
+        return max(self.block_size, min(free // 2, self.largest_block) * (self.gap < 0.1))
+
+    def _local(self, part: Form, beta: Floats, safety: Floats) -> Indices:
+        """The variables around the worst violator, sorted by slot. None if it is not their turn.
+
+        K is nearly singular along differences of points that lie close together. A block can move
+        along those only if it has all of the points, in all of their outputs.
+        """
+        size, none = self._size(free := _free(part, beta)), np.empty(0, np.intp)
+        if not self._turns.local or 2 * free <= size or (self.crawling and self._holds(free)):
+            return none
+        if len(movable := np.flatnonzero(safety <= 0)) <= size:
+            return none
+        closeness = part.gram.closeness(part.rows[safety.argmin()], part.rows[movable])
+        chosen = movable[np.argpartition(-closeness, size)[:size]]
+        return chosen[np.argsort(part.slot[chosen], kind="stable")]
+
     def _chosen(self, part: Form, beta: Floats, neg_grad: Floats) -> Indices:
-        """Violators and free variables. Many of those call for a larger block."""
-        free = _free(part, beta)
-        size = max(self.block_size, min(free // 2, self.largest_block) * (self.gap < 0.1))
+        """Violators and free variables from everywhere."""
+        size = self._size(free := _free(part, beta))
         if self.crawling and self._holds(free):  # a Newton step wants them all
             return self._drawn(part, beta, neg_grad, max(size, free + self.block_size // 2), free)
         return self._drawn(part, beta, neg_grad, size)
