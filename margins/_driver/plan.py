@@ -21,6 +21,7 @@ from margins._duality.derived_form import DerivedForm
 from margins._form.form import Candidate, Form
 from margins._form.l1 import L1Form
 from margins._methods.dropping_equalities import WithoutEqualities
+from margins._methods.tied_outputs import TiedOutputs
 from margins._modelling.canonical import Canonical
 from margins._native.fallback import avoids_compiler, standing_in
 
@@ -99,8 +100,10 @@ def plan(state: State) -> Iterator[Stage]:
         return
     if isinstance(task, DerivedTask):
         yield task.infeasibility(state) if solver else multiplier_search.search(state, solve_form)
+    if form.hard:
+        yield _reduced(TiedOutputs, state, route)
     if form.E is not None:
-        yield _without_equalities(state, route)
+        yield _reduced(WithoutEqualities, state, route)
     one_call = small_forms.supports(form, settings)
     compiled = bool(form.smooth) or not (
         avoids_compiler(form.size) if one_call else in_numpy(form, route, settings.memory)
@@ -124,12 +127,11 @@ def _suits_clarabel(task: FormTask) -> bool:
     return task.size[1] <= _CVXPY_ENTRIES and task.form.gram.definiteness.psd
 
 
-def _without_equalities(state: State, route: str) -> Stage:
-    if reduction := WithoutEqualities.of(state.task.form, state.start):
+def _reduced(kind: type[TiedOutputs | WithoutEqualities], state: State, route: str) -> Stage:
+    if reduction := kind.of(state.task.form, state.start):
         found = solve_form(reduction.form, reduction.reduce(state.start), state.run, route)
         restored = reduction.restore(found.candidate, found.multipliers)
-        note = "without the constraints that speak of no function"
-        yield Outcome(state.run.steps[-1].solver, 0, restored, note)
+        yield Outcome(state.run.steps[-1].solver, 0, restored, kind.NOTE)
 
 
 def _charged(stage: Stage) -> Stage:
