@@ -1,7 +1,7 @@
 """Problems with several outputs or functions, each timed from its first expression.
 
-A statement takes the kernel and the rows, and returns (objective, constraints). `OUTPUTS` says how
-many functions each has, which is what its time is to be divided by.
+A statement takes the kernel, the rows and C, and returns (objective, constraints). `STATEMENTS`
+also has the number of outputs of each.
 """
 
 import cvxpy as cp

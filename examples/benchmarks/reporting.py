@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 import statistics
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -130,7 +131,7 @@ def chart(saved: dict, path: Path) -> None:
     names = list(dict.fromkeys(name for name, _, _ in bars))
     figure = Figure(figsize=(8, 1.2 + 0.22 * len(names)), layout="constrained")
     ax = figure.subplots()
-    for peer, marker in zip(dict.fromkeys(peer for _, peer, _ in bars), "osD^vPX*<>", strict=False):
+    for peer, marker in zip(dict.fromkeys(peer for _, peer, _ in bars), cycle("osD^vPX*<>hdp8H")):
         points = [(ratio, names.index(name)) for name, own, ratio in bars if own == peer]
         ax.plot(*zip(*points, strict=True), marker, color=COLOURS.get(peer, "#555555"), label=peer)
     ax.axvline(1, color="black", linewidth=1)

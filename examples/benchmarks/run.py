@@ -23,6 +23,7 @@ from measuring import apart, margins_folder, measure
 HERE = Path(__file__).parent
 COMPARED = tuple(dict.fromkeys(w.suite for w in workloads.every(Path(), 0, 1)))
 SCRIPTS = {"tuning": "search.py", "reuse": "reuse.py", "cluster": "cluster.py"}
+WRITTEN = ("own", "own-cvxpy", "outputs", "smooth")  # an older version cannot state these
 SUITES = (*COMPARED, *scaling.SUITES, *SCRIPTS)
 
 
@@ -93,7 +94,7 @@ def other_checkout(options) -> None:
     if not (found := apart(margins_folder)).is_relative_to(folder):
         sys.exit(f"the timed processes import margins from {found}, and not from {folder}")
     for suite in options.only or saved:
-        if suite in saved and not suite.startswith("own"):  # an older version cannot state those
+        if suite in saved and suite not in WRITTEN:
             for workload, results in compared(suite, options, alone=True):
                 if times := saved[suite].get(workload.name):
                     ours, theirs = times["margins"], results["margins"].seconds

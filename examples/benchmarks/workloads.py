@@ -7,8 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import ordinary
+import outputs
 import own
 import sides
+import smooth
 from datasets import clusters, gaussian, public, sampled, waves, zipf
 
 RBF = {"margins": sides.margins_classifier, "LIBSVM": sides.libsvm}
@@ -58,6 +60,8 @@ def full(folder: Path) -> list[Workload]:
 
     wide, unit = partial(clusters, 0, 22_000, 40, n_informative=15, flip_y=0.05), {"C": 1}
     alone = {"margins": sides.margins_signs}
+    magic = partial(public, folder, "magic04", "standardised")
+    texts = {name: partial(public, folder, name, "sparse") for name in ("rt-polarity", "imdb")}
     return [
         on("rbf", "magic04", "standardised", RBF, C=10, gamma=0.1),
         on("rbf", "a9a", "sparse", RBF, C=1, gamma=0.05),
@@ -86,7 +90,9 @@ def full(folder: Path) -> list[Workload]:
         Workload("edits", "dual, 2,000 rows", partial(waves, 2000), DUAL, {"C": 1, "gamma": 0.125}),
         Workload("edits", "signs, 100,000 × 20", partial(gaussian, 10**5), SIGNS, unit),
         Workload("edits", "signs, 1,000,000 × 20", partial(gaussian, 10**6), alone, unit),
-        *written(partial(public, folder, "magic04", "standardised"), 2000, 10**6),
+        *written(magic, 2000, 10**6),
+        *with_outputs(magic, 4000),
+        *with_smooth_losses(magic, texts, 10**6, 200_000),
     ]
 
 
@@ -99,7 +105,9 @@ def quick() -> list[Workload]:
         Workload("tall", "Gaussian 30,000 × 20", partial(gaussian, 30_000), LINEAR, unit, True),
         Workload("sparse", "Zipf 10,000 × 50,000", text, LINEAR, unit, True),
         Workload("edits", "signs, 5,000 × 20", partial(gaussian, 5000), SIGNS, unit),
-        *written(partial(clusters, 0, 4000, 10), 300, 30_000),
+        *written(rows := partial(clusters, 0, 4000, 10), 300, 30_000),
+        *with_outputs(rows, 1000),
+        *with_smooth_losses(rows, {"Zipf 10,000 × 50,000": text}, 30_000, 8000),
     ]
 
 
@@ -118,3 +126,30 @@ def written(rows: Callable, few: int, many: int) -> list[Workload]:
         linear = {"margins": partial(own.margins_linear_quantile, by_hand=by_hand)} | built_in
         large.append(Workload("own", f"{name}, linear, {many:,} × 20", tall, linear, {"C": 1}))
     return [*large, *small]
+
+
+def with_outputs(rows: Callable, few: int) -> list[Workload]:
+    """Several outputs against the plain hinge: with a kernel on a few rows, and linear on all."""
+    hinge, found = {"plain hinge": partial(own.margins_own, own.hinge)}, []
+    rbf = partial(sampled, rows, few), {"C": 1, "gamma": 0.1}
+    for kernel, (chosen, settings) in {"RBF": rbf, "linear": (rows, {"C": 1})}.items():
+        for name, (statement, count) in outputs.STATEMENTS.items():
+            compared = {"margins": partial(outputs.margins_outputs, statement)} | hinge
+            title = f"{name}, {count} outputs, {kernel}"
+            found.append(Workload("outputs", title, chosen, compared, settings))
+    return found
+
+
+def with_smooth_losses(rows: Callable, texts: dict, tall: int, many: int) -> list[Workload]:
+    """Written problems against LIBSVM's plain classifier, and `Logistic` against scikit-learn."""
+    rbf, ours, found = {"C": 1, "gamma": 0.1}, {"margins": smooth.margins_logistic}, []
+    for name, statement in smooth.STATEMENTS.items():
+        compared = {"margins": partial(smooth.margins_smooth, statement), "LIBSVM": sides.libsvm}
+        found.append(Workload("smooth", name, rows, compared, rbf))
+    linear = {f"Gaussian {tall:,} × 30": (partial(gaussian, tall, 30), ["newton-cholesky"])}
+    linear |= {name: (text, ["newton-cg", "liblinear"]) for name, text in texts.items()}
+    for name, (chosen, solvers) in linear.items():
+        peers = {solver: partial(smooth.sklearn_logistic, solver) for solver in ("lbfgs", *solvers)}
+        found.append(Workload("smooth", f"`Logistic`, {name}", chosen, ours | peers, {"C": 1}))
+    title = f"`Logistic`, RBF, waves {many:,} × 8"
+    return [*found, Workload("smooth", title, partial(waves, many), ours, rbf)]
