@@ -11,6 +11,7 @@ from margins._base.lazy import cached_property, cp
 from margins._certificate.certificate import Certified
 from margins._driver.aggregation import AggregatedTask
 from margins._driver.loop import DEFAULT_CHOICE, Choice, State
+from margins._driver.norm_search import NormTask
 from margins._driver.plan import choose_route, solve, written_task
 from margins._driver.result import Origin
 from margins._driver.run import Run
@@ -19,7 +20,6 @@ from margins._driver.status_warnings import announced
 from margins._driver.textbook_task import TextbookTask
 from margins._driver.written_result import written_solution
 from margins._duality.answer import Answer
-from margins._duality.derivation import Derivation
 from margins._duality.derived_dual import DerivedDual
 from margins._form.form import Form
 from margins._methods import cvxpy_solvers
@@ -135,7 +135,7 @@ class Formulation:
             raise InputError(
                 "this is a dual already. Its own dual is the primal that it came from."
             )
-        return _Dual(self, DerivedDual(Derivation(Canonical(self._program).with_cones())))
+        return _Dual(self, DerivedDual(self._program))
 
     def solve(
         self,
@@ -275,14 +275,18 @@ class _Dual(Formulation):
         return self._derived.constraints()
 
     def _task(self, route: str, warm_start: Any, settings: Settings) -> Any:
-        return written_task(self._derived.canonical, settings.tol)
+        task = written_task(self._derived.canonical, settings.tol)
+        if isinstance(task, NormTask):
+            task.for_dual = True
+        return task
 
     def _names(self, answer: Answer) -> tuple[Any, Any]:
-        return self._derived.at(self._derived.canonical.point_from(answer.canonical, answer.point))
+        return self._derived.at(answer)
 
     def _statement(self, notation: Notation) -> Statement:
-        notation.read(self._program.problem())  # so that an array has one symbol on both sides
-        return self._derived.statement(notation)
+        with self._derived.parameters.as_derived():
+            notation.read(self._program.problem())  # so that an array has one symbol on both sides
+            return self._derived.statement(notation)
 
 
 def with_origin(formulation: Formulation, origin: Origin) -> Formulation:
@@ -295,9 +299,7 @@ def both_sides(formulation: Formulation) -> tuple[Statement, DerivedDual, Notati
     if isinstance(formulation, _Dual):
         primal, derived = formulation._of, formulation._derived
     else:
-        primal, derived = (
-            formulation,
-            DerivedDual(Derivation(Canonical(formulation._primal()).with_cones())),
-        )
+        primal, derived = formulation, DerivedDual(formulation._primal())
     notation = Notation(primal._program.spaces)
-    return primal._statement(notation), derived, notation
+    with derived.parameters.as_derived():
+        return primal._statement(notation), derived, notation

@@ -77,6 +77,7 @@ def _column(solution: Solution) -> dict[str, str]:
         "gap": f"{certificate.gap:.1e}",
         "w": "" if w is None else f"({_brief(denoised(w.ravel()))})",
         "b": _brief(denoised(np.ravel(solution.b), np.abs(solution._training.scores).max())),
+        "kernel weights": _brief(weights) if len(weights := solution.kernel_weights) > 1 else "",
         "margin": f"{solution.margin:.6g}",
         "support vectors": f"{len(solution.support)} of {len(solution.alpha)}{rows}",
         "solved by": ", ".join(dict.fromkeys(step.solver for step in steps)),
@@ -122,10 +123,10 @@ def _different_data(a: Solution, b: Solution) -> str | None:
         return f"{len(one.radii)} rows and {len(other.radii)} rows"
     if one.scores.shape != other.scores.shape:
         return "other outputs"
+    if not np.allclose(one.radii, other.radii, rtol=_SAME_DATA, atol=0):
+        return "other rows" if one.kernel == other.kernel else f"{one.kernel} and {other.kernel}"
     # A kernel whose weights were learnt is part of the answer, and not of the data.
     learnt = any((s.kernel_weights != 1).any() for s in (a, b))
-    if not (learnt or np.allclose(one.radii, other.radii, rtol=_SAME_DATA, atol=0)):
-        return "other rows" if one.kernel == other.kernel else f"{one.kernel} and {other.kernel}"
     if isinstance(one.kernel, Precomputed) or (one.kernel != other.kernel and not learnt):
         return None  # one Gram matrix can be written in several ways
     _, left, right = np.intersect1d(a.support, b.support, return_indices=True)

@@ -48,6 +48,8 @@ class NormTask:
         places = ((self.penalty.of(link.space), k) for k, link in enumerate(canonical.links))
         self.places = {k: own for own, k in places if own is not None}
         """For each link that Ω speaks of, its entries in ρ."""
+        self.for_dual = False
+        """Whether to keep each trial's multipliers, as the dual's answer is a mean of them."""
 
     def at(self, weights: Floats) -> DerivedTask:
         """The problem with these θ."""
@@ -89,6 +91,7 @@ class _Trial(NamedTuple):
     height: float
     error: float
     """Of rounding, in the height."""
+    z: Floats | None = None
 
 
 def search(state: State, solve_form: SolveForm) -> Stage:
@@ -106,7 +109,8 @@ def search(state: State, solve_form: SolveForm) -> Stage:
         if math.isinf(found.certificate.primal) and not run.expired():
             yield from fixed.infeasibility(state)
         judged = fixed.derived.judged(found, run.cache)
-        trials.append(trial := _trial(task, weights, judged))
+        z = fixed.derived.multipliers(judged.candidate) if task.for_dual else None
+        trials.append(trial := _trial(task, weights, judged)._replace(z=z))
         # Aim so far inside Ω's constraints that a quarter of the tolerance is spent.
         spare = tol / 4 * abs(found.certificate.dual) / (float(trial.sigma @ trial.rho) or 1.0)
         following, prices = model.step(trial, min(spare, 1e-2))
@@ -215,7 +219,7 @@ def _certified(
 ) -> Answer:
     """The user's objective at the last trial's model, against the bound from all the planes."""
     answer, penalty, old = judged.answer, task.penalty, judged.certificate
-    lower, error = _lower_bound(task, trials)
+    lower, error, z = _lower_bound(task, trials)
     holds, outside, limit = math.isfinite(old.primal), 0.0, min(run.settings.tol, HARD_TOLERANCE)
     with cvxpy_solvers.LOCK:
         penalty.rho.value = trials[-1].rho
@@ -232,15 +236,18 @@ def _certified(
         primal_feasibility=max(old.primal_feasibility, outside),
     )
     curvature = float(task.canonical.penalties[0].min())
-    answer = replace(answer, certificate=certificate, curvature=curvature)
+    answer = replace(answer, certificate=certificate, curvature=curvature, dual_variables=z)
     return answer.with_norms(trials[-1].weights, prices)
 
 
-def _lower_bound(task: NormTask, trials: list[_Trial]) -> tuple[float, float]:
-    """The least of Ω(ρ) + maxₜ (heightₜ − σₜ·ρ), by its own certificate, and the rounding in it."""
+def _lower_bound(task: NormTask, trials: list[_Trial]) -> tuple[float, float, Floats | None]:
+    """The least of Ω(ρ) + maxₜ (heightₜ − σₜ·ρ), by its own certificate, and the rounding in it.
+
+    Last comes a point of the dual that is worth as much: the trials' mean, by the planes' prices.
+    """
     usable, rho = [t for t in trials if math.isfinite(t.height + t.error)], task.penalty.rho
     if not usable:
-        return math.nan, 0.0
+        return math.nan, 0.0, None
     heights = np.array([trial.height - trial.error for trial in usable])
     planes = heights - np.array([trial.sigma for trial in usable]) @ rho
     if task.derivation.admits_zero:  # multipliers of 0 give a level plane
@@ -248,15 +255,20 @@ def _lower_bound(task: NormTask, trials: list[_Trial]) -> tuple[float, float]:
     loss = cp.Variable()
     with cvxpy_solvers.LOCK:
         program = trees.compiled(
-            task.objective + loss, [planes <= loss, *task.penalty.constraints.values()]
+            task.objective + loss, [above := planes <= loss, *task.penalty.constraints.values()]
         )
     conic, options = program.conic, cvxpy_solvers.TIGHT
     report, point = cvxpy_solvers.call_conic(
         conic, program.dims, "CLARABEL", options, math.inf, True
     )
     if point is None or not report.answered:
-        return -math.inf, 0.0
+        return -math.inf, 0.0, None
     found = conic_certificate.certify(conic, point, HARD_TOLERANCE, conic.value(point.x))
-    return (
-        (found.dual, absolute_resolution(found)) if math.isfinite(found.dual) else (-math.inf, 0.0)
-    )
+    if not math.isfinite(found.dual):
+        return -math.inf, 0.0, None
+    z = None
+    if task.for_dual:
+        with cvxpy_solvers.LOCK:
+            shares = np.maximum(np.ravel(program.named(point)[1][above.id]), 0.0)
+        z = shares[: len(usable)] / shares.sum() @ np.array([trial.z for trial in usable])
+    return found.dual, absolute_resolution(found), z

@@ -25,7 +25,7 @@ def written_solution(
         b_interval=(fit.b, fit.b),
         norm=float(np.linalg.norm(fit.norms)),
         scores=fit.shaped(fit.scores[rows]),
-        radii=link.space.gram.radii,
+        radii=answer.canonical.program.spaces[0].gram.radii,  # whatever the kernels' weights
         alpha=alpha,
         slack=slack,
         support=support,

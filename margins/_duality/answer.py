@@ -144,6 +144,8 @@ class Answer:
     """The κ of ½κ‖w‖² in the objective, where the derived form has certified the answer."""
     norm_weights: Floats | None = None
     """The θ of the search that found it, where the problem has a penalty on norms."""
+    dual_variables: Floats | None = None
+    """Those of the derived dual, where better ones are known than the point's."""
 
     @property
     def support_size(self) -> int:

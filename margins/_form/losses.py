@@ -42,8 +42,13 @@ class Loss(ABC):
         """ℓ*(v), for each entry of a CVXPY expression."""
 
     @abstractmethod
-    def formula(self, v: str) -> str:
-        """ℓ*(v) as it is printed, for a symbol v."""
+    def formula(self, v: str) -> tuple[float, str]:
+        """ℓ*(v) as a number times a printed formula in the symbol v. A sum is in brackets."""
+
+
+def _raised(v: str, power: float) -> str:
+    base = f"({v})" if {"*", "′"} & set(v) else v
+    return f"√{v}" if power == 0.5 else f"{base}^{{{power:g}}}".replace("-", "−")
 
 
 def _x_log_x(x: Floats) -> Floats:
@@ -78,8 +83,8 @@ class Logistic(Loss):
     def conjugate_in_cvxpy(self, v: Any) -> Any:
         return -cp.entr(v) - cp.entr(1 - v)
 
-    def formula(self, v: str) -> str:
-        return f"{v} log {v} + (1 − {v}) log(1 − {v})"
+    def formula(self, v: str) -> tuple[float, str]:
+        return 1.0, f"[{v} log {v} + (1 − {v}) log(1 − {v})]"
 
 
 @dataclass(frozen=True)
@@ -101,8 +106,8 @@ class Exponential(Loss):
     def conjugate_in_cvxpy(self, v: Any) -> Any:
         return -cp.entr(v) - v
 
-    def formula(self, v: str) -> str:
-        return f"{v} log {v} − {v}"
+    def formula(self, v: str) -> tuple[float, str]:
+        return 1.0, f"[{v} log {v} − {v}]"
 
 
 @dataclass(frozen=True)
@@ -127,8 +132,8 @@ class NegativeEntropy(Loss):
     def conjugate_in_cvxpy(self, v: Any) -> Any:
         return cp.exp(v - 1)
 
-    def formula(self, v: str) -> str:
-        return f"exp({v} − 1)"
+    def formula(self, v: str) -> tuple[float, str]:
+        return 1.0, f"exp({v} − 1)"
 
 
 @dataclass(frozen=True)
@@ -151,8 +156,8 @@ class NegativeLog(Loss):
     def conjugate_in_cvxpy(self, v: Any) -> Any:
         return -1 - cp.log(v)
 
-    def formula(self, v: str) -> str:
-        return f"−1 − log {v}"
+    def formula(self, v: str) -> tuple[float, str]:
+        return -1.0, f"[1 + log {v}]"
 
 
 @dataclass(frozen=True)
@@ -183,9 +188,9 @@ class Power(Loss):
     def conjugate_in_cvxpy(self, v: Any) -> Any:
         return (self.p - 1) * cp.power(cp.abs(v / self.p), self.p / (self.p - 1))
 
-    def formula(self, v: str) -> str:
-        size = f"|{v}/{self.p:g}|" if self.symmetric else f"({v}/{self.p:g})"
-        return f"{self.p - 1:g} {size}^{{{self.p / (self.p - 1):g}}}".removeprefix("1 ")
+    def formula(self, v: str) -> tuple[float, str]:
+        power = self.p / (self.p - 1)
+        return (self.p - 1) / self.p**power, _raised(f"|{v}|" if self.symmetric else v, power)
 
 
 @dataclass(frozen=True)
@@ -213,10 +218,9 @@ class FractionalPower(Loss):
         factor, power = self._conjugate
         return factor * cp.power(v, power)
 
-    def formula(self, v: str) -> str:
+    def formula(self, v: str) -> tuple[float, str]:
         factor, power = self._conjugate
-        size = f"√{v}" if power == 0.5 else f"{v}^{{{power:g}}}"
-        return f"{factor:g} {size}".replace("-", "−")
+        return factor, _raised(v, power)
 
     @property
     def _conjugate(self) -> tuple[float, float]:

@@ -43,7 +43,7 @@ class Penalty:
     def _in_rho(self, node: Any) -> Any:
         if isinstance(node, cp.Parameter):
             return cp.Constant(node.value)
-        if (w := _normed(node)) is None:
+        if (w := normed(node)) is None:
             return None
         norms = self.rho[self.places[w.space]]
         if trees.kind(node) == "quad_over_lin":
@@ -51,7 +51,7 @@ class Penalty:
         return norms if node.shape else norms[0] if norms.size == 1 else cp.pnorm(norms, 2)
 
 
-def _normed(node: Any) -> Any:
+def normed(node: Any) -> Any:
     """The w of which this node is a norm, the vector of norms or the square. Otherwise None."""
     name = trees.kind(node)
     square = name == "quad_over_lin" and node.args[1].is_constant() and not node.shape
@@ -65,12 +65,12 @@ def _of_norms_alone(part: Any) -> bool:
     """Whether all its unknowns are within norms. A plain multiple of ‖w‖² needs no search."""
 
     def within(node: Any) -> bool:
-        if _normed(node) is not None:
+        if normed(node) is not None:
             return True
         return not isinstance(node, cp.Variable) and all(map(within, node.args))
 
     def plain(node: Any) -> bool:
-        if trees.kind(node) == "quad_over_lin" and _normed(node) is not None:
+        if trees.kind(node) == "quad_over_lin" and normed(node) is not None:
             return True
         return node.is_constant() or (node.is_atom_affine() and all(map(plain, node.args)))
 

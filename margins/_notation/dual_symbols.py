@@ -34,6 +34,10 @@ class DualSymbols:
         for k, piece in enumerate(pieces, 1):
             piece_of[canonical.rows(piece)] = k
         self._piece, self._acts = piece_of[dual.origin], np.diff(dual.atoms.indptr) > 0
+        self._cost = np.zeros(len(dual.p), np.intp)  # 0, or the number of its smooth loss
+        for k, cost in enumerate(dual.smooth, 1):
+            self._cost[cost.places] = k
+        self._piece = self._piece * (len(dual.smooth) + 1) + self._cost
         self._role = np.full(len(dual.p), -1)  # in its cone
         for kind, places, _ in cones.values():
             entry = np.arange(places.shape[1])
@@ -50,11 +54,10 @@ class DualSymbols:
         if flat and (np.diff(atoms.indptr) == 1).all():
             up, down = (atoms.indices[side] for side in (atoms.data > 0, atoms.data < 0))
             if np.array_equal(up, down) and len(np.unique(up)) == len(up):
-                return [
-                    DualBlock(letter, j[atoms.data > 0]),
-                    DualBlock(letter, j[atoms.data < 0], "*"),
-                ]
-        if flat and not np.ptp(1 * self._acts[j]):
+                sides = j[atoms.data > 0], j[atoms.data < 0]
+                if not any(np.ptp(self._cost[side]) for side in sides):
+                    return [DualBlock(letter, sides[0]), DualBlock(letter, sides[1], "*")]
+        if flat and not (np.ptp(1 * self._acts[j]) or np.ptp(self._cost[j])):
             return [block]
         pieces = _split(j, self._piece)
         pieces.sort(key=lambda own: (self._role[own[0]] < 0, not self._acts[own].any(), -len(own)))
@@ -65,13 +68,6 @@ class DualSymbols:
             for parts, own_letter in zip(split, chain([letter], self._spare), strict=False)
             for k, own in enumerate(parts)
         ]
-
-    def runs(self, rows: Indices) -> list[Indices]:
-        """These equalities, parted by their primal variable."""
-        leaf = np.zeros(len(self.canonical.conic.q), np.intp)
-        for k, variable in enumerate(self.canonical.compilation.variables):
-            leaf[self.canonical.columns(variable)] = k
-        return _split(rows, leaf[self.dual.column])
 
     def in_cones(self, kind: str, places: Indices, exponents: Any) -> str:
         """That each row of these variables lies in such a cone. Only a power cone has exponents."""

@@ -20,6 +20,7 @@ from margins._notation.formula import (
     added,
     named,
     number,
+    raised,
     subscript,
 )
 
@@ -93,10 +94,16 @@ class Notation:
             self.constraint(constraint)
         self._used.clear()
 
-    def define(self, symbol: str, meaning: str, *data: Any, numbered: bool = False) -> str:
-        """Use a symbol. If it has another meaning or other data, it gets primes, or a number."""
+    def define(
+        self, symbol: str, meaning: str, *data: Any, numbered: bool = False, index: str = ""
+    ) -> str:
+        """Use a symbol. If it has another meaning or other data, it gets primes, or a number.
+
+        With an `index`, the meaning is that of one entry.
+        """
         marks = map(subscript, count(2)) if numbered else ("′" * k for k in count(1))
-        entry, candidates = (meaning, checksum(data)), (symbol + m for m in chain([""], marks))
+        entry = (f"{index} {meaning}" if meaning else "", checksum(data))
+        candidates = (symbol + mark for mark in chain([""], marks))
         free = next(s for s in candidates if self._meanings.setdefault(s, entry) == entry)
         self._used.add(free)
         return free
@@ -105,7 +112,7 @@ class Notation:
         """What the symbols stand for that have been used since the last legend. Arrays are last."""
         used = [s for s, (meaning, _) in self._meanings.items() if meaning and s in self._used]
         self._used.clear()
-        return [f"{s} {self._meanings[s][0]}" for s in sorted(used, key=self._arrays.__contains__)]
+        return [s + self._meanings[s][0] for s in sorted(used, key=self._arrays.__contains__)]
 
     def rows(self, call: Any) -> str:
         """The symbol for the rows of one f(X)."""
@@ -255,6 +262,8 @@ class Notation:
             return first.times(1 / last.factor)
         if kind in ("multiply", "mulexpression"):
             return _product(node, parts)
+        if kind == "sum" and trees.kind(node.args[0]) == "norms" and node.args[0].size > 1:
+            return Formula(f"Σₖ ‖{self.term(node.args[0].args[0])}ₖ‖", SERIES)
         if kind == "sum":
             return Formula(f"Σ{over} {first.unscaled.within(SERIES)}", SERIES, first.factor)
         if kind in _NORMS:
@@ -265,9 +274,7 @@ class Notation:
         if kind == "divexpression":
             return Formula(f"{first.within(PRODUCT)} / {last.within(POWER)}", SERIES)
         if kind == "power":
-            p = float(node.p.value)
-            power = {2.0: "²", 3.0: "³"}.get(p, f"^{{{number(p)}}}")
-            return Formula(first.within(ATOM) + power, POWER)
+            return Formula(raised(first.within(ATOM), float(node.p.value)), POWER)
         if kind == "quadform":
             x = first.within(ATOM)
             return Formula(f"{x}ᵀ {last.within(ATOM)} {x}", PRODUCT)

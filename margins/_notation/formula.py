@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from fractions import Fraction
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 SUBSCRIPTS, SUPERSCRIPTS = "₀₁₂₃₄₅₆₇₈₉", "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -14,7 +15,9 @@ _OPEN, _CLOSE = "\ue000", "\ue001"  # around a name in a formula; no user's text
 _NAME = re.compile(f"{_OPEN}(.*?){_CLOSE}", re.DOTALL)
 _WORDS = re.compile(r"(?<!\w)[A-Za-z']{2,}(?:,? (?:[A-Za-z']{2,}|a|\d[\d,]*))*(?!\w)")
 
-_LOWERED = dict(zip(f"ᵢⱼ∞{SUBSCRIPTS}", ["i", "j", r"\infty", *"0123456789"], strict=True))
+_LOWERED = dict(
+    zip(f"ᵢⱼₖₗ∞{SUBSCRIPTS}", ["i", "j", "k", "l", r"\infty", *"0123456789"], strict=True)
+)
 _RAISED = dict(zip(f"*ᵀ′{SUPERSCRIPTS}", ["*", r"\top", r"\prime", *"0123456789"], strict=True))
 _GREEK = dict(
     zip(
@@ -29,7 +32,7 @@ _SYMBOLS = {
     "½": r"\tfrac{1}{2}", "¼": r"\tfrac{1}{4}", "‖": r"\|", "·": r"\cdot ", "−": "-",
     "≥": r"\ge ", "≤": r"\le ", "≠": r"\ne ", "≈": r"\approx ", "Σ": r"\sum ", "×": r"\times ",
     "⇒": r"\Rightarrow ", "…": r"\dots ", "∘": r"\circ ", "∈": r"\in ", "⪰": r"\succeq ",
-    "∂": r"\partial ", "𝟏": r"\mathbf{1}",
+    "∂": r"\partial ", "𝟏": r"\mathbf{1}", "ℓ": r"\ell ",
 }  # fmt: skip
 _ESCAPES = {
     **{character: "\\" + character for character in "#$%&_{}"},
@@ -102,6 +105,14 @@ def number(value: Any) -> str:
     return text.replace("-", "−")
 
 
+def raised(base: str, exponent: float) -> str:
+    """As in x², √x and x^{1.5}. The base is a symbol, or is in brackets."""
+    shown = number(exponent)
+    if shown == "0.5":
+        return f"√{base}"
+    return base + {"1": "", "2": "²", "3": "³"}.get(shown, f"^{{{shown}}}")
+
+
 def subscript(k: int) -> str:
     """As the 12 in α₁₂."""
     return "".join(SUBSCRIPTS[int(digit)] for digit in str(k))
@@ -114,7 +125,7 @@ def to_text(formula: str) -> str:
 
 def to_latex(formula: str) -> str:
     """LaTeX, for math mode, of a formula such as "½‖w‖² + Σᵢ Cᵢ ξᵢ" or "√2 x₁ − 3/4"."""
-    parts = _NAME.split(formula)
+    parts = _NAME.split(_with_roots(formula))
     for k in range(1, len(parts), 2):  # math mode drops the spaces around a word
         parts[k - 1] = re.sub(r"(?<=[^\s+−=≤≥∈⇒]) $|^ $", r"\\ ", parts[k - 1])
         parts[k + 1] = re.sub(r"^ (?=\w)", r"\\ ", parts[k + 1])
@@ -131,12 +142,27 @@ def phrase_to_latex(phrase: str) -> str:
     return to_latex("".join(parts))
 
 
+def _with_roots(formula: str) -> str:
+    """LaTeX's root in place of each √ that is followed by a symbol or by brackets."""
+    plain = _NAME.sub(lambda name: "x" * len(name[0]), formula)  # whose brackets are formula's own
+    found = re.search(r"√(?:\(|x+|[^\W\d])[ᵢⱼₖₗ₀-₉′*]*", plain)
+    if found is None:
+        return formula
+    start, end = found.span()
+    inside = formula[start + 1 : end]
+    if inside[0] == "(":
+        depths = accumulate((c == "(") - (c == ")") for c in plain[start + 1 :])
+        end = start + 2 + list(depths).index(0)
+        inside = formula[start + 2 : end - 1]
+    return formula[:start] + _with_roots(rf"\sqrt{{{inside}}}{formula[end:]}")
+
+
 def _symbols(formula: str) -> str:
     formula = formula.replace("<=", "≤").replace(">=", "≥").replace("==", "=")
     formula = re.sub(r"((?:\d*√)?\d+)/(\d+)", r"\\tfrac{\1}{\2}", formula)
     formula = re.sub(r"√(\d+)", r"\\sqrt{\1}", formula)
     formula = re.sub(r"(?<=\d)e([-+−]?)0*(\d+)", r"×10^{\1\2}", formula).replace("{+", "{")
-    formula = re.sub("exp|tanh", r"\\\g<0>", formula)
+    formula = re.sub("exp|log|tanh", r"\\\g<0>", formula)
     for mark, letters in (("_", _LOWERED), ("^", _RAISED)):
         table = str.maketrans(letters)
         runs = re.split(f"([{''.join(letters)}]+)", formula)

@@ -14,6 +14,7 @@ from margins._notation.formula import (
     latex_text,
     named,
     phrase_to_latex,
+    subscript,
     to_latex,
     to_text,
 )
@@ -84,7 +85,15 @@ def kernels(program: Program) -> list[str]:
         w, b = (named(letter + space.suffix) for letter in "wb")
         point = "x" if space.linear and not space.mark else f"φ{space.mark}(x)"
         kernel = f" with k = {named(repr(space.kernel))}" * (point != "x")
+        value, others = f"{w}·{point}", list[str]()
+        if len(space.kernels) > 1:
+            value = f"Σₖ {w}ₖ·φₖ{space.mark}(x)"
+            each = (
+                f"k{subscript(k)} = {named(repr(own))}" for k, own in enumerate(space.kernels, 1)
+            )
+            kernel, *others = each
+            kernel = f" with {kernel}"
         intercept = "" if space.intercept is None else f" + {b}"
         outputs = f" for each of {space.outputs:,} outputs" if space.outputs else ""
-        meanings.append(f"{named(space.name)}(x) = {w}·{point}{intercept}{outputs}{kernel}")
+        meanings += [f"{named(space.name)}(x) = {value}{intercept}{outputs}{kernel}", *others]
     return meanings

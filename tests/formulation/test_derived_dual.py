@@ -121,8 +121,9 @@ def test_a_conic_dual_has_the_primals_optimum(edit):
 
 def test_each_entry_of_a_cone_has_its_own_symbol():
     """By hand: (−yᵢf(xᵢ), 1, tᵢ) lies in the cone, and L = ½‖w‖² + Σt − Σ(−αyf + α′ + α′′t)."""
-    f = mg.Function(mg.RBF(gamma=0.5))
-    dual = mg.minimize(f.norm_squared / 2 + cp.sum(cp.exp(-cp.multiply(y, f(X))))).dual()
+    f, top = mg.Function(mg.RBF(gamma=0.5)), cp.Variable(20, name="t")
+    cone = cp.ExpCone(-cp.multiply(y, f(X)), ONES, top)
+    dual = mg.minimize(f.norm_squared / 2 + cp.sum(top), cone=cone).dual()
     assert formulas(dual) == [
         "−Σᵢ αᵢ′ − ½ Σᵢⱼ yᵢ αᵢ yⱼ αⱼ k(xᵢ, xⱼ)",
         "−Σᵢ yᵢ αᵢ = 0",
@@ -130,13 +131,6 @@ def test_each_entry_of_a_cone_has_its_own_symbol():
         "(αᵢ, αᵢ′, αᵢ′′) ∈ the dual exponential cone",
     ]
     assert r"= 1\ \text{for each}\ j" in dual.latex()
-
-
-def test_a_logistic_dual_names_no_array_but_y():
-    f = mg.Function()
-    text = str(mg.minimize(f.norm_squared + cp.sum(cp.logistic(-cp.multiply(y, f(X))))).dual())
-    assert "α, β and γ have the 140 multipliers of logistic" in text
-    assert re.findall(r"(\w+) (?:= \(|is a )", text) == ["y"]
 
 
 def test_a_semidefinite_cone_keeps_its_own_multipliers():

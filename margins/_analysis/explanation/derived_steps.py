@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from margins._base.lazy import cp
 from margins._duality.derived_dual import DerivedDual
+from margins._duality.parametric import plain_numbers
 from margins._formulation import Formulation, both_sides
 from margins._modelling.lazy import trees
+from margins._modelling.smooth_atoms import Caught
 from margins._notation import dual_text
 from margins._notation.document import Display, Element, Heading, Paragraph, Phrase, Verbatim
 from margins._notation.expression_text import Notation
-from margins._notation.formula import Formula, added, named, signed, subscript, to_text
+from margins._notation.formula import SERIES, Formula, added, named, signed, subscript, to_text
 from margins._notation.statement import Statement
 
 MULTIPLIERS = "Each constraint gets a multiplier, which for an inequality is at least 0."
@@ -21,11 +24,12 @@ MULTIPLIERS = "Each constraint gets a multiplier, which for an inequality is at 
 def elements(formulation: Formulation) -> Iterator[Element]:
     """The primal, the Lagrangian, stationarity, what that implies, and the dual."""
     primal, derived, notation = both_sides(formulation)
-    dual = derived.statement(notation)
+    with derived.parameters.as_derived():
+        dual = derived.statement(notation)
+        lagrange_dual = _LagrangeDual(derived, notation)
+        steps = [*lagrange_dual.lagrangian(), *lagrange_dual.implications()]
     yield from _stated("The primal", primal)
-    lagrange_dual = _LagrangeDual(derived, notation)
-    yield from lagrange_dual.lagrangian()
-    yield from lagrange_dual.implications()
+    yield from steps
     yield from _stated("The dual", dual)
 
 
@@ -107,7 +111,15 @@ class _LagrangeDual:
             if (rows := np.flatnonzero(np.isin(lagrange_dual.column, columns))).size
         ]
         every = [block for *_, block in self.pieces] + [z for _, z in self.squares]
-        self.text = dual_text.DualText(canonical, lagrange_dual, every, notation)
+        numbers = plain_numbers(canonical, lagrange_dual)
+        self.text = dual_text.DualText(canonical, lagrange_dual, every, notation, numbers)
+        self._scalar = cp.Variable()
+        self.losses = [caught for source in canonical.sources for caught in source.smooth]
+        for caught in self.losses:
+            notation.call(
+                caught.argument, notation.define("u", "", caught.argument.id, numbered=True)
+            )
+            notation.call(caught.value, notation.formula(caught.loss.in_cvxpy(caught.argument)))
 
     def _declared(self) -> Iterator[tuple[str, Any, dual_text.DualBlock]]:
         """The bounds in the variables' declarations. Within each cone, their rows are in order."""
@@ -125,14 +137,18 @@ class _LagrangeDual:
     def _block(self, variables: Any) -> dual_text.DualBlock:
         """Multipliers that reach the dual as they are keep their letter there."""
         if same := self._stays.get(variables.tobytes()):
-            return same._replace(variables=variables)
+            return same._replace(variables=variables, columns=0)
         return dual_text.DualBlock(next(self._letters), variables)
 
     def lagrangian(self) -> Iterator[Element]:
         """The primal in linear constraints and cones, its Lagrangian, and stationarity."""
         sources, notation = self.canonical.sources, self.notation
-        objective = str(added(notation.formula(s.lowered) for s in sources if s.is_term))
+        each = (s.original if s.in_penalty else s.lowered for s in sources if s.is_term)
+        objective = str(added(map(notation.formula, each)))
         lines, labels, terms = [("minimise", objective)], [""], []
+        for source in (bounds := [s for s in sources if s.in_penalty and not s.is_term]):
+            lines.append(("subject to" * (len(lines) == 1), notation.constraint(source.original)))
+            labels.append(named(source.name))
         for name, piece, block in self.pieces:
             z = block.letter + block.mark
             lines.append(("subject to" * (len(lines) == 1), notation.constraint(piece)))
@@ -142,12 +158,25 @@ class _LagrangeDual:
             else:
                 terms.append(-Formula(f"{z}·({', '.join(map(notation.term, piece.args))})"))
         conditions = self._weights(self.text) | {
-            notation.term(leaf): self.text.equalities([rows]) for leaf, rows in self.equalities
+            notation.term(leaf): self.text.equalities(rows) for leaf, rows in self.equalities
         }
-        new = any(source.needs for source in sources)
+        conditions |= {
+            notation.term(caught.argument): self._slope(caught) for caught in self.losses
+        }
+        links = [caught.link for caught in self.losses]
+        new = any(
+            all(piece is not link for link in links)
+            for s in sources
+            if not s.in_penalty
+            for piece in s.needs
+        )
         preface = Paragraph(
             "New variables stand for the parts that are not linear, such as a maximum. " * new,
+            "A new variable $u$ stands for the argument of each smooth loss. " * bool(links),
             MULTIPLIERS,
+            " The parameters have their values here, and are symbols again in the dual."
+            * bool(self.derived.parameters.symbols),
+            " A bound on the norms needs none: $L$ is minimised within it." * bool(bounds),
         )
         yield from lagrangian([preface, _labelled(lines, labels)], objective, terms, conditions)
         squares = [
@@ -156,11 +185,57 @@ class _LagrangeDual:
         ]
         yield from _legend([*squares, *notation.legend()])
 
+    def _slope(self, caught: Caught) -> str:
+        """That a loss's multipliers are its weights times its slopes."""
+        block = next(block for _, piece, block in self.pieces if piece is caught.link)
+        ((_, weights),) = self.text.numbers["weight"]
+        i, size = block.indices, self.notation.array(weights[block.variables])
+        slope = f"{self._loss(caught)}′({self.notation.term(caught.argument)}{i})"
+        slope = f"{size.text}{i} " * bool(size.text) + slope
+        return f"{block.entry()} = {Formula(slope).times(size.factor)}"
+
+    def _loss(self, caught: Caught) -> str:
+        """The symbol ℓ, with its meaning in the legend."""
+        self.notation.call(u := self._scalar, "u")
+        value = self.notation.term(caught.loss.in_cvxpy(u))
+        return self.notation.define("ℓ", f"= {value}", numbered=True, index="(u)")
+
+    def _conjugates(self) -> Iterator[Element]:
+        """What minimising over each loss's argument, and over a w with a penalty, leaves of L."""
+        for caught in self.losses:
+            loss, (size, body) = self._loss(caught), caught.loss.formula("p")
+            conjugate = Formula(body.strip("[]") if size == 1 else body).times(size)
+            yield Paragraph(
+                "The condition for ",
+                Phrase(self.notation.term(caught.argument)),
+                f" brings in the conjugate ${loss}*(p)$, the largest value of $p u − {loss}(u)$. "
+                f"A loss of weight $c$ whose multiplier is $c p$ leaves $−c {loss}*(p)$ in $L$, "
+                "where",
+            )
+            yield Display([("", f"{loss}*(p) = {conjugate}")])
+        if self.derived.norms:
+            yield Paragraph(
+                "Write $Ω$ for the penalty on the norms, which is infinite where a bound on them "
+                "fails. Among all $w$ of one norm, $L$ is least for the one that is parallel to "
+                "the sum in its condition. If that has the norm $σ$, this leaves $Ω(‖w‖) − σ ‖w‖$, "
+                "whose least value is $−Ω*(σ)$ by the definition of the conjugate. With several "
+                "kernels, each has its own $σₖ$."
+            )
+
     def _weights(self, text: dual_text.DualText) -> dict[str, str]:
         """For each function's w, the equation that gives it in terms of the multipliers."""
         equations = {}
         for link, penalty in zip(self.canonical.links, self.canonical.penalties, strict=True):
             w = named(f"w{link.space.suffix}")
+            text.stacked(link)
+            if link not in self.derived.squared:
+                k, total = "ₖ" * (len(link.space.kernels) > 1), text.weights(link)
+                meaning = "is at least 0, and gives the norm that is best for the penalty"
+                theta = self.notation.define("θ", meaning, link.start, index=k)
+                equations[w] = f"{w}{k} = {theta}{k} " + (
+                    f"({total})ₖ" if k else total.within(SERIES)
+                )
+                continue
             kappa = self.notation.array(penalty)
             left = added([Formula(f"{kappa.text}∘" * bool(kappa.text) + w).times(kappa.factor)])
             equations[w] = f"{left} = {text.weights(link)}"
@@ -181,6 +256,7 @@ class _LagrangeDual:
             else:
                 outcome = ["gives some multipliers in terms of the others."]
             yield Paragraph("The condition for ", Phrase(self.notation.term(leaf)), " ", *outcome)
+        yield from self._conjugates()
         yield Paragraph("In the multipliers that remain,")
         yield Display([("", equation) for equation in self._weights(text).values()])
 
