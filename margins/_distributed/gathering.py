@@ -41,8 +41,9 @@ def _require_room(X: Any) -> None:
     size = 8 * row_total(X) * math.prod(X.shape[1:]) if X.ndim else 0
     cause = (
         f"this brings all of X, {in_bytes(size)} if it is dense, into one process: only solve() of "
-        "SoftMargin, Regression, Quantile and Multiclass, with the linear kernel and the L2 "
-        "penalty, leaves the rows in their partitions, and after a merge only with persist()"
+        "SoftMargin, Regression, Quantile, Multiclass, and Logistic of two classes, with the "
+        "linear kernel and the L2 penalty, leaves the rows in their partitions, and after a merge "
+        "only with persist()"
     )
     if hasattr(os, "sysconf") and size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
         raise InputError(f"{cause}. It would not fit. Use one of those, or a sample of the rows.")

@@ -61,11 +61,11 @@ class Classification(TextbookLearner):
         if not self._weights.all():
             _require_weight(self._data.classes, np.bincount(self._data.codes, self._weights))
 
-    def _partition_task(self, survey: Survey) -> Task:
+    def _partition_tasks(self, survey: Survey) -> list[Task]:
         classes, sides = self._two_classes(labels := np.asarray(survey.classes))
         factors = survey.class_factors(self.__dict__["class_weight"])
         _require_weight(labels, factors * survey.totals.sum(axis=0))
-        return Task(type(self), self._own_arguments, sides, factors, classes)
+        return [Task(type(self), self._own_arguments, sides, factors, classes)]
 
     def _balance(self, alpha: Any) -> Line | None:
         """The constraint that an intercept puts on the dual."""

@@ -80,9 +80,9 @@ class DirectLearner(Learner):
     def _for_osqp(self) -> Formulation:
         return self.primal()
 
-    def _partition_task(self, survey: Any) -> Task:
-        """This problem as a partition of its rows sees it."""
-        return Task(type(self), self._own_arguments)
+    def _partition_tasks(self, survey: Any) -> list[Task]:
+        """This problem as a partition of its rows sees it, or none if they must be gathered."""
+        return [Task(type(self), self._own_arguments)]
 
     @property
     def _form_class(self) -> type[Form]:
@@ -100,8 +100,10 @@ class DirectLearner(Learner):
 
     def _solve(self, run: Run, route: str = "auto", warm_start: Any = None) -> Solution:
         with run.active():
-            if self._partitions and str(route) in ("auto", "sparse"):
-                return self._partitions.solution(self, run, warm_start)
+            if self._partitions:
+                in_passes = str(route) in ("auto", "sparse")
+                found = self._partitions.solution(self, run, warm_start) if in_passes else None
+                return found or self._gathered._solve(run, route, warm_start)
             task = FormTask(self._standard, self.X)
             route = choose_route(task, route, warm_start, run.settings)
             if route != "osqp":

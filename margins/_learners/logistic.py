@@ -17,6 +17,9 @@ from margins._formulation import Formulation, minimize
 from margins._learners.direct_learner import DirectLearner
 from margins._learners.joint import JointClassifier
 from margins._learners.learner import Learner
+from margins._learners.multiclass.subproblems import present_classes
+from margins._learners.partitioned.survey import Survey
+from margins._learners.partitioned.task import Task
 from margins._learners.reading import Reading
 from margins._model.calibration import Calibration
 from margins._model.functions import Ball
@@ -46,6 +49,7 @@ class Logistic(JointClassifier, DirectLearner):
     """
 
     _reading = LogisticReading
+    _takes_partitions = True
 
     def _stated(self) -> Formulation:
         f, y = self._function(**self._declaration), self._targets
@@ -67,11 +71,19 @@ class Logistic(JointClassifier, DirectLearner):
         box = one_sided(y, costs)
         return RowTerms(np.zeros(len(y)), *box, np.full(len(y), group), sums, smooth=(entropy,))
 
+    def _partition_tasks(self, survey: Survey) -> list[Task]:
+        labels, factors = np.asarray(survey.classes), survey.class_factors(self.class_weight)
+        present = present_classes(labels, factors * survey.totals.sum(axis=0))
+        if present.sum() > 2:
+            return []
+        sides, odds = present * present.cumsum() - 1, Calibration.logistic(factors[present])
+        return [Task(type(self), self._own_arguments, sides, factors, labels[present], odds)]
+
     def _rule(self, reading: Reading) -> Rule:
         return Sign(self._learned)
 
     def _solve(self, run: Run, route: str = "auto", warm_start: Any = None) -> Solution:
-        if self._one_function:
+        if self._partitions or self._one_function:
             return super()._solve(run, route, warm_start)
         return _centred(Learner._solve(self, run, route, warm_start))
 

@@ -21,7 +21,9 @@ Answer = TypeVar("Answer")
 LINEAR = Linear()
 _BY_ROW = ("X", "y", "sample_weight")
 _CACHED = ("_gram", "_standard", "_gathered")
-_FROM_THE_ROWS = ("X", "y", "_data", "_weights", "_signs", "_classes", "_parts")
+_FROM_THE_ROWS = (
+    "X", "y", "_data", "_weights", "_signs", "_classes", "_learned", "_places", "_parts"
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False, repr=False)

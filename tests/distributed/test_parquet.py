@@ -43,6 +43,7 @@ def margins(tmp_path, command):
     "options",
     [
         "--drop price --drop grade --class-weight balanced",
+        "--drop price --drop grade --logistic",
         "--target grade --drop price --drop sold",
         "--target price --drop grade --drop sold",
         "--target price --drop grade --drop sold --quantile 0.9",

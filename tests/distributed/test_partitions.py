@@ -50,6 +50,8 @@ def same_optimum(there, here):
         (mg.SoftMargin, LABELS, {"class_weight": "balanced"}),
         (mg.SoftMargin, LABELS, {"loss": "squared_hinge", "class_weight": {"yes": 3}}),
         (mg.SoftMargin, VALUES > 0, {"fit_intercept": False, "C": 0.01}),
+        (mg.Logistic, LABELS, {"class_weight": "balanced"}),
+        (mg.Logistic, VALUES > 0, {"fit_intercept": False, "C": 0.01}),
         (mg.Regression, VALUES, {"epsilon": 0.3}),
         (mg.Quantile, VALUES, {"tau": 0.9}),
     ],
@@ -125,13 +127,14 @@ def test_many_classes_share_their_passes(strategy):
     assert np.mean(there.predict(X) == here.predict(X)) > 0.999
 
 
+@pytest.mark.parametrize(("learner", "most"), [(mg.SoftMargin, 6), (mg.Logistic, 9)])
 @pytest.mark.parametrize("rare", [N // 2, 40])
-def test_sorted_rows_and_a_rare_class_do_not_mislead(rare):
+def test_sorted_rows_and_a_rare_class_do_not_mislead(rare, learner, most):
     order = np.argsort(VALUES)
     rows, y, chunks = X[order], np.arange(N) >= N - rare, ((N - rare) // 2,) * 2 + (rare,)
-    there = mg.SoftMargin(cut(rows, chunks), cut(y, chunks), class_weight="balanced").solve()
-    same_optimum(there, mg.SoftMargin(rows, y, class_weight="balanced").solve())
-    assert len(passes(there)) <= 6
+    there = learner(cut(rows, chunks), cut(y, chunks), class_weight="balanced").solve()
+    same_optimum(there, learner(rows, y, class_weight="balanced").solve())
+    assert len(passes(there)) <= most
 
 
 def test_frames_keep_their_names_and_any_type_of_label():

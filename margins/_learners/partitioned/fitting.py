@@ -75,15 +75,15 @@ class PartitionedFit:
 
     task: Task
     readers: list[Reader]
-    answers: list[ReducedAnswer]
+    answers: list[Any]
+    """For each partition, the model as its `plane`, and the means to `spread` β over the rows."""
     verdict: partitions.Verdict
     counts: Indices
     """Each partition's support vectors, then those at a lower and at an upper bound."""
 
 
-def spread_over(answer: ReducedAnswer, part: Form) -> tuple[Floats, Any]:
+def marked(beta: Floats, part: Form) -> tuple[Floats, Any]:
     """β, and for each row of the partition whether it is a support vector, and at which bound."""
-    beta = answer.spread(part)[0]
     coefficients = part.coefficients(beta)
     own = coefficients[part.rows]
     beta[own == 0] = 0  # a row's two variables may cancel
@@ -94,10 +94,14 @@ def spread_over(answer: ReducedAnswer, part: Form) -> tuple[Floats, Any]:
     return beta, marks
 
 
-def _certify(answer: ReducedAnswer, part: Form) -> tuple[partitions.PartitionSums, Indices]:
-    beta, marks = spread_over(answer, part)
-    w, multipliers = answer.plane
+def certified_share(beta: Floats, plane: Hyperplane, part: Form) -> tuple[Any, Indices]:
+    """What the partition adds to the certificate, and to the counts of support vectors."""
+    (beta, marks), (w, multipliers) = marked(beta, part), plane
     return partitions.PartitionSums.of(part, beta, w, multipliers[:-1]), marks.sum(axis=1)
+
+
+def _certify(answer: ReducedAnswer, part: Form) -> tuple[Any, Indices]:
+    return certified_share(answer.spread(part)[0], answer.plane, part)
 
 
 def _resumed(fit: sifting.Passes[Any], found: list[Any]) -> Any:
@@ -132,7 +136,7 @@ class Fitting:
         """For each variable of a band."""
 
     def fits(self, starts: Sequence[Floats | None]) -> list[PartitionedFit]:
-        """Each task's fit, from a w to start at. As many as fit in memory share their passes."""
+        """Each task's fit, from (w, b) if given. As many as fit in memory share their passes."""
         groups: list[list[int]] = []
         needs, room = [self._need(task) for task in self.tasks], 0.0
         for number, need in enumerate(needs):
@@ -206,9 +210,9 @@ class Fitting:
         return min(settings.tol, _POLISHED_GAP) if polish else settings.tol
 
     def _sifting(
-        self, task: Task, w: Floats | None, memory: float
+        self, task: Task, start: Floats | None, memory: float
     ) -> sifting.Passes[sifting.Sifted]:
-        rows, shares = task.census(self.survey)
+        (rows, shares), w = task.census(self.survey), None if start is None else start[:-1]
         size, width = self._size(task), len(self.survey.offset)
         most = int((memory - self._overhead) / self.bytes + 1e-6)
         dense_width = min(width, self.survey.row_bytes / 8) + 1
@@ -247,9 +251,7 @@ class Fitting:
         ]
         return list(zip(*self.passes("fitting", work, self.survey.sources, needed), strict=True))
 
-    def _fit(
-        self, task: Task, answers: list[ReducedAnswer], found: tuple[Any, ...]
-    ) -> PartitionedFit:
+    def _fit(self, task: Task, answers: list[Any], found: tuple[Any, ...]) -> PartitionedFit:
         (shares, counts), (w, levels) = zip(*found, strict=True), answers[0].plane
         verdict = partitions.added_up(self.like, shares, w, levels[:-1])
         return PartitionedFit(task, self.readers, answers, verdict, np.array(counts))

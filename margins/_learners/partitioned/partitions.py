@@ -54,34 +54,40 @@ class Partitions:
     ) -> list[Any]:
         """The certified fit of each task. They share their passes."""
         from margins._learners.partitioned.fitting import Fitting, Reporting  # which loads numba
+        from margins._learners.partitioned.smooth import SmoothFitting
 
         passes = Reporting(run)
         if self.survey is None:
             weighted = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
             self.survey = Survey.of(self.X, {"y": self.y, **weighted}, labelled, passes)
-        tasks = tasks_of(self.survey)
-        fits = Fitting(self.survey, tasks, passes).fits(self._starts(warm_start, len(tasks)))
+        if not (tasks := tasks_of(self.survey)):
+            return []
+        fitting = SmoothFitting if tasks[0].unit_terms.smooth else Fitting
+        fits = fitting(self.survey, tasks, passes).fits(self._starts(warm_start, len(tasks)))
         worst = max((fit.verdict.certificate for fit in fits), key=lambda c: c.gap)
         run.amend(objective=worst.dual, gap=worst.gap)
         run.show(worst.gap, max(int(fit.counts[:, 0].sum()) for fit in fits))
         return fits
 
-    def solution(self, problem: Any, run: Run, warm_start: Any) -> Solution:
-        """That of a learner with one decision function."""
+    def solution(self, problem: Any, run: Run, warm_start: Any) -> Solution | None:
+        """That of a learner with one decision function. None if these rows need several."""
         from margins._learners.partitioned.solution import report_of, solution_of
 
-        labelled = problem._task == "classifier"
-        (fit,) = self.fits(lambda s: [problem._partition_task(s)], labelled, run, warm_start)
+        labelled = "class_weight" in problem._arguments
+        if not (fits := self.fits(problem._partition_tasks, labelled, run, warm_start)):
+            run.record("gathering", 0, np.nan, np.nan, "these classes need all rows in one process")
+            return None
+        (fit,) = fits
         return solution_of(fit, self, self.recorded(problem._arguments), report_of(fit, run))
 
     def _starts(self, earlier: Any, count: int) -> list[Floats | None]:
-        """The w of an earlier solution or model, for each task."""
+        """The w of an earlier solution or model, followed by its b, for each task."""
         if earlier is None:
             return [None] * count
-        w = getattr(getattr(earlier, "model", earlier), "w", None)
+        w = getattr(model := getattr(earlier, "model", earlier), "w", None)
         if w is None or len(w) != self.X.shape[1] or w.size != len(w) * count:
             raise InputError(
                 f"warm_start is {earlier!r}. Give a solution or a model of a linear problem with "
                 "the same features and classes."
             )
-        return list(np.array(w.reshape(len(w), count).T, order="C"))
+        return list(np.vstack([w.reshape(len(w), count), np.broadcast_to(model.b, count)]).T.copy())

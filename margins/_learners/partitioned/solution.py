@@ -14,10 +14,9 @@ from margins._driver.result import FittedFunction, Origin, Report, build_solutio
 from margins._driver.run import Run
 from margins._form.terms import RowTerms
 from margins._kernels.kernels import Linear
-from margins._learners.partitioned.fitting import PartitionedFit, spread_over
+from margins._learners.partitioned.fitting import PartitionedFit, marked
 from margins._learners.partitioned.survey import Survey
 from margins._learners.partitioned.task import Reader, Task
-from margins._methods.linear.sifting_passes import ReducedAnswer
 from margins._model.functions import Hyperplane
 from margins._model.record import plain_settings
 from margins._model.rules import Sign, Value
@@ -33,12 +32,12 @@ def _named(task: Task, terms: RowTerms, beta: Floats, residuals: Floats) -> tupl
 
 
 def _members(
-    reader: Reader, task: Task, answer: ReducedAnswer, scales: Floats, first: int, *blocks: Any
+    reader: Reader, task: Task, answer: Any, scales: Floats, first: int, *blocks: Any
 ) -> dict[str, Any]:
     """One partition's piece of every lazy array. Its rows are numbered from `first`."""
     part, gram = reader(*blocks)
     rows, form = task.posed(part, gram)
-    (beta, marks), (w, levels) = spread_over(answer, form), answer.plane
+    (beta, marks), (w, levels) = marked(answer.spread(form)[0], form), answer.plane
     residuals = -form.p - form.scores(beta, w) - levels[form.slot]
     beta *= scales[(beta > 0).astype(np.intp)]
     values, multipliers = _named(task, form, beta, residuals)
@@ -125,7 +124,7 @@ def solution_of(
         {"f": partitions.heading.model(Hyperplane(w, np.array(b)), rule)},
         values,
         multipliers,
-        Origin(task.learner.__name__, plain_settings(arguments)),
+        Origin(task.learner.__name__, plain_settings(arguments), calibration=task.calibration),
         report,
         stretch=1.0,
         curvature=1.0,

@@ -32,7 +32,8 @@ class Partition(NamedTuple):
     @staticmethod
     def of(labelled: bool, X: Any, y: Any, weights: Any = None) -> "Partition":
         if not (n := X.shape[0]):
-            return Partition(np.empty(X.shape), np.empty(0, np.intp), np.empty(0), None)
+            y = np.empty(0, np.intp if labelled else float)
+            return Partition(np.empty(X.shape), y, np.empty(0), None)
         classes, y = labels_of(y, n) if labelled else (None, inputs.vector(y, "y", n))
         weights = np.ones(n) if weights is None else inputs.vector(weights, "sample_weight", n)
         if weights.min() < 0:  # that some are positive is asked of all the partitions together

@@ -14,6 +14,7 @@ from margins._form.terms import RowTerms
 from margins._kernels.gram import Gram
 from margins._kernels.kernels import Linear
 from margins._learners.partitioned.survey import Partition, Survey
+from margins._model.calibration import Calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Task:
     """The weight of each class."""
     labels: Any = None
     """What the model calls the two sides."""
+    calibration: Calibration | None = None
+    """The model's probabilities, where the loss is such that f gives them."""
 
     @property
     def without_data(self) -> Any:
