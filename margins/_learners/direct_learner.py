@@ -139,7 +139,10 @@ class DirectLearner(Learner):
             certified = certified.with_intercept_less(float(gram.shift @ w))
         reading = self._read(self._standard, certified, w)
         bare = isinstance(self.kernel, Precomputed) and not run.settings.kernel_rows
-        vectors = np.empty((len(reading.support), 0)) if bare else taken(self.X, reading.support)
+        if bare:
+            vectors: Matrix = np.empty((len(reading.support), 0))
+        else:  # a smooth loss has every row as a support vector, and the rows are read-only
+            vectors = self.X if len(reading.support) == self._n else taken(self.X, reading.support)
         report = Report.of(run, certified.certificate, gram.definiteness.psd, route, side)
         model = partial(self._data.heading.model, rule=self._rule(reading))
         return self._solution(reading, certified, frozen(vectors), gram.radii, model, report)
