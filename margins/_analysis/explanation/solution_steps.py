@@ -54,10 +54,11 @@ def summary(solution: Solution) -> Iterator[Element]:
         vectors = {"w" + subscript(k): column for k, column in enumerate(w.T[:_MOST_CLASSES])}
     if "thresholds" in solution.values:
         vectors["θ"] = solution.values["thresholds"]
-    if len(solution.kernel_weights) > 1:
+    if several := len(solution.kernel_weights) > 1:
         vectors["θ" + "′" * ("θ" in vectors)] = solution.kernel_weights
     lines = [("", f"{name} = {vector(denoised(v).tolist())}") for name, v in vectors.items()]
-    yield Display([*lines, ("", f"‖w‖ = {number(training(solution).norm)}")])
+    norm = ("", f"‖w‖ = {number(training(solution).norm)}")  # which is under the weighted kernel
+    yield Display(lines if several else [*lines, norm])
     yield from _check(solution, None)
 
 
