@@ -125,12 +125,21 @@ def bounds(primal: float, dual: float, error: float) -> dict[str, Any]:
 
 def certify(form: Form, candidate: Candidate) -> Certified:
     """Recompute everything from the data, β and w, whatever the solver believed."""
+    return _assess(form, replace(candidate, scores=None))
+
+
+def estimate(form: Form, candidate: Candidate) -> Certified:
+    """The same from the candidate's own scores, for a method to steer by. It proves nothing."""
+    return _assess(form, candidate)
+
+
+def _assess(form: Form, candidate: Candidate) -> Certified:
     beta, w, prices = candidate.beta, candidate.w, candidate.prices
     feasible = form.feasible(beta)
     implied = form.weights(feasible) if form.gram.linear else None
     if w is None and implied is not None:
         w = implied if np.array_equal(feasible, beta) else form.weights(beta)
-    scores = form.scores(beta, w)
+    scores = form.scores(beta, w) if candidate.scores is None else candidate.scores
     local = form.expanded_at(feasible)
     prices = estimated_prices(local, feasible, scores) if prices is None else prices
     norm_squared = float(beta @ scores if w is None else w @ w)

@@ -13,7 +13,7 @@ from margins._methods.equalities import with_equalities
 from margins._methods.finish.active_set import ALL_VARIABLES, finish
 from margins._methods.merging import Merging
 from margins._methods.method import Attempt, Budget, Method
-from margins._methods.smooth import newton
+from margins._methods.smooth.method import smooth_newton, supports
 from margins._methods.smooth.quadratic_models import with_smooth_costs
 from margins._native.fallback import SMALL
 
@@ -35,7 +35,7 @@ def iterate(state: State, route: str, compiled: bool) -> Stage:
     A method that stalls makes way for the route's next one.
     """
     form, run = state.task.form.using(state.run.cache), state.run
-    merging = Merging(form.boxed)
+    merging = Merging(form if form.smooth else form.boxed)
     methods = (
         _smooth_methods(form, route)
         if form.smooth
@@ -111,7 +111,7 @@ def _smooth_methods(form: Form, route: str) -> list[tuple[str, Method]]:
         finished = finish(model, start, work, budget.memory, budget.expired)
         return replace(attempt, candidate=finished[0] if finished else start, iterations=steps)
 
-    direct: list[tuple[str, Method]] = [("Newton", newton.smooth_newton)] * newton.supports(form)
+    direct: list[tuple[str, Method]] = [("Newton", smooth_newton)] * supports(form)
     return [*direct, ("quadratic models", with_smooth_costs(on_model))]
 
 

@@ -20,6 +20,8 @@ class Loss(ABC):
 
     slopes = (0.0, math.inf)
     """The least and the greatest ℓ′, between which ℓ* is defined."""
+    vanishes = False
+    """Whether ℓ′ is 0 on a whole ray, so that many rows are no support vectors."""
 
     @abstractmethod
     def at(self, u: Floats) -> tuple[Floats, Floats, Floats]:
@@ -166,6 +168,10 @@ class Power(Loss):
 
     p: float
     symmetric: bool = False
+
+    @property
+    def vanishes(self) -> bool:  # type: ignore[override]
+        return not self.symmetric
 
     @property
     def slopes(self) -> tuple[float, float]:  # type: ignore[override]

@@ -125,7 +125,7 @@ class Features:
 
     def __init__(self, form: Form, nystrom: "Nystrom | None" = None) -> None:
         self.blocks, self.remainder = [], np.zeros(form.size)
-        parts = form.gram.parts()
+        parts, self.float32 = form.gram.parts(), bool(nystrom and nystrom.float32)
         for gram, A in parts:
             Z = gram.X if gram.linear or not nystrom else nystrom.features(gram, len(parts))
             rows = slice(None) if form.one_to_one else form.rows

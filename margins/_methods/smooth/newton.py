@@ -1,4 +1,4 @@
-"""Newton's method on the primal, for a form in which every variable has a strictly convex cost.
+"""Newton's method on the primal, for a form in which nearly every variable's cost is curved.
 
 With the linear kernel it works on w. With another, it first solves the problem on Nyström's
 features. It then goes on with the true kernel, in the coefficients a of w = Σ aⱼ·atomⱼ, where the
@@ -6,35 +6,26 @@ same features precondition each step. So a few products with K suffice.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from margins._base.arrays import Floats
 from margins._base.threads import parallel_map, spans
-from margins._certificate.multipliers import midpoints, multiplier_intervals
-from margins._form.form import Candidate, Form
-from margins._methods.method import Attempt, Budget
-from margins._methods.smooth.features import Features, Nystrom
+from margins._form.form import Form
+from margins._methods.method import Budget
+from margins._methods.smooth.features import Features
 from margins._methods.smooth.newton_system import NewtonSystem
 
 _MOST_STEPS = 100
 _MOST_PRODUCTS = 50  # with K, for one step
-_LOW_RANK_GAP = 1e-5  # on Nyström's features; the true kernel's gap there is larger
-_FLOAT32_CONDITION = 1e5  # of Newton's system, up to which float32 serves for the features
-_FEW_VARIABLES, _POLISHED_GAP = 500, 1e-13  # one more step costs next to nothing there
-_MISSED = 20.0  # of Σ curvature·remainder, beyond which more features pay
 _SPAN = 2**15  # variables whose losses are computed at once, which stay in the cache
 _LEAST_CURVATURE = 1e-6  # of the mean, for a variable that its box holds still
-
-
-def supports(form: Form) -> bool:
-    """Whether the primal has a derivative everywhere."""
-    return bool((form.curved | (form.cap == 0)).all())
+_SMALL_GROUP = 100  # variables, up to which a group's multiplier is solved for at every point
 
 
 @dataclass(frozen=True, eq=False)
-class _Point:
+class Point:
     """A model, or a step from one."""
 
     coefficients: Floats
@@ -43,149 +34,182 @@ class _Point:
     multipliers: Floats
     """λ, then μ."""
 
-    def plus(self, length: float, step: "_Point") -> "_Point":
+    def plus(self, length: float, step: "Point") -> "Point":
         pairs = zip(vars(self).values(), vars(step).values(), strict=True)
-        return _Point(*(own + length * change for own, change in pairs))
+        return Point(*(own + length * change for own, change in pairs))
 
 
-class _Primal:
-    """The primal objective at one point, and the β that its residuals ask for."""
+@dataclass(frozen=True, eq=False)
+class Value:
+    """The primal objective at one point, and how the variables answer its residuals."""
 
-    def __init__(self, method: "_Newton", point: _Point) -> None:
-        form, self.point = method.form, point
-        self.residuals = r = -form.p - point.scores - method.priced(point.multipliers)
-        found = parallel_map(lambda piece: piece[1].response(r[piece[0]]), method.pieces)
-        losses, self.beta, self.curvature = map(np.concatenate, zip(*found, strict=True))
-        self.loss = float(losses.sum())
-        value = method.dot(point, point) / 2 + self.loss + point.multipliers @ method.totals
-        self.value = float(value) if math.isfinite(value) else math.inf
+    point: Point
+    value: float
+    loss: float
+    residuals: Floats
+    beta: Floats
+    curvature: Floats
 
 
-class _Newton:
+class Newton:
     """The method in w, on the features."""
 
+    tolerated = 1e-10
+    """The share of the gap by which a full step may raise the primal."""
+
     def __init__(self, form: Form, features: Features, budget: Budget) -> None:
-        self.form, self.features, self.budget = form, features, budget
-        self.system = NewtonSystem(form, features, budget)
-        self.totals = np.append(form.totals, form.e)
-        self.pieces = [(span, form.subset(span)) for span in spans(form.size, _SPAN)]
-        self.steps, self.gap = 0, math.inf
-
-    def priced(self, multipliers: Floats) -> Floats:
-        """Cᵀν"""
-        form, count = self.form, len(self.form.sums)
-        own = form.per_variable(multipliers[:count])
-        return own if form.E is None else own + form.priced(multipliers[count:])
-
-    def missing(self, beta: Floats) -> Floats:
-        """c − Cβ"""
-        form = self.form
-        return self.totals - np.append(
-            form.groups.sum(beta), [] if form.E is None else form.E @ beta
+        self.features, self.budget = features, budget
+        self.system, self.totals = (
+            NewtonSystem(form, features, budget),
+            np.append(form.totals, form.e),
         )
+        self.steps, self.gap, self.stuck = 0, math.inf, False
+        self.use(form)
 
-    def dot(self, one: _Point, other: _Point) -> float:
-        """The inner product of two w."""
-        return float(one.coefficients @ other.coefficients)
+    def use(self, form: Form) -> None:
+        """Go on with another form of the same atoms and equalities."""
+        self.form = form
+        self._pieces = [(span, form.subset(span)) for span in spans(form.size, _SPAN)]
 
-    def better_start(self, given: _Point | None) -> _Primal:
-        """The given point, unless 0 is lower."""
-        width = self.form.size if isinstance(self, _KernelNewton) else self.features.width
-        zero = _Point(np.zeros(width), np.zeros(self.form.size), 0 * self.totals)
-        starts = (_Primal(self, point) for point in (zero, given) if point)
-        return min(starts, key=lambda primal: primal.value)
+    @property
+    def origin(self) -> Point:
+        return Point(np.zeros(self.features.width), np.zeros(self.form.size), 0 * self.totals)
 
-    def converge(self, at: _Primal, target: float) -> _Primal:
+    @np.errstate(all="ignore")
+    def at(self, point: Point) -> Value:
+        """The objective there. Small groups, such as the rows of a softmax, get their best λ."""
+        form, count = self.form, len(self.form.sums)
+        for rounds in range(10 if count * _SMALL_GROUP > form.size > _SMALL_GROUP else 0, -1, -1):
+            r = -form.p - point.scores - self._priced(point.multipliers)
+            found = parallel_map(lambda own, r=r: own[1].response(r[own[0]]), self._pieces)
+            losses, beta, curvature = map(np.concatenate, zip(*found, strict=True))
+            if not rounds:
+                break
+            step = (form.groups.sum(beta) - form.totals) / form.groups.sum(curvature)
+            if not np.abs(step := np.where(np.isfinite(step), step, 0.0)).max() > 1e-9:
+                break
+            # For a sum of exponentials, this is the exact step.
+            step = np.where(step < 0.99, -np.log1p(-np.minimum(step, 0.99)), 5 * step)
+            point = replace(point, multipliers=point.multipliers + np.pad(step, (0, len(form.e))))
+        loss = float(losses.sum())
+        value = self._dot(point, point) / 2 + loss + float(point.multipliers @ self.totals)
+        return Value(point, value if math.isfinite(value) else math.inf, loss, r, beta, curvature)
+
+    def converge(self, at: Value, target: float) -> Value:
         """Take steps until the estimated gap is within the target, or no longer falls."""
         least, idle = math.inf, 0
         for _ in range(_MOST_STEPS):
+            self._set_curvature(at.curvature)
             size = max(abs(at.value + self.form.offset), 1e-300)
-            self.gap = (excess := self.excess(at)) / size
+            self.gap = (excess := self._excess(at)) / size
             self.budget.show(self.gap, self.form.size)
-            if self.gap <= target or idle >= 5 or self.budget.expired():
+            if not self.gap > target or idle >= 5 or self.stuck or self.budget.expired():
                 break
-            step = self.step(at, max(min(0.01, self.gap) * min(excess, size), target * size / 2))
+            step = self._step(at, max(min(0.01, self.gap) * min(excess, size), target * size / 2))
             if (better := self._search(at, step, excess * (self.gap < 1e-2))) is None:
                 break
             idle = (idle + 1) * (excess > least / 2 and at.value - better.value < 1e-9 * size)
             at, least, self.steps = better, min(least, excess), self.steps + 1
         return at
 
-    def excess(self, at: _Primal) -> float:
-        """An estimate of P − D. Here the dual point is the response, moved to meet the sums."""
-        self._set_curvature(at)
-        beta = self.system.balanced(at.beta, self.form.totals)[0]
-        self._implied = self.features.transposed_times(beta)
-        gradient, off = at.point.coefficients - self._implied, self.missing(at.beta)
-        return float(gradient @ gradient) / 2 + self.system.price_of(off)
+    def dual_point(self, at: Value) -> Floats:
+        """The β that the residuals ask for, moved to meet the sums."""
+        return self.system.balanced(at.beta, self.form.totals)[0]
 
-    def _set_curvature(self, at: _Primal) -> None:
-        h = at.curvature
-        least = _LEAST_CURVATURE * (h.mean() or self.form.response_scale)
-        self.system.h = np.where(self.form.cap > 0, np.maximum(h, least), 0.0) if not h.all() else h
+    def _priced(self, multipliers: Floats) -> Floats:
+        """Cᵀν"""
+        form, count = self.form, len(self.form.sums)
+        own = form.per_variable(multipliers[:count])
+        return own if form.E is None else own + form.priced(multipliers[count:])
 
-    def step(self, at: _Primal, allowed: float) -> _Point:
+    def _missing(self, beta: Floats) -> Floats:
+        """c − Cβ"""
+        form = self.form
+        others = [] if form.E is None else form.E @ beta
+        return self.totals - np.append(form.groups.sum(beta), others)
+
+    def _dot(self, one: Point, other: Point) -> float:
+        """The inner product of two w."""
+        return float(one.coefficients @ other.coefficients)
+
+    def _set_curvature(self, h: Floats) -> None:
+        if not h.all():
+            least = _LEAST_CURVATURE * min(h.mean() or math.inf, self.form.response_scale)
+            h = np.where(self.form.cap > 0, np.maximum(h, least), 0.0)
+        self.system.h = h
+
+    def _excess(self, at: Value) -> float:
+        """An estimate of P − D."""
+        self._implied = self.features.transposed_times(self.dual_point(at))
+        gradient = at.point.coefficients - self._implied
+        return float(gradient @ gradient) / 2 + self.system.price_of(self._missing(at.beta))
+
+    def _step(self, at: Value, allowed: float) -> Point:
         """Newton's step. What its inexactness adds to the gap may be about `allowed`."""
         self.system.prepare()
         w, reduction = at.point.coefficients, min(max(self.gap, 1e-6), 1e-2)
         found = self.system.solve(at.beta, self.totals, w, reduction, self._implied)
-        return _Point(found.z, found.scores, found.multipliers)
+        return Point(found.z, found.scores, found.multipliers)
 
-    def _search(self, at: _Primal, step: _Point, excess: float) -> _Primal | None:
+    def _search(self, at: Value, step: Point, excess: float) -> Value | None:
         """A point along the step that is lower, or for the full step hardly higher."""
-        change = -step.scores - self.priced(step.multipliers)
+        change = -step.scores - self._priced(step.multipliers)
 
-        def slope_at(there: _Primal) -> float:
-            own = self.dot(there.point, step) + step.multipliers @ self.totals
+        def slope_at(there: Value) -> float:
+            own = self._dot(there.point, step) + step.multipliers @ self.totals
             return float(own + there.beta @ change)
 
-        slope, length = slope_at(at), 1.0
+        slope, length = min(slope_at(at), 0.0), 1.0
+        allowance = self.tolerated * excess + 1e-14 * abs(at.value)
         for _ in range(40):
-            there = _Primal(self, at.point.plus(length, step))
-            rise = there.value - at.value
-            if rise <= 1e-4 * length * slope + (length == 1) * self.tolerated * excess:
+            there = self.at(at.point.plus(length, step))
+            if (rise := there.value - at.value) <= 1e-4 * length * slope + (
+                length == 1
+            ) * allowance:
                 break
-            length *= np.clip(-slope * length / (2 * (rise - slope * length)), 0.1, 0.5)
+            length *= min(max(-slope * length / (2 * (rise - slope * length)), 0.1), 0.5)
         else:
             return None
         # Far from the optimum, a loss that flattens makes Newton's step too short.
-        if length == 1 and slope < 0 and (left := slope_at(there) / slope) > 0.2:
-            farther = _Primal(self, at.point.plus(1 / (1 - min(left, 0.6)), step))
-            return min(there, farther, key=lambda primal: primal.value)
+        if length == 1 and slope < -allowance and (left := slope_at(there) / slope) > 0.2:
+            farther = self.at(at.point.plus(1 / (1 - min(left, 0.6)), step))
+            return min(there, farther, key=lambda each: each.value)
         return there
 
-    tolerated = 1e-10
-    """The share of the gap by which a full step may raise the primal."""
 
-
-class _KernelNewton(_Newton):
+class KernelNewton(Newton):
     """The method in the coefficients a, with the true kernel."""
 
     tolerated = 0.05  # a step may mend a, which the dual needs, and leave w as it is
 
+    @property
+    def origin(self) -> Point:
+        return replace(super().origin, coefficients=np.zeros(self.form.size))
+
     def product(self, coefficients: Floats) -> Floats:
-        """Each product is of a smaller change than the last, so float32's error does not stay."""
+        """Each product is of a smaller change than the last, so float32 may serve."""
         form = self.form
-        return form.kernel_scores(form.coefficients(coefficients), float32=self.float32)
+        float32 = self.features.float32 and form.gram.has_float32
+        return form.kernel_scores(form.coefficients(coefficients), float32=float32)
 
-    float32 = False
+    def dual_point(self, at: Value) -> Floats:
+        return at.point.coefficients
 
-    def dot(self, one: _Point, other: _Point) -> float:
+    def _dot(self, one: Point, other: Point) -> float:
         return float(one.coefficients @ other.scores)
 
-    def excess(self, at: _Primal) -> float:
-        """The dual point is a, moved into the box."""
+    def _excess(self, at: Value) -> float:
+        """With a moved into the box."""
         form, a = self.form, at.point.coefficients
-        self._set_curvature(at)
         beta = np.clip(a, form.lo, form.hi)
         shortfall = at.loss + form.cost(beta) - float(beta @ at.residuals)
         if not math.isfinite(shortfall):  # at an end of the box that costs infinitely much
             shortfall = float(np.square(at.beta - a) @ (1 / np.maximum(self.system.h, 1e-300)))
         outside = self.features.transposed_times(a - beta)
         moved = outside @ outside + self.features.remainder @ np.square(a - beta)
-        return shortfall + float(moved) / 2 + self.system.price_of(self.missing(beta))
+        return shortfall + float(moved) / 2 + self.system.price_of(self._missing(beta))
 
-    def step(self, at: _Primal, allowed: float) -> _Point:
+    def _step(self, at: Value, allowed: float) -> Point:
         """Conjugate gradients on (K + 1/h)Δ = (β − a)/h, with FFᵀ + a diagonal standing for K."""
         system, remainder, a = self.system, self.features.remainder, at.point.coefficients
         h, damping = system.h, 1 / (1 + system.h * remainder)
@@ -197,94 +221,24 @@ class _KernelNewton(_Newton):
             found = system.solve(g * damping, c, 0.0, 1e-8)
             return found.answer, found.scores + remainder * found.answer, found.multipliers
 
-        change, predicted, multipliers = approximate(at.beta - a, self.missing(a))
+        change, predicted, multipliers = approximate(at.beta - a, self._missing(a))
         scores = self.product(change)
-        error, before, search = predicted - scores, 0.0, (0 * a, 0 * a)
+        error, before, search, over_h = predicted - scores, 0.0, 0 * a, 0 * a
         for _ in range(_MOST_PRODUCTS):
             if error @ (h * error) <= 2 * allowed or self.budget.expired():
                 break
             direction, predicted, more = approximate(h * error, 0 * self.totals)
-            error, multipliers = error - self.priced(more), multipliers + more
+            error, multipliers = error - self._priced(more), multipliers + more
             size = float(error @ direction)
             kept, before = size / before if before else 0.0, size
-            # The second of the pair is the first over h, which may be 0.
-            search = direction + kept * search[0], error - predicted + kept * search[1]
-            moved = self.product(search[0])
-            if not (curvature := float(search[0] @ (moved + search[1]))) > 0:
+            # search/h is kept beside it, as h may be 0.
+            search, over_h = direction + kept * search, error - predicted + kept * over_h
+            moved = self.product(search)
+            if not (curvature := float(search @ (moved + over_h))) > 0:
                 break
             length = size / curvature
-            change, scores = change + length * search[0], scores + length * moved
-            error = error - length * (moved + search[1])
-        return _Point(change, scores, multipliers)
-
-
-def smooth_newton(form: Form, start: Candidate, target: float, budget: Budget) -> Attempt:
-    """It gives up at once if it has no start at which the loss is finite."""
-    warm, count = _warm_start(form, start), len(form.sums)
-    target = min(target, _POLISHED_GAP) if form.size <= _FEW_VARIABLES else target
-    if form.gram.linear:
-        method = _Newton(form, Features(form), budget)
-        at = method.better_start(warm)
-    else:
-        method, at = _kernel_start(form, warm, target, budget)
-    if not math.isfinite(at.value):
-        return Attempt(start, 0, -math.inf, math.inf)
-    at = method.converge(at, target)
-    point, prices = at.point, None if form.E is None else at.point.multipliers[count:]
-    if form.gram.linear:
-        beta = method.system.balanced(at.beta, form.totals)[0]
-        found = Candidate(form.feasible(beta), point.coefficients, prices=prices)
-    else:
-        found = Candidate(form.feasible(point.coefficients), prices=prices)
-    objective = form.scale * (at.value + form.offset)
-    return Attempt(found, method.steps, objective - method.gap * abs(objective), method.gap)
-
-
-def _kernel_start(
-    form: Form, warm: _Point | None, target: float, budget: Budget
-) -> tuple[_Newton, _Primal]:
-    """Without a warm start, begin at the optimum on Nyström's features."""
-    condition = form.response_scale * float(np.sum(form.by_variable(form.gram.radii) ** 2))
-    float32 = condition < _FLOAT32_CONDITION
-    features = Features(form, Nystrom(budget.memory // 2, float32))
-    linear = _Newton(form, features, budget)
-    at = (
-        linear.better_start(None)
-        if warm is None
-        else _Primal(_KernelNewton(form, features, budget), warm)
-    )
-    if warm is None and math.isfinite(at.value):
-        at = linear.converge(at, max(target, _LOW_RANK_GAP))
-    # What the features miss decides how many products the steps take.
-    missed = float(np.nan_to_num(at.curvature, posinf=0.0) @ features.remainder)
-    if warm is None and math.isfinite(at.value):
-        a = linear.system.balanced(_with_own_effect(form, at, features.remainder), form.totals)[0]
-    if missed > _MISSED:
-        features = Features(form, Nystrom(budget.memory // 2, float32, (missed / _MISSED) ** 0.5))
-    method = _KernelNewton(form, features, budget)
-    method.float32, method.steps = float32 and form.gram.has_float32, linear.steps
-    if warm is None and math.isfinite(at.value):
-        warm = _Point(a, method.product(a), at.point.multipliers)
-    return method, method.better_start(warm)
-
-
-def _with_own_effect(form: Form, at: _Primal, remainder: Floats) -> Floats:
-    """The β that answers its residual less remainder·β, which is its own part in its score."""
-    low, high = np.minimum(at.beta, 0.0), np.maximum(at.beta, 0.0)
-    for _ in range(12):
-        middle = (low + high) / 2
-        rises = form.response(at.residuals - remainder * middle)[1] > middle
-        low, high = np.where(rises, middle, low), np.where(rises, high, middle)
-    beta = form.response(at.residuals - remainder * (low + high) / 2)[1]
-    return np.asarray(np.clip(beta, low, high))
-
-
-def _warm_start(form: Form, start: Candidate) -> _Point | None:
-    if not start.beta.any() and start.w is None:
-        return None
-    w = form.weights(start.beta) if form.gram.linear and start.w is None else start.w
-    scores = form.scores(start.beta, w) if start.scores is None else start.scores
-    prices = np.zeros(len(form.e)) if start.prices is None else start.prices
-    model = form.expanded_at(start.beta)
-    multipliers = midpoints(multiplier_intervals(model, start.beta, scores + form.priced(prices)))
-    return _Point(start.beta if w is None else w, scores, np.append(multipliers, prices))
+            change, scores = change + length * search, scores + length * moved
+            error = error - length * (moved + over_h)
+        else:
+            self.stuck = True
+        return Point(change, scores, multipliers)
