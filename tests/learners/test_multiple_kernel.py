@@ -55,7 +55,7 @@ def reference(p, classes):
         *((p, TWO, "large") for p in (1, 1.0005, 2, np.pi, np.inf)),
         *((p, TWO, way) for p in (1, 2) for way in ("primal", "dual")),
         (1, THREE, "large"),
-        (2, THREE, "primal"),
+        (2, THREE, "dual"),
     ],
     ids=lambda value: f"{len(set(value))} classes" if np.ndim(value) else str(value),
 )
