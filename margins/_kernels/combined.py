@@ -93,6 +93,9 @@ class Combined(Gram):
         narrow = sparse.diags_array(1.0 * (self._place < 0))
         self._narrow = [_canonical(narrow @ part.A) for part in parts]
         self._blocks = [blocks_of([self._narrow[k] for k in own]) for own in self._sharing]
+        plain = len(self._sharing[0]) == 1 and _selects(self._narrow[0])
+        self._selected = self._narrow[0].indices.astype(np.intp) if plain else None
+        """Each atom's row of the first part, if it is just that: its block then needs no copy."""
         self.block_cost = sum(blocks.cost for blocks in self._blocks)
         self._points, self._uses = (narrow @ self.A).T.tocsr(), abs(self.A).T.tocsr()
 
@@ -147,8 +150,14 @@ class Combined(Gram):
 
     def block(self, rows: Indices, columns: Indices, *, float32: bool = False) -> Floats:
         """K[rows, columns], as a new array."""
-        values = np.zeros((len(rows), len(columns)), np.float32 if float32 else np.float64)
-        for outputs, blocks in zip(self._sharing, self._blocks, strict=True):
+        dtype, shares = np.float32 if float32 else np.float64, zip(self._sharing, self._blocks)
+        if (own := self._selected) is None:
+            values = np.zeros((len(rows), len(columns)), dtype)
+        else:
+            first, _ = self.grams[0], next(shares)
+            values = first.block(own[rows], own[columns], float32=float32 and first.has_float32)
+            values = values.astype(dtype, copy=False)
+        for outputs, blocks in shares:
             blocks.add(self.grams[outputs[0]], rows, columns, values)
         for own, other, target in ((rows, columns, values), (columns, rows, values.T)):
             wide = np.flatnonzero(self._place[own] >= 0)
