@@ -45,6 +45,8 @@ class Candidate:
     """The solver's multipliers μ of Eβ = e. The residuals are r = −p − scores − λ − Eᵀμ."""
     float32: bool = False
     """Whether the scores went through float32."""
+    damping: float = 0.0
+    """Where SMO has crawled, that of the Newton steps which took over, for the next attempt."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -150,7 +150,8 @@ class Combined(Gram):
 
     def block(self, rows: Indices, columns: Indices, *, float32: bool = False) -> Floats:
         """K[rows, columns], as a new array."""
-        dtype, shares = np.float32 if float32 else np.float64, zip(self._sharing, self._blocks)
+        dtype = np.float32 if float32 else np.float64
+        shares = zip(self._sharing, self._blocks, strict=True)
         if (own := self._selected) is None:
             values = np.zeros((len(rows), len(columns)), dtype)
         else:

@@ -2,7 +2,8 @@
 
 Each round takes a block of violators and free variables, solves it by SMO, and updates the scores
 with one kernel product over the columns that changed. Where the free variables are many, most
-blocks take them from one neighbourhood.
+blocks take them from one neighbourhood. Where SMO crawls, Newton steps in all the free variables
+get half of the time.
 
 Rounds work on a part of the form where they can: the variables that are not safely at a bound, or a
 sample if those are many. The other scores are updated once the part has converged, and only for the
@@ -16,6 +17,7 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Mask
 from margins._form.form import Form
+from margins._methods.kernel.damped_newton import FIRST_DAMPING, damped_newton
 from margins._methods.method import Budget
 from margins._native import kkt, smo
 
@@ -24,6 +26,9 @@ FEW_ROWS = 2500
 
 _CRAWL = 10  # SMO steps for each member of a block, from which SMO is said to crawl
 _CRAWLS = 3  # such blocks in a row, after which Newton steps are needed
+_MOST_FREE = 3000  # in a Newton step; with more, a factorisation takes too long between two Ctrl-Cs
+_NEWTON_SPEED = 40  # a Newton step in n variables costs as much as n³/40 members of SMO's steps,
+_BLOCK_STEPS = 20  # and a block with its product as much as so many steps for each member
 _LOCAL = 2  # local blocks in a row; then one from everywhere moves β between neighbourhoods
 _FAIR_GAIN = 0.7  # of that one's; a local block that gains less is followed by a growing pause
 _DROP = 30  # the fall in the gap after which variables that were set aside are looked at again
@@ -57,7 +62,7 @@ class _Turns:
 class Rounds:
     """The rounds of one attempt. Its methods work in place on β and the scores of a part."""
 
-    def __init__(self, form: Form, budget: Budget, largest_block: int) -> None:
+    def __init__(self, form: Form, budget: Budget, largest_block: int, damping: float) -> None:
         self.budget, self.largest_block = budget, largest_block
         best = 64 * math.isqrt(int(form.gram.n / form.gram.block_cost) // 90 + 1)  # about 7√n
         self.block_size = min(largest_block, best)
@@ -67,14 +72,17 @@ class Rounds:
         self._matrix_pays = n / 4 if fits and form.gram.dear else math.inf
         """With so many support vectors, rounds would compute more values than the matrix has."""
         self.objective, self.gap, self.steps, self._turns = 0.0, math.inf, 0, _Turns()
-        self.crawls = 0
-        """In how many blocks in a row SMO has crawled where a Newton step could have helped."""
+        self.damping, self._crawls = damping, 0
+        """That of the Newton steps, or 0 until SMO has crawled in some blocks in a row."""
+        self._credit = 0.0
+        """SMO's work in float64 since the last Newton step."""
+        self._most_free = min(_MOST_FREE, math.isqrt(budget.memory // 48))
         self._aside = np.zeros(2)
         """The number of support vectors and Σ|β|, among the variables that are set aside."""
 
     @property
     def crawling(self) -> bool:
-        return self.crawls >= _CRAWLS
+        return self.damping > 0
 
     def converge(self, part: Form, beta: Floats, scores: Floats, goal: Goal, float32: bool) -> bool:
         """Bring the part to the goal. False if the work or the time ran out first."""
@@ -107,17 +115,20 @@ class Rounds:
                 moved = self._move_some(part, beta, scores, sample, Goal(0, _SAMPLE), float32)
             if moved:
                 continue
+            if count > size and self._newton(part, beta, scores, neg_grad):
+                continue
             if count <= size:  # nothing outside is likely to disturb this block, so finish it
                 chosen = np.flatnonzero(unsafe)[np.argsort(part.slot[unsafe], kind="stable")]
                 reduction = min(smo.REDUCTION, goal.gap / gap / 3)
             elif (chosen := self._local(part, beta, safety)).size:
-                crawls, objective = self.crawls, self.objective
+                crawls, objective = self._crawls, self.objective
                 self._round(part, beta, scores, neg_grad, chosen, smo.REDUCTION, float32)
                 self._turns.after_local(self.objective - objective)
-                self.crawls = max(self.crawls, crawls)
+                self._crawls = max(self._crawls, crawls)
                 continue
             else:
-                chosen, reduction = self._chosen(part, beta, neg_grad), smo.REDUCTION
+                chosen = self._drawn(part, beta, neg_grad, self._size(_free(part, beta)))
+                reduction = smo.REDUCTION
             objective = self.objective
             if not self._round(part, beta, scores, neg_grad, chosen, reduction, float32):
                 self.gap = gap
@@ -158,9 +169,22 @@ class Rounds:
         self.steps += 1
         return bool((beta != before).any())
 
-    def _holds(self, free: int) -> bool:
-        """Whether a block has room for so many free variables, and for some violators."""
-        return free + self.block_size // 2 <= self.largest_block
+    def _newton(self, part: Form, beta: Floats, scores: Floats, neg_grad: Floats) -> bool:
+        """Take a Newton step, if SMO crawls and has had as long as one takes since the last."""
+        if not (self.crawling and self._credit):
+            return False
+        free = (beta > part.lo) & (beta < part.hi)
+        free &= part.groups.spread(part.groups.sum(1.0 * free), 2) > 1  # a sum pins one alone
+        movable = np.flatnonzero(free)
+        size = min(len(movable), self._most_free)
+        if not 0 < size**3 / _NEWTON_SPEED < self._credit:
+            return False
+        movable = _around(part, movable, movable[np.abs(neg_grad[movable]).argmax()], size)
+        gain, self.damping = damped_newton(
+            part, movable, beta, scores, neg_grad, self.damping, self.budget
+        )
+        self.objective, self._credit = self.objective + gain, 0.0
+        return gain > 0
 
     def _size(self, free: int) -> int:
         """Of a block. Many free variables call for a larger one."""
@@ -173,26 +197,16 @@ class Rounds:
         along those only if it has all of the points, in all of their outputs.
         """
         size, none = self._size(free := _free(part, beta)), np.empty(0, np.intp)
-        if not self._turns.local or 2 * free <= size or (self.crawling and self._holds(free)):
+        if not self._turns.local or 2 * free <= size:
             return none
         if len(movable := np.flatnonzero(safety <= 0)) <= size:
             return none
-        closeness = part.gram.closeness(part.rows[safety.argmin()], part.rows[movable])
-        chosen = movable[np.argpartition(-closeness, size)[:size]]
+        chosen = _around(part, movable, safety.argmin(), size)
         return chosen[np.argsort(part.slot[chosen], kind="stable")]
 
-    def _chosen(self, part: Form, beta: Floats, neg_grad: Floats) -> Indices:
-        """Violators and free variables from everywhere."""
-        size = self._size(free := _free(part, beta))
-        if self.crawling and self._holds(free):  # a Newton step wants them all
-            return self._drawn(part, beta, neg_grad, max(size, free + self.block_size // 2), free)
-        return self._drawn(part, beta, neg_grad, size)
-
-    def _drawn(
-        self, part: Form, beta: Floats, neg_grad: Floats, size: int, free: int = 0
-    ) -> Indices:
-        """About `size` variables. Unless told how many, up to half of them are free ones."""
-        free, options = free or min(_free(part, beta), size // 2), np.empty(part.size, np.intp)
+    def _drawn(self, part: Form, beta: Floats, neg_grad: Floats, size: int) -> Indices:
+        """About `size` variables from everywhere, of which up to half are free ones."""
+        free, options = min(_free(part, beta), size // 2), np.empty(part.size, np.intp)
         count = kkt.choose_block(part.terms, beta, neg_grad, free, size - free, self.steps, options)
         return options[:count]
 
@@ -213,9 +227,10 @@ class Rounds:
         part.gram.check_rows(rows[suspects[chosen]])
         self.steps += steps + len(chosen) // 10  # a round costs something however few its steps
         new = beta[chosen]
-        if not self.crawling:
-            crawled = steps >= _CRAWL * len(chosen) and self._holds(_free(part, beta))
-            self.crawls = (self.crawls + 1) * crawled
+        crawl = _CRAWL if float32 else _CRAWL // 2  # in float64 a block has Newton steps of its own
+        self._crawls = (self._crawls + 1) * (steps >= crawl * len(chosen))
+        self.damping = self.damping or FIRST_DAMPING * (self._crawls >= _CRAWLS)
+        self._credit += len(chosen) * (steps + _BLOCK_STEPS * len(chosen)) * (not float32)
         change: Floats = np.bincount(rows, new - old, part.gram.n).astype(np.float64, copy=False)
         scores += part.kernel_scores(change, float32=float32)
         slope = part.p[chosen] + (before + scores[chosen] + part.d[chosen] * (old + new)) / 2
@@ -225,3 +240,11 @@ class Rounds:
 
 def _free(part: Form, beta: Floats) -> int:
     return int(np.count_nonzero((beta > part.lo) & (beta < part.hi)))
+
+
+def _around(part: Form, some: Indices, centre: np.intp, size: int) -> Indices:
+    """Of some variables, so many that lie closest to one."""
+    if len(some) <= size:
+        return some
+    closeness = part.gram.closeness(part.rows[centre], part.rows[some])
+    return some[np.argpartition(-closeness, size)[:size]]

@@ -23,11 +23,12 @@ def working_set(form: Form, start: Candidate, target: float, budget: Budget) -> 
         return _on_matrix(form, start, target, budget)
     beta = start.beta.copy()
     float32 = (start.float32 or start.scores is None) and gram.n > FEW_ROWS and gram.has_float32
+    float32 = float32 and not start.damping
     if start.scores is None:  # for a warm start, this product is much of the work
         scores = form.kernel_scores(form.coefficients(beta), float32=float32)
     else:
         scores = start.scores.copy()
-    rounds = Rounds(form, budget, block_size)
+    rounds = Rounds(form, budget, block_size, start.damping)
     rounds.objective = form.offset + float(beta @ (form.targets(beta, scores) - form.p)) / 2
     reached = rounds.converge(form, beta, scores, Goal(max(target, _ROUGH_GAP * float32)), float32)
     if rounds.wants_matrix(beta) and not reached:
@@ -42,7 +43,9 @@ def working_set(form: Form, start: Candidate, target: float, budget: Budget) -> 
     if float32 and not reached and not rounds.spent(form, beta):  # float64 allows Newton steps
         scores, float32 = form.scores(beta), False
         rounds.converge(form, beta, scores, Goal(target), float32)
-    candidate = Candidate(form.feasible(beta), scores=scores, float32=float32)
+    candidate = Candidate(
+        form.feasible(beta), scores=scores, float32=float32, damping=rounds.damping
+    )
     return Attempt(candidate, rounds.steps, form.scale * rounds.objective, rounds.gap)
 
 
