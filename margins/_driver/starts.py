@@ -74,7 +74,7 @@ def _from_same_rows(form: Form, points: Matrix, solution: Solution) -> Candidate
         by_row = earlier.scores * (ratio / earlier.stretch)
         by_row += form.gram.times(form.coefficients(beta - scaled))
         return Candidate(beta, scores=by_row[form.rows])
-    return Candidate(beta, None if points is None else _weights(form, solution))
+    return Candidate(beta, None if points is None and not form.smooth else _weights(form, solution))
 
 
 def _in_place(points: Matrix, solution: Solution) -> bool:
@@ -175,8 +175,9 @@ def _snapped(form: Form, beta: Floats) -> Floats:
 
 def _weights(form: Form, earlier: Solution | Model) -> Floats | None:
     w = earlier._w if isinstance(earlier, Solution) else None
-    fits = form.gram.linear and w is not None and w.shape == form.gram.X.shape[1:]
-    return np.array(w) if fits else None
+    if w is None or not form.gram.linear or w.size != form.gram.X.shape[1]:
+        return None
+    return w.T.flatten()  # one output after another
 
 
 def _require_width(width: int, points: Matrix) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from margins._base.arrays import Floats
-from margins._certificate.multipliers import midpoints, multiplier_intervals
+from margins._certificate.multipliers import estimated_prices, midpoints, multiplier_intervals
 from margins._form.form import Candidate, Form
 from margins._methods.method import Attempt, Budget
 from margins._methods.smooth.features import Features, Nystrom
@@ -113,7 +113,7 @@ def _warm_start(form: Form, start: Candidate) -> Point | None:
         return None
     w = form.weights(start.beta) if form.gram.linear and start.w is None else start.w
     scores = form.scores(start.beta, w) if start.scores is None else start.scores
-    prices = np.zeros(len(form.e)) if start.prices is None else start.prices
     model = form.expanded_at(start.beta)
+    prices = estimated_prices(model, start.beta, scores) if start.prices is None else start.prices
     multipliers = midpoints(multiplier_intervals(model, start.beta, scores + form.priced(prices)))
     return Point(start.beta if w is None else w, scores, np.append(multipliers, prices))
