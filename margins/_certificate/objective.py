@@ -82,10 +82,10 @@ class Primal:
         else:
             losses, u, rate = form.response(r)
             loss, widest = float(losses.sum()), np.maximum(-form.lo, form.hi)
+            if not math.isfinite(loss + rate.sum()):
+                return PrimalValue(math.inf, 0.0, 0.0, stretch, multipliers, r)
             # Within its error, a residual may change sides where the loss has a kink.
             slopes = np.where(form.curved | np.isinf(form.cap), np.abs(u) + errors * rate, widest)
-            if not math.isfinite(loss):
-                return PrimalValue(math.inf, 0.0, 0.0, stretch, multipliers, r)
             errors = errors + 4 * ROUNDOFF * np.abs(r) * bool(form.smooth)
         error, breach = float(np.maximum(slopes, beta) @ errors), 0.0
         if form.hard and not separates:

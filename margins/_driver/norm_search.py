@@ -94,7 +94,7 @@ class _Trial(NamedTuple):
     z: Floats | None = None
 
 
-def search(state: State, solve_form: SolveForm) -> Stage:
+def search(state: State, solve_form: SolveForm, route: str) -> Stage:
     """A solve and a certificate for each θ."""
     task, run, tol = state.task, state.run, state.run.settings.tol
     weights, goal, last = _start(task, state.warm_start), _FIRST_GAP, None
@@ -105,7 +105,7 @@ def search(state: State, solve_form: SolveForm) -> Stage:
             run.cache.clear()
         start = fixed.start(state.warm_start, run) if last is None else _carried(*last, fixed)
         inner = run.within(tol=goal, polish=run.settings.polish and goal < tol)
-        found = solve_form(fixed.form, start, inner, state.route)
+        found = solve_form(fixed.form, start, inner, route)
         if math.isinf(found.certificate.primal) and not run.expired():
             yield from fixed.infeasibility(state)
         judged = fixed.derived.judged(found, run.cache)
@@ -209,6 +209,8 @@ class _Model:
         elif (curvature := float(s @ (moved := self.hessian @ s))) > 0:
             if s @ y < 0.1 * curvature:  # Powell's damping keeps it positive definite
                 y = y + (0.1 * curvature - s @ y) / (curvature - s @ y) * (moved - y)
+            if not s @ y > 0:  # lost to rounding
+                return
             y *= min(1.0, 10 * curvature / float(s @ y))
             self.hessian += np.outer(y, y) / (s @ y) - np.outer(moved, moved) / curvature
             self.hessian += 1e-9 * np.diag(self.hessian.diagonal())
@@ -219,7 +221,10 @@ def _certified(
 ) -> Answer:
     """The user's objective at the last trial's model, against the bound from all the planes."""
     answer, penalty, old = judged.answer, task.penalty, judged.certificate
-    lower, error, z = _lower_bound(task, trials)
+    for first in sorted({0, max(len(trials) - 3, 0), len(trials) - 1}):
+        lower, error, z = _lower_bound(task, trials[first:])
+        if lower > -math.inf:  # many planes that nearly coincide can defeat their solver
+            break
     holds, outside, limit = math.isfinite(old.primal), 0.0, min(run.settings.tol, HARD_TOLERANCE)
     with cvxpy_solvers.LOCK:
         penalty.rho.value = trials[-1].rho

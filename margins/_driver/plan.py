@@ -78,11 +78,8 @@ def plan(state: State) -> Iterator[Stage]:
         state.task = written_task(Canonical(state.task.program), settings.tol)
         state.route = choose_route(state.task, "auto", None, settings)
     if isinstance(state.task, NormTask):
-        if state.route != "osqp":
-            yield norm_search.search(state, solve_form)
-            if not _suits_clarabel(state.task.first):
-                return
-        state.task = ConicTask(state.task.canonical, "it has norms, and is small")
+        yield from _norm_plan(state, state.task)
+        return
     task, route = state.task, state.route
     if route == "osqp":
         solver = state.choice.solver or task.default_solver
@@ -119,6 +116,22 @@ def plan(state: State) -> Iterator[Stage]:
     if clarabel:
         yield task.by_solver(state, "CLARABEL")
         yield attempts
+
+
+def _norm_plan(state: State, task: NormTask) -> Iterator[Stage]:
+    """The search and the cones, of which the route says which comes first."""
+    conic, small = ConicTask(task.canonical, "it has norms, and is small"), state.route == "osqp"
+    if small:
+        state.task = conic
+        yield from plan(state)
+        if not state.choice.finish:
+            return
+    state.task = task
+    route = task.first.large_route if small else state.route
+    yield norm_search.search(state, solve_form, route)
+    if not small and _suits_clarabel(task.first):
+        state.task = conic
+        yield from plan(state)
 
 
 def _suits_clarabel(task: FormTask) -> bool:

@@ -33,7 +33,8 @@ _SHORT_SUM = 30  # terms, or rows, up to which a shared sum is written out in ea
 _LOSSES = {
     "huber": "huber", "maximum": "max", "max": "max", "minimum": "max", "abs": "abs",
     "norm1": "abs", "pnorm": "norm", "norm_inf": "norm", "logistic": "logistic", "exp": "exp",
-    "log_sum_exp": "softmax", "normnuc": "norm", "sigma_max": "norm",
+    "log_sum_exp": "softmax", "normnuc": "norm", "sigma_max": "norm", "log": "log",
+    "log1p": "log", "entr": "entropy", "kl_div": "entropy", "rel_entr": "entropy",
 }  # fmt: skip
 
 

@@ -322,7 +322,9 @@ def by_clarabel(problem, tol=1e-10):
         return "failed", None
     if problem.status == "optimal_inaccurate" and tol < 1e-8:  # as is common in exponential cones
         return by_clarabel(problem, 1e-8)
-    return problem.status, problem.value
+    # Rounding may leave the point just outside an entropy's domain, where its value is infinite.
+    outside = problem.status == "optimal" and np.isinf(problem.value)
+    return problem.status, problem.solution.opt_val if outside else problem.value
 
 
 def outcomes(seed, smooth=False):
@@ -363,6 +365,7 @@ def outcomes(seed, smooth=False):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    warnings.filterwarnings("error", category=RuntimeWarning, module="margins")
     counts = Counter()
     smooth = "smooth" in sys.argv
     for seed in range(*map(int, sys.argv[1 + smooth :])):
