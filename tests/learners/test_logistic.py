@@ -10,6 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import load_iris
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -206,3 +207,10 @@ def test_the_commands_train_it(y, command):
 def test_bad_arguments_are_named(y, arguments, cause):
     with pytest.raises(mg.InputError, match=cause):
         mg.Logistic(X, y, **arguments)
+
+
+@pytest.mark.parametrize("gamma", [0.5, 8])
+def test_newtons_method_solves_a_softmax_under_the_largest_c_of_a_search(gamma):
+    rows, species = load_iris(return_X_y=True)
+    solution = mg.Logistic(rows / 4, species, C=2**15, kernel=mg.RBF(gamma=gamma)).solve()
+    assert (solution.status, [step.solver for step in solution.steps]) == ("optimal", ["Newton"])

@@ -75,10 +75,11 @@ class Block:
             return np.asarray(values[self.rows])
         return np.asarray(self._squares @ np.tile(values, self.outputs))
 
-    def preconditioner(self, h: Floats, means: Any) -> Callable[[Floats], Floats]:
+    def preconditioner(self, h: Floats, means: Any, apart: bool) -> Callable[[Floats], Floats]:
         """An approximate inverse of I + Fᵀ(diag(h) − meansᵀ·means)F.
 
         That matrix is taken as I + S ⊗ ZᵀDZ, where S tells how the outputs of one point interact.
+        With `apart` each output has its own D, for outputs that bend in different places.
         """
         Z, k, each = self.Z, self.outputs, self._by_point(h, self._squares)
         S = np.ones((1, 1))
@@ -91,12 +92,17 @@ class Block:
                 S += sign * (by_output.T @ by_output).toarray()
             each = each - np.bincount(M.col, M.data**2, k * n).reshape(k, n)
             S /= S.trace() or 1.0
-        weights, (sizes, basis) = np.maximum(each.sum(axis=0), 0.0), np.linalg.eigh(S)
-        solvers = [*map(_shifted_inverse(Z, weights), np.maximum(sizes, 0.0))]
+        each, (sizes, basis) = np.maximum(each, 0.0), np.linalg.eigh(S)
+        flat = np.zeros((k, k))
+        if apart and k > 1:  # moves that no loss feels, as of all of a softmax's outputs, stay out
+            flat = basis[:, sizes < 1e-9] @ basis[:, sizes < 1e-9].T
+            solvers, basis = [_shifted_inverse(Z, own)(1.0) for own in each], np.eye(k) - flat
+        else:
+            solvers = [*map(_shifted_inverse(Z, each.sum(axis=0)), np.maximum(sizes, 0.0))]
 
         def solve(b: Floats) -> Floats:
-            parts = zip(solvers, basis.T @ b.reshape(k, -1), strict=True)
-            return np.asarray(basis @ [each(part) for each, part in parts]).ravel()
+            parts = zip(solvers, basis.T @ (B := b.reshape(k, -1)), strict=True)
+            return np.asarray(basis @ [each(part) for each, part in parts] + flat @ B).ravel()
 
         return solve
 
@@ -146,9 +152,12 @@ class Features:
         """Fᵀβ"""
         return np.concatenate([block.transposed_times(beta) for block in self.blocks])
 
-    def preconditioner(self, h: Floats, means: Any) -> Callable[[Floats], Floats]:
+    def preconditioner(self, h: Floats, means: Any, apart: bool) -> Callable[[Floats], Floats]:
         """Each block's, which leaves out how the blocks interact."""
-        solvers, cuts = [block.preconditioner(h, means) for block in self.blocks], self._cuts[:-1]
+        solvers, cuts = (
+            [block.preconditioner(h, means, apart) for block in self.blocks],
+            self._cuts[:-1],
+        )
         return lambda b: np.concatenate(
             [f(v) for f, v in zip(solvers, np.split(b, cuts), strict=True)]
         )
@@ -169,7 +178,8 @@ class Nystrom:
             gram.n,
             np.dtype(np.float32 if self.float32 and gram.n > _EXACT_POINTS else np.float64),
         )
-        wanted = max(int(_LANDMARKS * min(self.growth, _MOST_GROWTH) * n**0.5), _EXACT_POINTS)
+        usual, growth = _LANDMARKS * n**0.5, min(self.growth, _MOST_GROWTH)
+        wanted = int(max(usual * growth, _EXACT_POINTS * max(growth / 2, 1)))
         count = min(wanted, n, _MOST_FACTORED, self.memory // sharing // n // dtype.itemsize)
         chosen = np.sort(np.random.default_rng(0).choice(n, max(count, 1), replace=False))
         factor, pivots = pivoted_factor(gram.block(chosen, chosen))

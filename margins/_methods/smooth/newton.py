@@ -215,10 +215,13 @@ class KernelNewton(Newton):
         h, damping = system.h, 1 / (1 + system.h * remainder)
         system.h = h * damping
         system.prepare()
+        # K and h magnify what an inner solve leaves over, by up to the trace of their product.
+        trace = float(system.h @ self.form.by_variable(self.form.gram.radii) ** 2)
+        reduction = np.clip(0.1 / (1 + trace) ** 2, 1e-10 if self.features.float32 else 1e-26, 1e-8)
 
         def approximate(g: Floats, c: Floats) -> tuple[Floats, Floats, Floats]:
             """Δ, the change in the scores that the features predict, and the multipliers."""
-            found = system.solve(g * damping, c, 0.0, 1e-8)
+            found = system.solve(g * damping, c, 0.0, reduction)
             return found.answer, found.scores + remainder * found.answer, found.multipliers
 
         change, predicted, multipliers = approximate(at.beta - a, self._missing(a))

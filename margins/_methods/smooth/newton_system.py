@@ -21,6 +21,7 @@ from margins._methods.smooth.features import Features
 
 _MOST_STEPS = 200
 _STALE = 4  # steps of conjugate gradients, beyond which the next system gets a new preconditioner
+_SLOW = 15  # steps, beyond which later systems get the dearer preconditioner for several outputs
 
 
 class Step(NamedTuple):
@@ -36,7 +37,7 @@ class Step(NamedTuple):
 class NewtonSystem:
     def __init__(self, form: Form, features: Features, budget: Budget) -> None:
         self.form, self.features, self.budget = form, features, budget
-        self._steps = _MOST_STEPS
+        self._steps, self._apart = _MOST_STEPS, False
 
     @property
     def h(self) -> Floats:
@@ -56,7 +57,7 @@ class NewtonSystem:
             if any(block.A is not None for block in self.features.blocks):
                 G = form.equalities[0][: len(form.sums)]
                 means = sparse.csr_array(G * self.h / np.sqrt(self._totals)[:, None])
-            self._inverse = self.features.preconditioner(self.h, means)
+            self._inverse = self.features.preconditioner(self.h, means, self._apart)
         self._steps = 0
 
     def price_of(self, missing: Floats) -> float:
@@ -88,6 +89,7 @@ class NewtonSystem:
         b[:cut] -= w
         b[cut:] -= c[count:]
         x = conjugate_gradients(times, b, precondition, reduction, _MOST_STEPS, self.budget)
+        self._apart |= self._steps > _SLOW
         scores = features.times(x[:cut])
         answer, multipliers = self.balanced(g - self.h * (scores + form.priced(x[cut:])), c[:count])
         return Step(x[:cut], np.append(multipliers, x[cut:]), scores, answer)
