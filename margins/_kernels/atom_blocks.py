@@ -76,7 +76,7 @@ class OnOnePoint:
         """Of each of these atoms' points to that atom's."""
         if not self._used[row]:
             return 0.0
-        return gram.closeness(self._point[row], self._point[rows]) * self._used[rows]
+        return np.where(self._used[rows], gram.closeness(self._point[row], self._point[rows]), 0.0)
 
 
 def _is_narrow(gram: Gram, outputs: int) -> bool:

@@ -75,8 +75,8 @@ class Combined(Gram):
     dear = False
 
     def __init__(self, parts: Sequence[FunctionAtoms]) -> None:
-        self.grams = [part.gram for part in parts]
-        self.A = sparse.hstack([part.A for part in parts], format="csr")
+        self.grams, matrices = [part.gram for part in parts], [part.A for part in parts]
+        self.A = sparse.hstack(matrices, format="csr")
         self.kernel = next(gram.kernel for gram in self.grams if not gram.linear)
         self.n, self.linear, self.free_intercept, self.matrix = self.A.shape[0], False, False, None
         self.X, self.shift = np.empty((self.n, 0)), np.empty(0)
@@ -84,14 +84,14 @@ class Combined(Gram):
         firsts = np.array([self.grams.index(gram) for gram in self.grams])
         self._sharing = [np.flatnonzero(firsts == first) for first in np.unique(firsts)]
         """The parts that have one Gram matrix, as the outputs of a function do."""
-        each = [np.diff(points_of([parts[k].A for k in own]).indptr) for own in self._sharing]
+        each = [np.diff(points_of([matrices[k] for k in own]).indptr) for own in self._sharing]
         counts, self._several = np.sum(each, axis=0), np.flatnonzero(np.max(each, axis=0) > 1)
         widest = np.argsort(-counts, kind="stable")[:_MOST_WIDE]
         self._wide = widest[counts[widest] > _NARROW]
         self._place = np.full(self.n, -1)
         self._place[self._wide] = np.arange(len(self._wide))
         narrow = sparse.diags_array(1.0 * (self._place < 0))
-        self._narrow = [_canonical(narrow @ part.A) for part in parts]
+        self._narrow = [_canonical(narrow @ A) for A in matrices]
         self._blocks = [blocks_of([self._narrow[k] for k in own]) for own in self._sharing]
         plain = len(self._sharing[0]) == 1 and _selects(self._narrow[0])
         self._selected = self._narrow[0].indices.astype(np.intp) if plain else None

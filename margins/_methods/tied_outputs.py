@@ -75,8 +75,8 @@ class TiedOutputs:
             E=_product(C[moved], lift) if moved.any() else None,
             e=c[moved],
         )
-        found = TiedOutputs(original, rest, lift, form, C[moved])
-        return found if form.admits(found.reduce(start).beta) else None
+        reduction = TiedOutputs(original, rest, lift, form, C[moved])
+        return reduction if form.admits(reduction.reduce(start).beta) else None
 
     def reduce(self, candidate: Candidate) -> Candidate:
         """A candidate of the original, for the smaller problem."""

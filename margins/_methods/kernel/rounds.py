@@ -115,7 +115,7 @@ class Rounds:
                 moved = self._move_some(part, beta, scores, sample, Goal(0, _SAMPLE), float32)
             if moved:
                 continue
-            if count > size and self._newton(part, beta, scores, neg_grad):
+            if self._newton(part, beta, scores, neg_grad):
                 continue
             if count <= size:  # nothing outside is likely to disturb this block, so finish it
                 chosen = np.flatnonzero(unsafe)[np.argsort(part.slot[unsafe], kind="stable")]
@@ -174,7 +174,7 @@ class Rounds:
         if not (self.crawling and self._credit):
             return False
         free = (beta > part.lo) & (beta < part.hi)
-        free &= part.groups.spread(part.groups.sum(1.0 * free), 2) > 1  # a sum pins one alone
+        free &= part.groups.spread(part.groups.sum(free.astype(float)), 2) > 1  # a sum pins one
         movable = np.flatnonzero(free)
         size = min(len(movable), self._most_free)
         if not 0 < size**3 / _NEWTON_SPEED < self._credit:
