@@ -115,6 +115,7 @@ def _scaled(matrix: Any, rows: Floats, columns: Floats) -> Any:
     return scaled
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a point that ran off gets no bound
 def certify(conic: Conic, point: Point, tol: float, primal: float) -> Certificate:
     """Recompute the bounds and the residuals. With a large residual there is no bound: NaN.
 

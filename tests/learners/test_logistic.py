@@ -214,3 +214,15 @@ def test_newtons_method_solves_a_softmax_under_the_largest_c_of_a_search(gamma):
     rows, species = load_iris(return_X_y=True)
     solution = mg.Logistic(rows / 4, species, C=2**15, kernel=mg.RBF(gamma=gamma)).solve()
     assert (solution.status, [step.solver for step in solution.steps]) == ("optimal", ["Newton"])
+
+
+def test_many_rows_start_from_a_sample_and_end_at_the_weights_of_scikit_learn():
+    random = np.random.default_rng(0)
+    rows = random.standard_normal((60_000, 4))
+    labels = rows @ [1, -2, 0, 0.5] + random.logistic(size=60_000) > 1
+    solution, peer = (
+        mg.Logistic(rows, labels).solve(),
+        LogisticRegression(tol=1e-10).fit(rows, labels),
+    )
+    assert (solution.status, solution.steps[0].iterations <= 3) == ("optimal", True)
+    assert_allclose(solution.w, peer.coef_[0], atol=1e-5)

@@ -44,6 +44,7 @@ class Block:
         self.width = self.outputs * self.Z.shape[1]
         self._spans = spans(n, max(_SPAN * n // max(stored(self.Z), 1), 256))
         self._pieces = [self.Z[span] for span in self._spans]
+        self._transposed = [(s, Z.T) for s, Z in zip(self._spans, self._pieces, strict=True)]
 
     def times(self, w: Floats) -> Floats:
         W = np.ascontiguousarray(w.reshape(self.outputs, -1).T, self.Z.dtype)
@@ -53,10 +54,9 @@ class Block:
 
     def transposed_times(self, beta: Floats) -> Floats:
         V = self._by_point(beta, self.A).astype(self.Z.dtype, copy=False)
-        V = V if self.outputs > 1 else V[0]
-        pieces = list(zip(self._spans, self._pieces, strict=True))
-        sums = parallel_map(lambda piece: V[..., piece[0]] @ piece[1], pieces)
-        return np.sum(sums, axis=0, dtype=np.float64).ravel()
+        V = V.T if self.outputs > 1 else V[0]
+        sums = parallel_map(lambda piece: piece[1] @ V[piece[0]], self._transposed)
+        return np.sum(sums, axis=0, dtype=np.float64).T.ravel()
 
     def _by_point(self, values: Floats, A: Any) -> Floats:
         if A is not None:
@@ -110,7 +110,7 @@ class Block:
 def _shifted_inverse(Z: Matrix, weights: Floats) -> Callable[[float], Callable[[Floats], Floats]]:
     """s ↦ the inverse of I + s·ZᵀDZ, from a sample of the rows. For wide Z, of its diagonal."""
     n, d = Z.shape
-    size = max(_SAMPLE * d, _LEAST_SAMPLE)
+    size = max(_SAMPLE * d, _LEAST_SAMPLE, n // d)  # the last costs as much as one product
     if d > _MOST_FACTORED or d**3 > 300 * stored(Z) + 1e9:
         diagonal = weights @ (Z.power(2) if sparse.issparse(Z) else Z**2)
         return lambda s: partial(np.multiply, 1 / (1 + s * diagonal))
@@ -136,6 +136,8 @@ class Features:
             Z = gram.X if gram.linear or not nystrom else nystrom.features(gram, len(parts))
             rows = slice(None) if form.one_to_one else form.rows
             A = None if A is None else A[rows]
+            if gram.linear and A is None and form.size < gram.n / 4:  # a sample of the rows
+                Z, rows = Z[rows], slice(None)
             self.blocks.append(Block(Z, A, rows, 1 if A is None else A.shape[1] // gram.n))
             if not gram.linear:
                 left = np.maximum(gram.diagonal - squared_norms(Z), 0.0)

@@ -15,7 +15,8 @@ from margins._methods.smooth.newton import KernelNewton, Newton, Point, Value
 _MOST_FLAT = 20  # variables with a linear cost, such as the multipliers of a few constraints
 _PROXIMAL_ROUNDS = 10
 _FEW_VARIABLES, _POLISHED_GAP = 500, 1e-13  # one more step costs next to nothing there
-_LOW_RANK_GAP = 1e-2  # on Nyström's features; the true kernel's gap there is larger
+_START_GAP = 1e-2  # on a sample or on Nyström's features; the whole problem's gap there is larger
+_MANY_VARIABLES, _SAMPLE_SHARE, _SAMPLE_PER_FEATURE = 50_000, 24, 100
 _FLOAT32_CONDITION = 1e5  # of Newton's system, up to which float32 serves for the features
 _MISSED = 1000.0  # of Σ curvature·remainder, beyond which more features pay
 
@@ -42,6 +43,7 @@ def smooth_newton(form: Form, start: Candidate, target: float, budget: Budget) -
     model, warm = _proximal(form, d, start.beta), _warm_start(form, start)
     if form.gram.linear:
         method = Newton(model, Features(form), budget)
+        warm = warm or _sample_start(model, method.features, budget)
     else:
         nystrom = Nystrom(budget.memory // 2, float32=condition < _FLOAT32_CONDITION)
         method, warm = _kernel_start(model, warm, nystrom, budget)
@@ -71,6 +73,20 @@ def _proximal(form: Form, d: Floats, centre: Floats) -> Form:
     return replace(form, p=form.p - d * centre, diagonal=form.d + d, constant=constant)
 
 
+def _sample_start(form: Form, features: Features, budget: Budget) -> Point | None:
+    """For many rows and few features, the optimum of some of the rows. It saves the first steps."""
+    count = max(form.size // _SAMPLE_SHARE, _SAMPLE_PER_FEATURE * features.width)
+    plain = form.one_to_one and features.blocks[0].A is None and form.sums in ((), (0.0,))
+    if not plain or form.E is not None or form.size < max(8 * count, _MANY_VARIABLES):
+        return None
+    part = form.subset(np.sort(np.random.default_rng(0).choice(form.size, count, replace=False)))
+    method = Newton(part, Features(part), budget)
+    if not math.isfinite((at := method.at(method.origin)).value):
+        return None
+    point = method.converge(at, _START_GAP).point
+    return replace(point, scores=features.times(point.coefficients))
+
+
 def _kernel_start(
     form: Form, warm: Point | None, nystrom: Nystrom, budget: Budget
 ) -> tuple[Newton, Point | None]:
@@ -80,7 +96,7 @@ def _kernel_start(
     at = method.at(warm or method.origin)
     if warm is None and math.isfinite(at.value):
         linear = Newton(form, features, budget)
-        at = linear.converge(linear.at(linear.origin), _LOW_RANK_GAP)
+        at = linear.converge(linear.at(linear.origin), _START_GAP)
         # K magnifies any mismatch between a and the w of the features, so one more step ends it.
         system, own = linear.system, _with_own_effect(form, at, features.remainder)
         system.h = system.h / (1 + system.h * features.remainder)

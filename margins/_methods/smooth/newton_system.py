@@ -69,7 +69,7 @@ class NewtonSystem:
     ) -> Step:
         """`reduction` is that of the squared residual. `implied` is Fᵀ of the balanced g."""
         form, features, count = self.form, self.features, len(self.form.sums)
-        cut, self._steps = features.width, 0
+        cut, self._steps, last = features.width, 0, list[Floats]()
 
         def residual(answer: Floats, known: Any = None) -> Floats:
             implied = features.transposed_times(answer) if known is None else known.copy()
@@ -77,7 +77,8 @@ class NewtonSystem:
 
         def times(x: Floats) -> Floats:
             self._steps += 1
-            moved = self.h * (features.times(x[:cut]) + form.priced(x[cut:]))
+            last[:] = x, features.times(x[:cut])
+            moved = self.h * (last[1] + form.priced(x[cut:]))
             product = residual(self.balanced(moved, 0.0)[0])
             product[:cut] += x[:cut]
             return product
@@ -90,7 +91,8 @@ class NewtonSystem:
         b[cut:] -= c[count:]
         x = conjugate_gradients(times, b, precondition, reduction, _MOST_STEPS, self.budget)
         self._apart |= self._steps > _SLOW
-        scores = features.times(x[:cut])
+        along = self._steps == 1 and last[0].any()  # then x is a multiple of the one direction
+        scores = last[1] * (x @ last[0] / (last[0] @ last[0])) if along else features.times(x[:cut])
         answer, multipliers = self.balanced(g - self.h * (scores + form.priced(x[cut:])), c[:count])
         return Step(x[:cut], np.append(multipliers, x[cut:]), scores, answer)
 
