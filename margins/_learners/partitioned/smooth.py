@@ -27,7 +27,7 @@ from margins._learners.partitioned.task import Reader, Task
 from margins._methods.algebra import shifted_cholesky
 from margins._methods.linear.sifting import sample_size
 from margins._methods.linear.sifting_passes import Hyperplane
-from margins._methods.smooth.newton import smooth_newton
+from margins._methods.smooth.method import smooth_newton
 
 _MOST_PASSES = 1000
 _LIGHT = 2**25  # bytes of Hessians that a pass may send even where the rows themselves take fewer

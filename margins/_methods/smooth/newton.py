@@ -81,7 +81,8 @@ class Newton:
         form, count = self.form, len(self.form.sums)
         for rounds in range(10 if count * _SMALL_GROUP > form.size > _SMALL_GROUP else 0, -1, -1):
             r = -form.p - point.scores - self._priced(point.multipliers)
-            found = parallel_map(lambda own, r=r: own[1].response(r[own[0]]), self._pieces)
+            pieces = [(part, r[span]) for span, part in self._pieces]
+            found = parallel_map(lambda piece: piece[0].response(piece[1]), pieces)
             losses, beta, curvature = map(np.concatenate, zip(*found, strict=True))
             if not rounds:
                 break

@@ -54,8 +54,8 @@ def _model(form: Form, beta: Floats, residuals: Floats) -> Form:
         if not (cost.loss.vanishes or least < cost.slope_at(beta).max() < math.inf) or not (
             np.isfinite(cost.costs(beta)).all()
         ):  # at the end of a domain, there is no slope to keep
-            usual = (min(1.0, (least + greatest) / 2) - cost.shift) / cost.scale
-            fresh = np.where(np.isfinite(wanted[own] + residuals[own]), wanted[own], usual)
+            middle = (min(1.0, (least + greatest) / 2) - cost.shift) / cost.scale
+            fresh = np.where(np.isfinite(wanted[own] + residuals[own]), wanted[own], middle)
             beta[own] = np.clip(fresh, form.lo[own], form.hi[own])
         slope, curvature = cost.derivatives(beta)
         with np.errstate(all="ignore"):
