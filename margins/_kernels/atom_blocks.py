@@ -16,7 +16,7 @@ from margins._native.records import Entries
 _TILE = 2**18  # values of K that are held at once, which stay in the cache
 _BAND = 2**16  # entries of a block that go through several passes together, likewise
 _FEW_OUTPUTS = 8  # up to here each atom holds a weight for every output, and not only its own
-_FEW_FEATURES = 32  # of a linear function, over all its outputs: atoms are then written out
+_FEW_FEATURES = 64  # of a linear function, over all its outputs: atoms are then written out
 _REPEATED = 0.7  # distinct points for each atom, below which their values are computed only once
 
 
@@ -53,9 +53,9 @@ class OnOnePoint:
             return
         left, right = (dense(self._weights[atoms]) for atoms in (rows[own], columns))
         points, others, K = self._point[rows[own]], self._point[columns], None
-        if _is_narrow(gram, left.shape[1]):
+        if gram.linear and left.shape[1] * gram.X.shape[1] <= _FEW_FEATURES:
             left, right = (
-                (v[:, :, None] * gram.X[at][:, None]).reshape(len(v), -1)
+                (v[:, :, None] * dense(gram.X[at])[:, None]).reshape(len(v), -1)
                 for v, at in ((left, points), (right, others))
             )
         else:
@@ -77,11 +77,6 @@ class OnOnePoint:
         if not self._used[row]:
             return 0.0
         return np.where(self._used[rows], gram.closeness(self._point[row], self._point[rows]), 0.0)
-
-
-def _is_narrow(gram: Gram, outputs: int) -> bool:
-    X = gram.X
-    return gram.linear and isinstance(X, np.ndarray) and outputs * X.shape[1] <= _FEW_FEATURES
 
 
 class OnManyPoints:

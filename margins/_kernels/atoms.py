@@ -16,6 +16,7 @@ from margins._kernels.gram import Gram
 from margins._kernels.kernels import Linear
 
 _ENTRIES = 2**18  # of rows that are written out at once
+_FULL = 0.7  # of the entries; with more, BLAS on dense rows beats a loop over sparse ones
 
 
 class Atoms:
@@ -29,6 +30,8 @@ class Atoms:
         self.shape = A.shape[0], self.functions * d
         self.size = A.nnz * stored(points) // n
         """About how many numbers the rows would hold."""
+        self.full = self.functions > 1 and self.size > _FULL * A.shape[0] * self.shape[1]
+        """Whether the atoms have most features of most functions, and are written out dense."""
 
     def __matmul__(self, w: Floats) -> Floats:
         scores = self.points @ w.reshape(self.functions, -1).T
@@ -46,6 +49,10 @@ class Atoms:
         A, (n, d) = self.A[rows], self.points.shape
         if self.functions == 1 and not sparse.issparse(self.points):
             return A @ self.points
+        if self.full:
+            return np.hstack(
+                [dense(A[:, k : k + n] @ self.points) for k in range(0, A.shape[1], n)]
+            )
         function, point = np.divmod(A.indices, n)
         terms = sparse.csr_array(self.points[point])
         columns = terms.indices + np.repeat(function.astype(np.intp) * d, np.diff(terms.indptr))

@@ -58,9 +58,10 @@ class Penalised:
         """What was found from that start, in the original's terms and with the next prices."""
         form, beta = self.original, found.beta
         w = None if found.w is None else found.w[: -len(self.rho)]
-        own = self.features @ (beta @ self.features if w is None else found.w[len(w) :])  # type: ignore[index]
-        scores = None if found.scores is None else found.scores - own
-        prices = self._prices(start) + self.rho * (form.E @ beta - form.e)
+        # A linear solver's own w is nearer to the optimum than the one that its β implies.
+        extra = beta @ self.features if found.w is None else found.w[-len(self.rho) :]
+        scores = None if found.scores is None else found.scores - self.features @ extra
+        prices = self._prices(start) + np.sqrt(self.rho) * extra - self.rho * form.e
         return replace(found, w=w, scores=scores, prices=prices)
 
     def drift(self, start: Candidate, end: Candidate) -> float:

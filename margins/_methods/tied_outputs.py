@@ -39,8 +39,6 @@ class TiedOutputs:
     @staticmethod
     def of(original: Form, start: Candidate) -> "TiedOutputs | None":
         """None where no outputs are tied in this way."""
-        if original.gram.linear:
-            return None
         free = np.isinf(original.lo) & np.isinf(original.hi) & ~original.curved
         if not free.any() or any(A is None for _, A in original.gram.parts()):
             return None
@@ -90,7 +88,8 @@ class TiedOutputs:
             system = sparse.hstack([self.form.E, self.equalities[:, gone]]).T
             pull = self.form.priced(found.prices) + np.zeros(self.form.size)
             prices = least_squares(system, np.append(pull, -original.p[gone]), axis=0)
-        return Candidate(self.lift @ found.beta, prices=prices[len(prices) - len(original.e) :])
+        prices = prices[len(prices) - len(original.e) :]
+        return Candidate(self.lift @ found.beta, found.w, prices=prices)
 
 
 def _best_multipliers(A: Any, n: int, free: Mask) -> tuple[Indices, Any] | None:

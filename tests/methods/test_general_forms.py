@@ -13,6 +13,7 @@ from margins._certificate.certificate import certify
 from margins._driver.starts import cold_start
 from margins._form.equalities import missing
 from margins._form.form import Candidate, EmptyFormError, FunctionAtoms, general_form
+from margins._methods.linear.proximal_newton import _first_length
 from margins._native import kkt
 from margins._native.records import Terms
 from tests.methods import forms
@@ -164,3 +165,12 @@ def test_a_block_takes_the_free_variables_of_a_small_group_together():
     assert taken[:, 0, 0].sum() == 100
     assert not taken[:, 1].any()
     assert 100 <= taken[:, 2:].sum() <= 200
+
+
+def test_a_constant_cost_has_no_spread_that_would_lengthen_the_first_proximal_step():
+    """The mean of a thousand fifths is not a fifth."""
+    n, points = 1000, forms.gram(blobs(1000, 3)[0], None)
+    parts = [FunctionAtoms(points, sparse.eye_array(n))]
+    form = general_form(parts, np.full(n, -0.2), np.zeros(n), np.ones(n))
+    assert form.p.std() > 0
+    assert_allclose(_first_length(form, 0.0), 5)

@@ -58,6 +58,22 @@ def test_an_equality_on_every_row_is_built_into_the_dual(loss, tie, intercept):
     assert notes_of_optimum(loss, tie, intercept)[-1] == TiedOutputs.NOTE
 
 
+def test_a_linear_function_of_many_rows_is_tied_too():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((1500, 12))
+    others = 1 - np.eye(4)[(X[:, :4] + random.standard_normal((1500, 4))).argmax(axis=1)]
+
+    def loss(scores):
+        return cp.sum(cp.multiply(others, cp.pos(scores + 1 / 3)))
+
+    w, b, f = cp.Variable((12, 4)), cp.Variable((1, 4)), mg.Function(outputs=4)
+    sums = [zero_sum(w), zero_sum(b)]
+    expected = forms.optimum(cp.sum_squares(w) / 2 + loss(X @ w + np.ones((1500, 1)) @ b), sums)
+    solution = mg.minimize(f.norm_squared / 2 + loss(f(X)), tie=zero_sum(f(X))).solve()
+    assert (solution.status, solution.steps[-1].note) == ("optimal", TiedOutputs.NOTE)
+    assert solution.certificate.primal == pytest.approx(expected, rel=2e-6)
+
+
 def test_an_equality_on_some_rows_is_left_to_the_solver():
     notes = notes_of_optimum(lee_lin_wahba, lambda scores: zero_sum(scores[:10]), True)
     assert TiedOutputs.NOTE not in notes

@@ -29,8 +29,8 @@ _REDUCTION = 1e-3  # of the squared residual; the next Newton step corrects the 
 def costs(X: Matrix, changed: float, free: float) -> tuple[float, float]:
     """Rough nanoseconds for a direct solve once so many rows have changed, and for one product."""
     (n, d), thin = X.shape, not isinstance(X, np.ndarray)
-    entries = stored(X) / n
-    direct = d**3 / 60 + changed * (entries**2 / (1 if thin else 40) + 2 * entries)
+    entries, blas = stored(X) / n, X.full if isinstance(X, Atoms) else not thin
+    direct = d**3 / 60 + changed * (entries**2 / (40 if blas else 1) + 2 * entries)
     return direct, 2e4 + 4 * d + free * entries * (2 if thin else 0.6)
 
 

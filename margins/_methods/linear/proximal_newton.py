@@ -21,6 +21,7 @@ from margins._native.rows import arrays
 _GROWTH = 7.0  # of σ from step to step; more means fewer steps but harder ones
 _MOST_STEPS = 40
 _MOST_NEWTON_STEPS = 50  # for one proximal step
+_ROUNDING = 1e-13  # against p itself: a spread this small is what the mean of a constant p misses
 _FIRST_REACH = 10.0  # typical residuals
 _REACH = 1.0  # a variable takes part if this many of its last moves would bring it off its bound
 
@@ -62,7 +63,9 @@ def _first_length(form: Form, spread: float) -> Floats:
     size = max(float(norms.mean()), 1e-100)
     boxed = np.isfinite(form.cap)
     sigma = np.where(boxed, form.cap, 0.0)
-    spread = spread or float(form.p.std()) or float(np.abs(form.p).max())
+    if not spread:
+        spread, largest = float(form.p.std()), float(np.abs(form.p).max())
+        spread = spread if spread > _ROUNDING * largest else largest
     sigma /= spread or float(sigma.sum()) * size / 100 or 1.0
     # A diagonal that is not negligible does the proximal term's job by itself.
     smooth = np.flatnonzero((d > 0) & (~boxed | (100 * sigma * d >= 1)))
