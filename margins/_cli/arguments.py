@@ -79,6 +79,8 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument("--epsilon", type=number, help=tube)
     level = "predict the value that this share of the targets lie below, such as 0.9"
     train.add_argument("--quantile", type=number, metavar="TAU", help=level)
+    fewer = "keep at most so many support vectors, for a smaller and faster model"
+    train.add_argument("--max-vectors", type=int, metavar="N", help=fewer)
     tasks = ("auto", "classification", "regression")
     train.add_argument("--task", choices=tasks, default="auto", help="by default, guessed from y")
 

@@ -132,6 +132,20 @@ def _training_score(model: Model, constant: float, rows: Rows, _: Report) -> Sco
     return Score.of(model, rows.y, model._predictions(decision), constant)
 
 
+def changes(old: Model, new: Model, rows: Rows) -> str:
+    """In words, how the predictions of the training rows differ between two models."""
+
+    def differences(part: Rows, report: Report) -> Floats:
+        # What there was to report about these rows has been said in training.
+        a, b = (m._predictions(m._decision(part.X, lambda *_: None)) for m in (old, new))
+        return np.asarray(np.abs(a - b) if task_of_model(old) == REGRESSION else a != b)
+
+    moved = np.concatenate([*rows.each(differences)])
+    if moved.dtype == bool:
+        return f"{moved.sum():,} of {len(moved):,} training predictions changed"
+    return f"training predictions moved by {moved.mean():.3g} on average, {moved.max():.3g} at most"
+
+
 def chosen_score(model: Model, rows: Rows, scoring: str) -> str:
     """The score of this name, on the rows whose answer the model could give."""
     known = rows.y == rows.y if model.classes is None else np.isin(rows.y, model.classes)

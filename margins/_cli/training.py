@@ -4,14 +4,16 @@ import time
 from functools import partial
 from typing import Any
 
+from margins._base import inputs
 from margins._base.errors import InputError, warn
 from margins._cli import arguments, outputs, partitioned
 from margins._cli.data import Rows, note, training_rows
 from margins._cli.new_rows import labelled, new_rows
-from margins._cli.scores import NO_BETTER, chosen_score, predict_and_score, report_training
+from margins._cli.scores import NO_BETTER, changes, chosen_score, predict_and_score, report_training
 from margins._driver.settings import Settings
 from margins._learners.logistic import Logistic
 from margins._learners.quantile import Quantile
+from margins._model.compression import MOST_VECTORS
 from margins._model.model import Model
 from margins._selection.probabilities import default_folds
 from margins._selection.targets import CLASSIFICATION, REGRESSION
@@ -25,6 +27,8 @@ def train(options: Any) -> None:
     options.deadline = time.time() + Settings.checked(time_limit=options.time_limit).time_limit
     if options.scoring and not options.tune:
         raise InputError("--scoring is what --tune maximises. Add --tune, or drop it.")
+    if options.max_vectors is not None:
+        inputs.whole(options.max_vectors, "--max-vectors", most=MOST_VECTORS)
     if options.logistic:
         if options.task == REGRESSION or (options.quantile, options.epsilon) != (None, None):
             raise InputError("--logistic predicts classes. Drop it, or the option of a regression.")
@@ -46,6 +50,8 @@ def train(options: Any) -> None:
         "class_weight": arguments.class_weight(options.class_weight, rows.y[:1].tolist()),
     }
     model = rows.model_for_files((_tuned if options.tune else _fitted)(rows, options, given))
+    if options.max_vectors is not None:
+        model = _compressed(model, rows, options.max_vectors)
     model.save(options.output)
     note(f"Saved {options.output}{', with its scaling' * scaled}.")
     if options.test:
@@ -85,6 +91,20 @@ def _fit(rows: Rows, options: Any, given: dict[str, Any]) -> tuple[Trained, list
     settings = Settings.checked(time_limit=arguments.time_left(options), client=options.client)
     trained = data.for_kernels([learner.arguments["kernel"]]).fit(learner, settings, folds)
     return trained, [*data.notes, *chosen]
+
+
+def _compressed(model: Model, rows: Rows, count: int) -> Model:
+    try:
+        smaller = model.compress(count)
+    except InputError as refusal:  # the fit must not be lost
+        warn(f"the model is saved whole, in spite of --max-vectors: {refusal}")
+        return model
+    if smaller is model:
+        note(f"The model has no more than {count:,} support vectors, so it stays as it is.")
+        return model
+    before, after = (each.support_vectors.shape[0] for each in (model, smaller))
+    note(f"Kept {after:,} of {before:,} support vectors; {changes(model, smaller, rows)}.")
+    return smaller
 
 
 def _test(model: Model, options: Any) -> None:

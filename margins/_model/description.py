@@ -26,6 +26,7 @@ def description(model: Model) -> str:
         "features": f"{len(names):,}: {listed(names)}",
         "kernel": repr(model.kernel),
         "support vectors": None if isinstance(f, Hyperplane) else f"{f.coefficients.shape[0]:,}",
+        "compression error": model.compression_error and f"{model.compression_error:.3g}",
         "b": listed([f"{b:.6g}" for b in np.ravel(model.b)]),
         "probabilities": model._calibration and "yes",
         "trained": record or "not recorded",

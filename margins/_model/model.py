@@ -13,6 +13,7 @@ from margins._distributed.blocks import is_collection, row_by_row
 from margins._kernels.kernels import Kernel, finite
 from margins._model import export, storage
 from margins._model.calibration import EVEN, Calibration, Classifier
+from margins._model.compression import compressed
 from margins._model.functions import (
     Expansion,
     Function,
@@ -47,6 +48,8 @@ class Model:
     """What made the model. None for one that was imported, or read from a file of format 1."""
     _fixed_width: bool | None = None
     """Whether rows that do not know their indices must have the training width all the same."""
+    compression_error: float = 0.0
+    """After `compress`, a bound on ‖w − w̃‖: no score has moved by more than that times √k(x, x)."""
 
     @property
     def classes(self) -> Labels | None:
@@ -173,6 +176,16 @@ class Model:
         if self.classes is None or len(self.classes) != 2:
             raise InputError("only a model of two classes has one threshold. Use predict_proba.")
         return replace(self, _calibration=replace(self._calibrated()[0], threshold=threshold))
+
+    def compress(self, n: int) -> "Model":
+        """A model with at most n of the support vectors, and the w̃ in their span nearest to w.
+
+        Its `compression_error` bounds ‖w − w̃‖. A model that is small enough comes back as it is.
+        """
+        function, error = compressed(self._function, inputs.whole(n, "n"))
+        if function is self._function:
+            return self
+        return replace(self, _function=function, compression_error=self.compression_error + error)
 
     def save(self, path: FilePath) -> None:
         """Write a file that `load` reads, in this and every later release. It holds no code."""

@@ -276,3 +276,21 @@ def test_a_quantile_has_its_share_of_the_targets_below_it(search, margins):
     assert np.mean(residuals < -1e-4) <= 0.9 <= np.mean(residuals < 1e-4)
     assert "pinball loss" in err
     assert "such as 0.9" in margins("train noisy.csv --quantile 90 -o m", status=1).err
+
+
+def test_max_vectors_saves_a_compressed_model_and_counts_what_changed(margins):
+    margins("train train --kernel rbf --logistic -o full")
+    said = margins("train train --kernel rbf --logistic --max-vectors 2 -o small").err
+    full, small = mg.load("full"), mg.load("small")
+    changed = (full.predict(X) != small.predict(X)).sum()
+    assert f"Kept 2 of 90 support vectors; {changed} of 90 training predictions changed" in said
+    assert re.search(r"support vectors\s+2\ncompression error\s+\d", margins("inspect small").out)
+    assert "stays as it is" in margins("train train --max-vectors 2 -o linear").err
+
+
+def test_max_vectors_says_how_far_a_regression_moved(margins):
+    mg.write_libsvm(X, np.sin(X[:, 0]), "curve")
+    margins("train curve --kernel rbf -o full")
+    said = margins("train curve --kernel rbf --max-vectors 4 -o small").err
+    moved = np.abs(mg.load("full").predict(X) - mg.load("small").predict(X))
+    assert f"moved by {moved.mean():.3g} on average, {moved.max():.3g} at most" in said

@@ -81,6 +81,7 @@ SINCE_VERSION_3 = {
     "schema": (lambda: _tuned(LOG, Y), LOG),
     "class_weights": (lambda: _tuned(X, THREE, probability=True, class_weight={0: 9}), X),
     "multinomial": (_of(mg.Logistic(X, THREE, kernel=RBF, class_weight={0: 9})), X),
+    "compressed": (lambda: mg.Multiclass(X, THREE, kernel=RBF).solve().model.compress(8), X),
     "index_zero": (_of(mg.SoftMargin(NUMBERED, Y)), X),
 }
 EVERY_KIND = KINDS | SINCE_VERSION_2 | SINCE_VERSION_3

@@ -33,6 +33,7 @@ def check(parts: dict[str, Any]) -> None:
         fits = fits and len(calibration.class_weights) in (0, len(rule.classes))
         fits = fits and (isinstance(rule, Largest) or not calibration.softmax)
         expect(fits, "the calibration does not fit the decision functions")
+    expect(parts.get("compression_error", 0) >= 0, "the compression error is negative")
     expect(parts.get("_first_index", 1) in (0, 1), "the first index is neither 0 nor 1")
 
 

@@ -112,6 +112,7 @@ _PARTS = {
     "_first_index": ("first_index", _codec(int)),
     "_fixed_width": ("fixed_width", _codec(bool)),
     "training": ("training", _codec(TrainingRecord)),
+    "compression_error": ("compression_error", _codec(float)),
 }
 
 
@@ -119,7 +120,8 @@ def encode(parts: dict[str, Any], files: ArchiveFiles) -> dict[str, Any]:
     """The description of a model. Its arrays go into `files`."""
     if isinstance(parts["_rule"], rules.Value) and outputs(parts["_function"]):
         files.needs(2)
-    if parts["_fixed_width"]:
+    parts = parts | {"compression_error": parts["compression_error"] or None}
+    if parts["_fixed_width"] or parts["compression_error"]:
         files.needs(3)
     given = [(*_PARTS[field], value) for field, value in parts.items() if value is not None]
     return {name: codec.encode(value, files) for name, codec, value in given}
