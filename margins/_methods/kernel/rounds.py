@@ -143,6 +143,8 @@ class Rounds:
         """Whether to give up. Each quota of steps that gains a digit earns another."""
         if self.steps > self._most_steps and self.gap < self._promised:
             self._most_steps, self._promised = self.steps + self.quota, self.gap / 10
+        if self.steps > self._most_steps and not self.crawling:  # Newton steps get their chance
+            self.damping, self._most_steps = FIRST_DAMPING, self.steps + self.quota // 2
         slow = self.steps > self.quota / 10 and self.gap > 0.5
         fading = slow and part.fades(beta, self.objective)
         return self.steps > self._most_steps or fading or self.budget.expired()
