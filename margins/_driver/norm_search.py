@@ -35,6 +35,7 @@ from margins._solution import Solution
 _MOST_SOLVES = 60
 _FIRST_GAP = 1e-2
 _GROWTH = 10.0  # of a weight, in one step
+_REACH = 1e14  # of the weights, each way from the first; beyond it rounding is all that changes
 _NEGLIGIBLE = 1e-7  # of the largest norm: a kernel with less is left out
 _ELASTICITY = 2.0  # of σ against ρ, until a step has shown it
 
@@ -119,7 +120,8 @@ def search(state: State, solve_form: SolveForm, route: str) -> Stage:
         yield Outcome(inner.steps[0].solver, steps, answer, note)
         change = float(np.abs(following - weights).max() / weights.max())
         idle, least = (idle + 1) * (change > least / 2 and change < 0.1), min(least, change)
-        if run.expired() or idle >= 8:
+        far = not 1 / _REACH < following.max() / task.first_weights.max() < _REACH
+        if run.expired() or idle >= 8 or far:
             return
         goal = min(max(change / 300, tol / 10), goal) / (3 if goal <= tol / 10 else 1)
         weights, last, goal = following, (fixed, found.candidate), max(goal, 1e-13)
@@ -177,12 +179,16 @@ class _Model:
             if not cvxpy_solvers.call(problem, "CLARABEL", cvxpy_solvers.TIGHT, math.inf).answered:
                 return trial.weights / _GROWTH, {}
             prices = {name: unit * own.dual_value for name, own in penalty.constraints.items()}
-            wanted = np.maximum(penalty.rho.value, 0.0) * (1 - spare * bool(prices))
+            wanted = np.maximum(penalty.rho.value, 0.0)
+        if prices and (sigma - self.hessian @ (wanted - rho)).max() > sigma.max() / _GROWTH:
+            wanted *= 1 - spare  # a constraint may bind
         slopes = np.maximum(sigma - self.hessian @ (wanted - rho), sigma / _GROWTH)
         weights = wanted / np.maximum(slopes, 1e-300)
         for own in self.task.places.values():
             old, new, norms = trial.weights[own], weights[own], wanted[own]
             kept = norms > _NEGLIGIBLE * max(rho[own].max(), norms.max())
+            if own not in penalty.apart:
+                new[:], kept[:] = np.linalg.norm(norms) / (np.linalg.norm(slopes[own]) + 1e-150), 1
             new[:] = np.minimum(new * kept, _GROWTH * np.where(old > 0, old, old.max()))
             if new.max() < old.max() / _GROWTH:
                 new[:] = (
@@ -202,8 +208,8 @@ class _Model:
         s, y = rho - last.rho, last.sigma - sigma
         if np.linalg.norm(s) > 0.3 * np.linalg.norm(rho):  # it was learnt too far from here
             logs = [
-                math.log(np.linalg.norm(a) / np.linalg.norm(b) + 1e-300)
-                for a, b in ((last.sigma, sigma + 1e-300), (rho, last.rho + 1e-300))
+                math.log((np.linalg.norm(a) + 1e-150) / (np.linalg.norm(b) + 1e-150))
+                for a, b in ((last.sigma, sigma), (rho, last.rho))
             ]
             self.hessian = np.clip(logs[0] / (logs[1] or 1.0), 0.05, 20) * np.diag(scales)
         elif (curvature := float(s @ (moved := self.hessian @ s))) > 0:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats, stored
+from margins._base.arrays import Floats, Mask, stored
 from margins._base.errors import InputError
 from margins._base.formatting import listed
 from margins._base.linear_program import linear_program
@@ -34,12 +34,13 @@ class UnboundedError(InputError):
     """The objective has no lowest value."""
 
 
-def infeasible(canonical: Canonical, ray: Floats) -> InfeasibleError:
-    """The error for multipliers that prove that the rows conflict."""
+def infeasible(canonical: Canonical, ray: Floats, domain: bool = False) -> InfeasibleError:
+    """The error for multipliers that prove that the rows conflict, perhaps with a loss's domain."""
     owners = np.unique(canonical.owner[np.flatnonzero(ray)])
     names = [
         canonical.sources[k].name for k in owners if k >= 0 and not canonical.sources[k].is_term
     ]
+    names += ["the domain of a loss"] * domain
     names += ["the variables' own bounds"] * (-1 in owners or not names)
     return InfeasibleError(
         f"the problem is infeasible: nothing meets {listed(names)}{' together' * (len(names) > 1)}"
@@ -75,10 +76,7 @@ def raise_if_infeasible(
     a sample, or for a second look among those with the highest `suspicion`.
     """
     dual = derivation.dual
-    up, down = (
-        np.flatnonzero(np.isinf(end) & (dual.d == 0) & ~dual.is_smooth)
-        for end in (dual.hi, dual.lo)
-    )
+    up, down = (np.flatnonzero(_hard(dual, side)) for side in (1, -1))
     rays = sparse.eye_array(len(dual.p), format="csc")
     rays = sparse.hstack([rays[:, up], -rays[:, down]], format="csr")
     signs = (dual.B @ rays).sign()  # an equality that all rays move one way allows none of them
@@ -110,7 +108,20 @@ def raise_if_infeasible(
     if gains @ found > _RESIDUAL * (np.abs(gains) @ found):
         far = 1e12 * (rays @ found) / found.max()
         ray = np.abs(derivation.lift(2 * far) - derivation.lift(far))
-        raise infeasible(derivation.canonical, ray * (ray > 1e-9 * ray.max()))
+        domain = bool(far[dual.is_smooth].any())
+        raise infeasible(derivation.canonical, ray * (ray > 1e-9 * ray.max()), domain)
+
+
+def _hard(dual: Dual, side: int) -> Mask:
+    """The multipliers that can grow to this side at a cost less than linear.
+
+    They are those of hard constraints, and of losses whose domain ends at 0.
+    """
+    hard = np.isinf(dual.hi if side > 0 else dual.lo) & (dual.d == 0)
+    for cost in dual.smooth:
+        with np.errstate(all="ignore"):
+            hard[cost.places] &= cost.loss.argument(side * cost.scale * np.inf) == 0
+    return np.asarray(hard)
 
 
 def raise_unless_attained(dual: Dual, z: Floats, thorough: bool, seconds: float) -> None:

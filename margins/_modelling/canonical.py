@@ -391,12 +391,24 @@ class Canonical:
             )
         with np.errstate(all="ignore"):
             return (
-                sum(
-                    float(np.sum(source.stated.value)) for source in self.sources if source.is_term
-                ),
+                sum(_value(source.stated) for source in self.sources if source.is_term),
                 {name: plain(variable.value) for name, variable in variables.items()},
                 {source.name: plain(source.original.dual_value) for source in constraints},
             )
+
+
+def _value(term: Any) -> float:
+    """A divergence from 0 is finite at the edge of its domain, and the optimum may lie there.
+
+    Rounding may then cross the edge. By how much is for the check of the constraints to judge.
+    """
+
+    def at_the_edge(node: Any) -> Any:
+        divergence = trees.kind(node) in ("kl_div", "rel_entr")
+        return node.copy([np.maximum(side.value, 0) for side in node.args]) if divergence else None
+
+    value = float(np.sum(term.value))
+    return value if np.isfinite(value) else float(np.sum(trees.rewritten(term, at_the_edge).value))
 
 
 @contextmanager

@@ -26,6 +26,8 @@ class Penalty:
         self.places = {s.root: slice(*ends[k : k + 2]) for k, s in enumerate(self.spaces)}
         """Where each function's norms are in ρ."""
         self.rho = cp.Variable(max(ends[-1], 1), nonneg=True, name="rho")
+        self.apart: list[slice] = []
+        """Those of the functions whose kernels Ω tells apart. Of others it knows the whole norm."""
         stated = {name: trees.rewritten(part, self._in_rho) for name, part in own.items()}
         self.terms = {k: v for k, v in stated.items() if isinstance(v, cp.Expression)}
         self.constraints = {k: v for k, v in stated.items() if k not in self.terms}
@@ -46,6 +48,7 @@ class Penalty:
         if (w := normed(node)) is None:
             return None
         norms = self.rho[self.places[w.space]]
+        self.apart += [self.places[w.space]] * bool(node.shape)
         if trees.kind(node) == "quad_over_lin":
             return cp.sum_squares(norms) / node.args[1].value
         return norms if node.shape else norms[0] if norms.size == 1 else cp.pnorm(norms, 2)

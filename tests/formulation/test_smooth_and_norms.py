@@ -199,3 +199,29 @@ def test_the_multiplier_of_a_radius_is_its_price():
 def test_a_list_of_kernels_that_cannot_be_used_is_refused(kernels):
     with pytest.raises(mg.InputError, match="list of one or more kernels"):
         mg.Function(kernels)
+
+
+def test_counts_of_zero_may_pull_a_rate_to_the_edge_of_its_domain():
+    counts = np.round(np.maximum(3 * X[:, 0], 0))
+    plain, f = drawn.Plain("rbf", X), mg.Function(RBF)
+    loss = 10 * cp.sum(cp.kl_div(counts, plain(X)))
+    _, optimum = drawn.by_clarabel(cp.Problem(cp.Minimize(plain.norm_squared / 2 + loss)))
+    solution = mg.minimize(f.norm_squared / 2 + 10 * cp.sum(cp.kl_div(counts, f(X)))).solve()
+    assert (solution.status, solution.objective) == ("optimal", pytest.approx(optimum, rel=1e-6))
+    assert abs(solution.predict(X).min()) < 1e-6
+
+
+@pytest.mark.parametrize("loss", [lambda s: -cp.log(s), cp.inv_pos, lambda s: -cp.entr(s)])
+def test_a_constraint_that_leaves_the_domain_of_a_loss_is_infeasible(loss):
+    f = mg.Function(RBF)
+    primal = mg.minimize(f.norm_squared + cp.sum(loss(f(X))), low=cp.mean(f(X)) <= -1)
+    with pytest.raises(mg.InputError, match="nothing meets low, the domain of a loss together"):
+        primal.solve(route="working_set")
+
+
+def test_a_radius_that_does_not_bind_leaves_the_fit_without_a_penalty():
+    w, b, f = cp.Variable(3), cp.Variable(), mg.Function([mg.Linear(), mg.Linear().on([0])])
+    _, optimum = drawn.by_clarabel(cp.Problem(cp.Minimize(cp.norm1(T - X @ w - b))))
+    solution = mg.minimize(cp.norm1(T - f(X)), radius=f.norm <= 5).solve()
+    assert (solution.status, solution.objective) == ("optimal", pytest.approx(optimum, rel=1e-6))
+    assert "Clarabel" not in [step.solver for step in solution.steps]

@@ -16,6 +16,7 @@ from margins._methods.method import Attempt, Budget, Method
 
 _MOST_STEPS = 60
 _FIRST_GAP = 1e-2
+_FEW_VARIABLES, _POLISHED_GAP = 200, 1e-10  # a small problem gets more digits, at little cost
 _CURVATURE_RANGE = 1e8  # each way from the usual one; the methods lose their digits beyond
 
 
@@ -23,6 +24,7 @@ def with_smooth_costs(method: Method) -> Method:
     """The same method, for a form with smooth costs."""
 
     def solve(form: Form, start: Candidate, target: float, budget: Budget) -> Attempt:
+        target = min(target, _POLISHED_GAP) if form.size <= _FEW_VARIABLES else target
         now, iterations, idle, goal = certify(form, start), 0, 0, _FIRST_GAP
         for _ in range(_MOST_STEPS):
             old = now.certificate
