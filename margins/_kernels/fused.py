@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Indices
-from margins._base.threads import parallel_map, spans
+from margins._base.threads import parallel_map, spans, stop_if_abandoned
 from margins._kernels.dots import DotRows
 from margins._kernels.storage import FEW_VALUES, Blas, Tiled
 from margins._native.fallback import SMALL, avoids_compiler, standing_in
@@ -16,6 +16,8 @@ _NARROW = 96  # entries in a row: up to here a strip stays in the first cache
 _MOST_DENSE = 2048  # features: up to here it stays in the second
 _MOST_SPARSE = 2**22  # the loop has a table with an entry for each feature
 _TASK_WORK = 2**26  # for each piece of work: a few milliseconds
+_LEAST_MIRRORED = 6000  # points of a square product; fewer would leave a thread without a band
+_BAND, _BANDS_AT_ONCE = 2048, 32  # rows in a piece of that, and pieces whose sums wait in memory
 
 
 def of_dots(a: DotRows, b: DotRows, dtype: Any = np.float64) -> Tiled:
@@ -71,6 +73,40 @@ class Fused(Tiled):
             with standing_in():
                 return self._blas.times(rows, columns, weights)
 
+        if weights.ndim == 1 and self.symmetric and min(len(rows), len(columns)) >= _LEAST_MIRRORED:
+            places = np.full(self.A.shape[0], -1)
+            places[columns] = np.arange(len(columns))
+            if np.count_nonzero(inside := (places := places[rows]) >= 0) > 0.75 * len(columns):
+                result = np.empty(len(rows))
+                result[inside] = self._square_times(columns, weights)[places[inside]]
+                result[~inside] = self._times(rows[~inside], columns, weights)
+                return result
+        return self._times(rows, columns, weights)
+
+    def _square_times(self, points: Indices, weights: Floats) -> Floats:
+        """K[points, points] @ weights, in which each value below the diagonal serves two rows."""
+
+        def product(band: slice) -> Floats:
+            sums, inner = np.zeros(band.stop), spans(band.stop - band.start, self.side)
+            inner = [slice(band.start + part.start, band.start + part.stop) for part in inner]
+            for own in inner:
+                self._sweep(self.a, points[own], self.b, points[own], weights[own], sums[own])
+            for part in [*spans(band.start, self.side), *inner[:-1]]:
+                stop_if_abandoned()
+                own = slice(max(band.start, part.stop), band.stop)
+                passing = self.b, points[part], weights[part]
+                self._sweep(
+                    self.a, points[own], *passing, sums[own], weights[own], None, sums[part]
+                )
+            return sums
+
+        total, bands = np.zeros(len(points)), spans(len(points), _BAND)[::-1]
+        for some in spans(len(bands), _BANDS_AT_ONCE):
+            for sums in parallel_map(product, bands[some]):
+                total[: len(sums)] += sums
+        return total
+
+    def _times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
         def product(span: slice) -> Floats:
             sums = np.zeros((*weights.shape[1:], span.stop - span.start))
             for part in spans(len(columns), self.side):
@@ -106,6 +142,7 @@ class Fused(Tiled):
         sums: Any = (),
         block: Any = (),
         targets: Any = None,
+        mirrored: Any = (),
     ) -> None:
         from margins._native import fused, simd
 
@@ -125,6 +162,8 @@ class Fused(Tiled):
             entries = (root * entries[: listed.starts[m]]).astype(dtype, copy=False)
         if np.ndim(weights) > 1:
             block = simd.aligned_zeros((fused.SUMMED + len(weights)) * count, entries)
+        elif len(mirrored):
+            block = np.append(block, np.zeros(count))
         fused.sweep(
             listed,
             fused.Points(*packed.arrays),
@@ -135,4 +174,5 @@ class Fused(Tiled):
             np.asarray(sums, np.float64),
             np.asarray(block, dtype),
             members if targets is None else targets,
+            np.asarray(mirrored, np.float64),
         )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margins._native.jit import compiled, helper
-from margins._native.simd import count, exp2, load, multiply_add, prefetch, store, tanh
+from margins._native.simd import count, dot, exp2, load, multiply_add, prefetch, store, tanh
 
 ABREAST = 4
 """Dense points that pass together, so that each load from the strip serves them all."""
@@ -74,10 +74,12 @@ def sweep(
     sums: Any,
     block: Any,
     targets: Any,
+    mirrored: Any,
 ) -> None:
     """With K = k(packed[rows], passing): sums += K @ weights, or block[targetⱼ + i] = Kᵢⱼ.
 
-    The output that is not wanted is empty. `strip` starts as zeros. Where `weights` is a matrix,
+    With `sums` and `mirrored`, also mirrored += Kᵀ @ block, where zeros fill up the last lanes.
+    An output that is not wanted is empty. `strip` starts as zeros. Where `weights` is a matrix,
     it and `sums` have a row for each product, and `block` is lanes of zeros: SUMMED, and one
     for each product. That is a version of its own, which only several outputs compile.
     """
@@ -111,6 +113,8 @@ def sweep(
                     _add_products(weights, j - j % SUMMED, j + 1, block, zero)
             elif len(sums):
                 total = multiply_add(weights[j], values, total)
+                if len(mirrored):
+                    mirrored[j] += dot(load(block, first), values)
                 if j % SUMMED == SUMMED - 1:
                     whole, total = multiply_add(1, total, whole), zero
             elif last - first == lanes:

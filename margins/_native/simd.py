@@ -79,6 +79,11 @@ def largest(x: Any) -> Any:
     return x.max()
 
 
+def dot(a: Any, b: Any) -> Any:
+    """The sum of a·b over the lanes."""
+    return (a * b).sum()
+
+
 def approximate_inverse(x: Any) -> Any:
     """1/x to 12%, for x > 0 in float32: negating the exponent's bits is faster than dividing."""
     return (_INVERTER - x.view(np.int32)).view(np.float32)
@@ -177,6 +182,15 @@ def _emit_largest(context: Any, builder: Any, signature: Any, values: Any) -> An
     x = values[0]
     while x.type.count > 1:
         x = _emit_maximum(context, builder, None, _halves(builder, x))
+    return builder.extract_element(x, cgutils.int32_t(0))
+
+
+@_emits(dot, lambda a, b: a.dtype)
+def _emit_dot(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    (a, c), (b, d) = (_halves(builder, x) for x in values)
+    x = _fused(builder, a, b, builder.fmul(c, d, flags=_KEPT))
+    while x.type.count > 1:
+        x = builder.fadd(*_halves(builder, x), flags=_KEPT)
     return builder.extract_element(x, cgutils.int32_t(0))
 
 

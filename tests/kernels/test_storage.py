@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import margins as mg
+from margins._base.threads import limit_threads
 from margins._kernels.dots import DotRows
 from margins._kernels.fused import Fused
 from margins._kernels.gram import Gram
@@ -119,6 +120,31 @@ def test_tanh_keeps_its_digits_from_near_zero_to_far_away(dtype):
     x = np.append(x, -x)
     exact = np.tanh(x.astype(np.longdouble))
     assert_allclose(applied(-1, x), exact.astype(float), rtol=6 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ERRORS)
+@pytest.mark.parametrize("kernel", FORMULAS, ids=repr)
+@pytest.mark.parametrize(("density", "held"), [(1, np.asarray), (0.2, sparse.csr_array)])
+def test_a_square_product_computes_half_the_values(density, held, kernel, dtype, monkeypatch):
+    for name, value in {"_LEAST_MIRRORED": 1, "_BAND": 70, "_BANDS_AT_ONCE": 3}.items():
+        monkeypatch.setattr(f"margins._kernels.fused.{name}", value)
+    A, random, computed = rows_of(400, density, 0), np.random.default_rng(1), []
+    values = Fused(*[DotRows.of(kernel, held(A))] * 2, dtype).within(4000)
+    sweep = values._sweep
+
+    def counted(packed, rows, others, members, *rest):
+        computed.append(len(rows) * len(members))
+        sweep(packed, rows, others, members, *rest)
+
+    monkeypatch.setattr(values, "_sweep", counted)
+    rows, columns = random.permutation(400)[:390], random.permutation(400)[:371]
+    weights, K = random.standard_normal(371), FORMULAS[kernel](A[rows], A[columns])
+    with limit_threads(1):
+        found = values.times(rows, columns, weights)
+    assert np.all(np.abs(found - K @ weights) <= ERRORS[dtype] * (np.abs(K) + 1) @ np.abs(weights))
+    assert sum(computed) < 0.65 * K.size
+    with limit_threads(3):
+        assert_array_equal(values.times(rows, columns, weights), found)
 
 
 @pytest.mark.parametrize(("degree", "f"), [(0, np.exp2), (-1, np.tanh), (3, lambda x: x**3)])

@@ -10,6 +10,8 @@ from margins._methods.merging import Merging
 
 THRESHOLDS = {
     "_kernels.fused.FEW_VALUES": 0,
+    "_kernels.fused._BAND": 24,
+    "_kernels.fused._LEAST_MIRRORED": 1,
     "_kernels.gram._FEW_ROWS": 0,
     "_kernels.storage.FEW_VALUES": 0,
     "_driver.small_forms._MOST_ROWS": 0,
