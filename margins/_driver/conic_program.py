@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import ROUNDOFF, Floats, stored
+from margins._base.cancellation import without_noise
 from margins._base.errors import InputError
 from margins._certificate import conic as conic_certificate
 from margins._certificate.conic import Conic, Point
@@ -20,7 +21,6 @@ from margins._driver.loop import Choice, Outcome, Stage, State
 from margins._driver.run import Run
 from margins._duality import diagnosis
 from margins._duality.answer import Answer, FunctionAnswer
-from margins._duality.substitutions import without_noise
 from margins._methods import cvxpy_solvers
 from margins._methods.finish import conic_finish
 from margins._modelling.canonical import Canonical, Link
@@ -156,6 +156,7 @@ class ConicProgram:
         with cvxpy_solvers.LOCK:
             objective, values, multipliers, fits = Answer.read(canonical, whole, fits)
         certificate = conic_certificate.certify(self.conic, point, tol, objective)
+        errors.append((canonical.rounding(abs(self._columns) @ np.abs(point.x), point.z), 0.0))
         hidden = sum(cost / (abs(objective) or 1.0) + relative for cost, relative in errors)
         certificate = replace(
             certificate,

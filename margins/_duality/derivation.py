@@ -17,9 +17,10 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Indices, Mask, absolute
+from margins._base.cancellation import product
 from margins._certificate.conic import Point
 from margins._duality import elimination, substitutions
-from margins._duality.substitutions import Dual, Substitution, without_noise
+from margins._duality.substitutions import Dual, Substitution
 from margins._modelling.canonical import Canonical, Link
 
 _AT_BOUND = 1e-12  # relative; the steps round a multiplier that is at its bound
@@ -38,7 +39,7 @@ class Derivation:
                 for variable in () if unknown is None else unknown.variables():
                     kept[canonical.columns(variable)] = True
         self._squares = conic.P.diagonal() - canonical.spread @ penalised
-        self.lagrange_dual = self._lagrange_dual(kept)
+        self.lagrange_dual = self._lagrange_dual()
         pinned, named = np.zeros((2, m + len(conic.q)), bool)
         pinned[conic.cones.flat : m] = True
         for source in canonical.sources:
@@ -89,7 +90,7 @@ class Derivation:
         other.steps = [*self.steps, step, *steps]
         return other
 
-    def _lagrange_dual(self, intercepts: Mask) -> Dual:
+    def _lagrange_dual(self) -> Dual:
         canonical, conic = self.canonical, self.canonical.conic
         m, squared = len(conic.b), np.flatnonzero(self._squares > 0)
         A = -conic.A.T
@@ -100,12 +101,6 @@ class Derivation:
         own[canonical.loss_columns] = False
         columns = np.flatnonzero(own)
         B, r, n = A[columns], conic.q[columns], A.shape[1]
-        # An intercept drops out of a difference of means, but for rounding.
-        noisy = np.flatnonzero(np.repeat(intercepts[columns], np.diff(B.indptr)))
-        sizes = canonical.linked @ absolute(A)
-        B.data[noisy] = without_noise(B.data[noisy], sizes[B.indices[noisy]])
-        B.eliminate_zeros()
-        r = without_noise(r, intercepts[columns] * (np.abs(conic.q) @ canonical.linked))
         matters = (np.diff(B.indptr) > 0) | (r != 0)
         lo, hi = np.full(n, -np.inf), np.full(n, np.inf)
         lo[canonical.loss_rows] = hi[canonical.loss_rows] = 0.0
@@ -117,7 +112,7 @@ class Derivation:
             hi=hi,
             p=np.append(conic.b, np.zeros(len(squared))),
             d=np.append(np.zeros(m), 1 / self._squares[squared]),
-            atoms=substitutions.product(canonical.spread.T.tocsr(), A).T.tocsr(),
+            atoms=product(canonical.spread.T.tocsr(), A).T.tocsr(),
             c=-conic.q @ canonical.spread + 0.0,
             B=B if matters.all() else B[matters],
             r=r[matters],

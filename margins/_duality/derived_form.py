@@ -16,6 +16,7 @@ from margins._base.arrays import (
     with_entries,
     with_unit_rows,
 )
+from margins._base.cancellation import without_noise
 from margins._base.lazy import cached_property
 from margins._certificate.certificate import (
     Certificate,
@@ -212,9 +213,7 @@ class DerivedForm:
     def _fits(self, z: Floats, inner: Certified, cache: ColumnCache | None) -> list[FunctionAnswer]:
         dual, form, fits, taken = self.dual, self.form, [], 0
         sizes = np.abs(dual.c) + np.abs(z) @ absolute(dual.atoms)
-        dual_coefficients = inner.stretch * substitutions.without_noise(
-            dual.c + z @ dual.atoms, sizes
-        )
+        dual_coefficients = inner.stretch * without_noise(dual.c + z @ dual.atoms, sizes)
         for link, penalty in zip(self.canonical.links, self.canonical.penalties, strict=True):
             coefficients, direct = (part / penalty for part in link.split(dual_coefficients))
             if not link.space.linear:

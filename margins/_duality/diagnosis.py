@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Mask, stored
+from margins._base.cancellation import NOISE, without_noise
 from margins._base.errors import InputError
 from margins._base.formatting import listed
 from margins._base.linear_program import linear_program
 from margins._duality.derivation import Derivation
-from margins._duality.substitutions import NOISE, Dual, without_noise
+from margins._duality.substitutions import Dual
 from margins._kernels.kernels import map_width
 from margins._modelling.canonical import Canonical, Link
 from margins._notation.expression_text import Notation

@@ -16,12 +16,12 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Mask
+from margins._base.cancellation import NOISE, product
 from margins._duality.maximum_elimination import eliminate_maxima
 from margins._duality.slack_elimination import eliminate_slacks
 from margins._duality.substitutions import (
     LEAST_LINKS,
     MOST_MEMBERS,
-    NOISE,
     Dual,
     Substitution,
     coupling,
@@ -29,7 +29,6 @@ from margins._duality.substitutions import (
     mapping,
     members_of,
     normalised,
-    product,
     substituted_linearly,
 )
 

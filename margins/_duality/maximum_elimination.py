@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Mask
+from margins._base.cancellation import NOISE
 from margins._duality.substitutions import (
-    NOISE,
     Dual,
     Members,
     Substitution,

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Indices, Mask
+from margins._base.cancellation import NOISE, without_noise
 from margins._duality.knapsack import Knapsacks
 from margins._duality.substitutions import (
-    NOISE,
     Dual,
     Members,
     Substitution,
@@ -25,7 +25,6 @@ from margins._duality.substitutions import (
     members_of,
     multiples,
     substituted,
-    without_noise,
 )
 
 

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats, Indices, Mask, absolute, magnitude, with_entries
+from margins._base.arrays import Floats, Indices, Mask, absolute, with_entries
+from margins._base.cancellation import NOISE, product, without_noise
 from margins._base.threads import parallel_map, spans
 from margins._duality.knapsack import Knapsacks
 from margins._form.smooth import SmoothCost, quadratic_model
 
-NOISE = 1e-13
-"""Of the terms in a sum: what is left where they should cancel."""
 MOST_MEMBERS = 6
 """Of an equality that a rule tries to remove."""
 LEAST_LINKS = 100
@@ -155,21 +154,6 @@ def _moved(dual: Dual, step: Substitution, zero: Floats, stay: Any = slice(None)
         "column": dual.column[stay],
         "smooth": smooth,
     }
-
-
-def without_noise(values: Floats, sizes: Floats) -> Floats:
-    """0 in place of each sum that is nothing against the sizes of its terms."""
-    return np.where(np.abs(values) > NOISE * sizes, values, 0.0)
-
-
-def product(left: Any, right: Any) -> Any:
-    """A product of sparse matrices, without the entries that should have cancelled."""
-    values = sparse.csr_array(left @ right)
-    values.sort_indices()
-    most = magnitude(left.data) * magnitude(right.data) * np.diff(left.indptr).max(initial=0)
-    if np.abs(values.data).min(initial=np.inf) <= NOISE * most:
-        values = values.multiply(abs(values) > NOISE * (abs(left) @ abs(right))).tocsr()
-    return values
 
 
 def mapping(old: Indices | None, new: Indices, values: Floats, dual: Dual) -> Any:

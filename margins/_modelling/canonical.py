@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margins._base.arrays import Floats, Indices, Mask
+from margins._base.arrays import ROUNDOFF, Floats, Indices, Mask
+from margins._base.cancellation import product, without_noise
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property, cp
 from margins._certificate.conic import Conic, Point
@@ -207,8 +208,10 @@ class Canonical:
         values, self._rows = self.compilation.named(numbers)
         self._columns = _columns_of(self.compilation.variables, values, len(conic.q))
         self._intercepts = E = self._intercept_of_each_value(len(conic.q))
-        A = conic.A + (conic.A.tocsr() @ E).tocsc()
-        self.conic = replace(conic, q=conic.q + conic.q @ E, A=A)
+        # An intercept drops out of a difference of means. What rounding left would be a lever.
+        A = product(conic.A.tocsr(), E + sparse.eye_array(len(conic.q), format="csr")).tocsc()
+        q = without_noise(conic.q + conic.q @ E, np.abs(conic.q) @ E)
+        self.conic = replace(conic, q=q, A=A)
         self._link_functions()
         self._find_losses()
 
@@ -372,6 +375,11 @@ class Canonical:
             if not link.space.linear and link.split(self.mentioned)[1].any():
                 return "the problem speaks of single entries of a kernel's w"
         return None
+
+    def rounding(self, sizes: Floats, z: Floats) -> float:
+        """What rounding in the arrays could hide of the Lagrangian, where |x| ≤ `sizes`."""
+        conic, sizes = self.compilation.conic, sizes + self._intercepts @ sizes
+        return ROUNDOFF * float((np.abs(conic.q) + np.abs(z) @ conic.magnitudes) @ sizes)
 
     def read(self, point: Point) -> tuple[float, dict[str, Any], dict[str, Any]]:
         """The objective, the variables and the multipliers, as the user wrote them.

@@ -339,7 +339,7 @@ def outcomes(seed, smooth=False):
     )
     for route in ("auto", large)[: 1 if drawn.curved else 2]:  # a smooth loss takes the large one
         try:
-            solution = primal.solve(route=route, time_limit=20)
+            solution = primal.solve(route=route, time_limit=5 if smooth else 20)
         except mg.MarginsError as error:
             if "no minimiser" in str(error) and smooth:  # Clarabel stops far along the ray
                 assert status == "unbounded" or drawn.farthest > 8, f"seed {seed}: it has one"

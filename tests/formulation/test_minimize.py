@@ -201,8 +201,8 @@ def test_a_fault_in_the_derivation_shows_as_a_gap(monkeypatch):
 
     honest = Derivation._lagrange_dual
 
-    def halved(self, intercepts):
-        recipe = honest(self, intercepts)
+    def halved(self):
+        recipe = honest(self)
         recipe.r[:] /= 2  # the dual of another C
         return recipe
 

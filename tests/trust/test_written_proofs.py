@@ -11,7 +11,10 @@ from sklearn.metrics import log_loss
 from sklearn.neighbors import kneighbors_graph
 
 import margins as mg
+from margins._driver.conic_program import ConicProgram
+from margins._methods import cvxpy_solvers
 from margins._modelling.canonical import Canonical
+from tests.formulation.drawn import Drawn
 from tests.support import blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::margins.MarginsWarning")
@@ -199,3 +202,22 @@ def test_solving_again_and_again_keeps_no_memory():
         assert mg.minimize(f.norm_squared + hinge(f(X))).solve().status == "optimal"
         sizes.append(process.memory_info().vms)
     assert np.median(np.diff(sizes)) < 2**18
+
+
+@pytest.mark.filterwarnings("ignore:.*may be inaccurate")  # in the reference
+def test_an_intercept_that_cancels_but_for_rounding_is_no_lever():
+    """The weights of the two means sum to 1e-16, which an intercept of 1e16 once turned into 1."""
+    problem = Drawn(5445, smooth=True)
+    solution = problem.formulation().solve()
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(problem.reference()[1], rel=1e-7)
+
+
+def test_a_point_so_far_out_that_rounding_decides_proves_nothing():
+    f = mg.Function()
+    primal = mg.minimize(f.norm + cp.sum(cp.pos(1 - cp.diff(f(X[:6])))))
+    conic = ConicProgram(Canonical(primal._program).with_cones())
+    _, point = cvxpy_solvers.call_conic(conic.conic, conic.dims, "CLARABEL", {}, np.inf, True)
+    assert conic.certify(point, 1e-6).certificate.resolution < 1e-6
+    point.x[np.diff(conic.conic.A.indptr) == 0] = 1e13  # the intercept, which has no part
+    assert conic.certify(point, 1e-6).certificate.resolution > 1e-6
