@@ -77,6 +77,7 @@ def _quantile(groups: Groups, targets: Floats, up: Floats, down: Floats) -> Floa
     return np.minimum(groups.min(targets, rising), groups.max(targets, np.ones_like(rising)))
 
 
+@np.errstate(over="ignore")  # an endless step is clipped
 def _root(groups: Groups, targets: Floats, d: Floats, up: Floats, down: Floats) -> Floats:
     """Solve Σ clip((t − λ)/d, −down, up) = 0 in each group, by Newton's method in a bracket."""
     every = np.ones(len(d), bool)

@@ -54,6 +54,7 @@ def plain_smo(form: Form, start: Candidate, target: float, budget: Budget) -> At
     return Attempt(candidate, steps, form.scale * objective, gap)
 
 
+@np.errstate(over="ignore")  # an infinite gain is the greatest
 def _solve_block(
     Q: Any, terms: Terms, chosen: Indices, beta: Floats, neg_grad: Floats, reduction: float
 ) -> int:

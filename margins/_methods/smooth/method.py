@@ -18,6 +18,7 @@ _FEW_VARIABLES, _POLISHED_GAP = 500, 1e-13  # one more step costs next to nothin
 _START_GAP = 1e-2  # on a sample or on Nyström's features; the whole problem's gap there is larger
 _MANY_VARIABLES, _SAMPLE_SHARE, _SAMPLE_PER_FEATURE = 50_000, 24, 100
 _FLOAT32_CONDITION = 1e5  # of Newton's system, up to which float32 serves for the features
+_SMALL_C = 5.0  # times k(x, x)
 _MISSED = 1000.0  # of Σ curvature·remainder, beyond which more features pay
 
 
@@ -31,6 +32,7 @@ def supports(form: Form) -> bool:
     return bool(few and not sparse)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a step that overflows is no descent
 def smooth_newton(form: Form, start: Candidate, target: float, budget: Budget) -> Attempt:
     """It gives up at once if it has no start at which the loss is finite.
 
@@ -45,7 +47,9 @@ def smooth_newton(form: Form, start: Candidate, target: float, budget: Budget) -
         method = Newton(model, Features(form), budget)
         warm = warm or _sample_start(model, method.features, budget)
     else:
-        nystrom = Nystrom(budget.memory // 2, float32=condition < _FLOAT32_CONDITION)
+        # float32's error in the gap grows with C²n, so with a small C it serves for more rows.
+        felt = condition * min(1.0, condition / form.size / _SMALL_C)
+        nystrom = Nystrom(budget.memory // 2, float32=felt < _FLOAT32_CONDITION)
         method, warm = _kernel_start(model, warm, nystrom, budget)
     at = min((method.at(point) for point in (method.origin, warm) if point), key=lambda v: v.value)
     if not math.isfinite(at.value):

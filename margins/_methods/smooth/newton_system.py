@@ -91,8 +91,10 @@ class NewtonSystem:
         b[cut:] -= c[count:]
         x = conjugate_gradients(times, b, precondition, reduction, _MOST_STEPS, self.budget)
         self._apart |= self._steps > _SLOW
-        along = self._steps == 1 and last[0].any()  # then x is a multiple of the one direction
-        scores = last[1] * (x @ last[0] / (last[0] @ last[0])) if along else features.times(x[:cut])
+        if self._steps == 1 and 0 < (square := last[0] @ last[0]) < np.inf:
+            scores = last[1] * (x @ last[0] / square)  # x is a multiple of the one direction
+        else:
+            scores = features.times(x[:cut])
         answer, multipliers = self.balanced(g - self.h * (scores + form.priced(x[cut:])), c[:count])
         return Step(x[:cut], np.append(multipliers, x[cut:]), scores, answer)
 
