@@ -2,6 +2,15 @@
 
 Each learner is an optimization problem that you can read, edit and solve, and each answer carries
 a certificate of how close to optimal it is.
+
+Examples
+--------
+>>> import margins as mg
+>>> solution = mg.HardMargin([[0, 0], [2, 2], [3, 3]], ["no", "yes", "yes"]).solve()
+>>> solution.status, solution.support.tolist()
+('optimal', [0, 1])
+>>> solution.predict([[0, 1], [2, 3]]).tolist()
+['no', 'yes']
 """
 
 from margins import pickles

@@ -214,7 +214,7 @@ class Solution:
         return "\n".join(f"{name:<16} {value}" for name, value in self._summary())
 
     def _repr_html_(self) -> str:
-        return html_table(None, self._summary())
+        return html_table(None, self._summary(), range(2))
 
     def _summary(self) -> list[tuple[str, str]]:
         def brief(values: Any) -> str:

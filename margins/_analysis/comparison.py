@@ -1,6 +1,5 @@
 """Two solutions side by side, and whether they are the same answer."""
 
-import html
 import math
 import textwrap
 from dataclasses import dataclass
@@ -38,7 +37,7 @@ class Comparison:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return f"{html_table(self._table[0], self._table[1:])}<p>{html.escape(self.verdict)}</p>"
+        return html_table(self._table[0], self._table[1:], range(3), [self.verdict])
 
 
 def compare(a: Solution, b: Solution) -> Comparison:

@@ -61,16 +61,25 @@ def escaped(text: object) -> str:
     return html.escape(str(text)).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
-def html_table(heading: Sequence[object] | None, rows: Sequence[Sequence[object]]) -> str:
-    """A table whose first column names the rows."""
+def html_table(
+    heading: Sequence[object] | None,
+    rows: Sequence[Sequence[object]],
+    left: Container[int] = (0,),
+    notes: Sequence[object] = (),
+) -> str:
+    """`aligned` for a notebook, with each note as a paragraph below. Nothing is read as markup."""
 
     def line(cells: Sequence[object], tag: str) -> str:
-        tagged = zip(["th"] + [tag] * len(cells), map(escaped, cells), strict=False)
-        return "".join(f'<{t} style="text-align:left">{text}</{t}>' for t, text in tagged)
+        sides = ("left" if k in left else "right" for k in range(len(cells)))
+        return "".join(
+            f'<{tag} style="text-align:{side}">{escaped(_on_one_line(cell))}</{tag}>'
+            for side, cell in zip(sides, cells, strict=True)
+        )
 
     head = f"<thead><tr>{line(heading, 'th')}</tr></thead>" if heading else ""
     body = "".join(f"<tr>{line(cells, 'td')}</tr>" for cells in rows)
-    return f"<table>{head}<tbody>{body}</tbody></table>"
+    below = "".join(f"<p>{escaped(note)}</p>" for note in notes)
+    return f"<table>{head}<tbody>{body}</tbody></table>{below}"
 
 
 def listed(items: Sequence[object], most: int = 8) -> str:

@@ -118,7 +118,7 @@ class Table:
 
     def html(self) -> str:
         heading, *rows = self._cells()
-        return html_table(heading, rows)
+        return html_table(heading, rows, self._words)
 
 
 Element: TypeAlias = Heading | Paragraph | Display | Table
