@@ -1,4 +1,10 @@
-"""Of a kernel for each pair of four columns, find the one in which the classes are rings.
+"""
+Multiple kernel learning
+========================
+
+The classes form rings in two of the four columns, and the other two columns are noise. We offer one
+RBF kernel for each pair of columns, and `MultipleKernel` learns how much of each to use. With p = 1
+nearly all the weight goes to the right pair. With p = ∞ every kernel has the same weight.
 
 Source: Kloft, Brefeld, Sonnenburg and Zien, "lp-norm multiple kernel learning" (2011). The data are
 synthetic.

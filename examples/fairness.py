@@ -1,6 +1,10 @@
-"""Flag diabetes patients whose illness will progress, scoring old and young alike on average.
+"""
+The price of a fairness constraint
+==================================
 
-The constraint's multiplier is its price: the slope of the objective as the limit tightens.
+This classifier flags diabetes patients whose illness will progress. We add a constraint that limits
+how far the mean scores of older and younger patients may differ. The constraint's multiplier is its
+price: the rate at which the objective rises as the limit tightens.
 """
 
 import cvxpy as cp

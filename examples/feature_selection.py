@@ -1,4 +1,10 @@
-"""The L1 penalty sets weights to exactly 0. Which measurements of a tumour enter first?"""
+"""
+Feature selection with the L1 penalty
+=====================================
+
+The L1 penalty sets weights to exactly 0, as the lasso does. As C grows, the measurements of a
+tumour enter the model one after another. The plot names the first five.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

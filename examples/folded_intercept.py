@@ -1,6 +1,9 @@
-"""Appending a constant feature, as LIBLINEAR does, penalises b and so changes the problem.
+"""
+Why the intercept is not penalised
+==================================
 
-The boundary is drawn towards the origin. A larger constant weakens that pull.
+LIBLINEAR finds the intercept b by appending a constant feature to every row. That penalises b like
+any other weight, and so pulls the boundary towards the origin. A larger constant weakens the pull.
 """
 
 import matplotlib.pyplot as plt

@@ -1,4 +1,9 @@
-"""An RBF classifier whose deserving rows score alike, on average, in two groups.
+"""
+Equal opportunity with a kernel
+===============================
+
+One feature reads too low for a minority, so a plain RBF classifier accepts fewer of the minority's
+positive rows. We add the constraint that the positive rows of both groups score alike on average.
 
 Source: Donini, Oneto, Ben-David, Shawe-Taylor and Pontil, "Empirical risk minimization under
 fairness constraints" (2018). The data are synthetic.

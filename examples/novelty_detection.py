@@ -1,4 +1,10 @@
-"""Learn what a handwritten 3 looks like, from 3s alone, and flag the other digits as new."""
+"""
+Anomaly detection on handwritten digits
+=======================================
+
+A one-class SVM learns what a handwritten 3 looks like, from 3s alone. It then flags the other
+digits as anomalies. This task is also called novelty detection.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits

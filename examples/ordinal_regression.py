@@ -1,7 +1,12 @@
-"""Predict ordered levels with one score, which thresholds cut into bands.
+"""
+Ordinal regression
+==================
+
+The labels are ordered levels, from poor to great. We fit one score, and three thresholds that cut
+it into the four levels. `mg.Ordinal` is the same problem, ready made.
 
 Source: Chu and Keerthi, "Support vector ordinal regression" (2007), in its explicit form. The data
-are synthetic. `mg.Ordinal` is the same problem, ready made.
+are synthetic.
 """
 
 import cvxpy as cp

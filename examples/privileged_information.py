@@ -1,9 +1,14 @@
-"""SVM+: a teacher knows more of each training row than will be known when predicting.
+"""
+Privileged information (SVM+)
+=============================
 
-A second function g, of the teacher's information alone, takes the place of the slack variables.
-Source: Vapnik and Vashist, "A new learning paradigm: learning using privileged information"
-(2009). The data are synthetic: the labels are noisy, and the teacher knows each row's hinge loss
-under the true boundary.
+Sometimes more is known about the training rows than will be known about new ones. SVM+ fits a
+second function g to that privileged information, and uses it in place of the slack variables. Here
+the labels are noisy, and the privileged information is each row's hinge loss under the true
+boundary.
+
+Source: Vapnik and Vashist, "A new learning paradigm: learning using privileged information" (2009).
+The data are synthetic.
 """
 
 import cvxpy as cp

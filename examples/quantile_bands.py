@@ -1,7 +1,13 @@
-"""A band that holds 80% of the points, from two quantile regressions.
+"""
+Quantile regression
+===================
+
+We fit the curves that 10%, 50% and 90% of the points lie below. The outer two make a band that
+holds 80% of the points, and widens where they are noisier. `mg.Quantile` is the same problem, ready
+made.
 
 Source: Takeuchi, Le, Sears and Smola, "Nonparametric quantile estimation" (2006). The data are
-synthetic. `mg.Quantile` is the same problem, ready made.
+synthetic.
 """
 
 import cvxpy as cp

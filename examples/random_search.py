@@ -1,4 +1,10 @@
-"""Guessing k hyperplanes and keeping the best, against choosing the widest margin."""
+"""
+Guessing against optimizing
+===========================
+
+The simplest way to train a linear classifier is to guess k hyperplanes and keep the best. We
+compare its cross-validated accuracy with that of the hyperplane that has the widest margin.
+"""
 
 from functools import partial
 

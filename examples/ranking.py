@@ -1,7 +1,12 @@
-"""Learn a hidden score from nothing but comparisons: "this row beats that one".
+"""
+Learning to rank
+================
+
+Each row has a hidden score, and all that we see are comparisons of the form "this row beats that
+one". A ranking SVM recovers the order. `mg.Ranking` is the same problem, ready made.
 
 Source: Joachims, "Optimizing search engines using clickthrough data" (2002). The data are
-synthetic. `mg.Ranking` is the same problem, ready made.
+synthetic.
 """
 
 import cvxpy as cp

@@ -1,4 +1,11 @@
-"""Predict a wine's proline from its alcohol. Only rows on or outside the tube shape the curve."""
+"""
+Support vector regression
+=========================
+
+We predict a wine's proline content from its alcohol. Errors within ε of the curve cost nothing, so
+only the rows on or outside that tube shape it. On the left we choose ε, and on the right
+`NuRegression` finds it.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_wine

@@ -1,4 +1,10 @@
-"""Support-vector clustering parts rings that share a centre, which k-means cannot."""
+"""
+Support vector clustering
+=========================
+
+The points lie on three rings with one centre. k-means cannot separate such rings, but support
+vector clustering follows their shape, and finds the number of clusters by itself.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

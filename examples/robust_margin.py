@@ -1,6 +1,11 @@
-"""Each iris may have been measured wrongly by up to r. Ask for the margin at its worst position:
+"""
+A robust margin for uncertain rows
+==================================
 
-yᵢ (w·xᵢ + b) − rᵢ‖w‖ ≥ 1 − ξᵢ
+Suppose that row i may have been measured wrongly, by a distance of up to rᵢ. We replace the margin
+constraint by one that holds even at the row's worst position:
+
+    yᵢ (w·xᵢ + b) − rᵢ‖w‖ ≥ 1 − ξᵢ
 """
 
 import cvxpy as cp

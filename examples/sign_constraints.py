@@ -1,4 +1,10 @@
-"""No measurement of a tumour should speak for "benign" by growing: constrain w ≥ 0."""
+"""
+Non-negative weights
+====================
+
+A larger measurement of a tumour should never count as evidence that it is benign. We add the
+constraint w ≥ 0, and its multipliers tell us for which feature that costs the most.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

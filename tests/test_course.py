@@ -1,14 +1,45 @@
-"""The course keeps its shape. tests/test_docs.py runs its code, which draws its pictures."""
+"""The course keeps its shape, also as a notebook. tests/test_docs.py runs its code."""
 
 import re
+import runpy
 
+import numpy as np
+
+import margins as mg
 from tests.support import ROOT
+
+PAGE = (ROOT / "docs/course.md").read_text("utf-8")
+STEPS = re.split(r"^## \d\. ", PAGE, flags=re.MULTILINE)[1:]
 
 
 def test_each_step_shows_the_picture_that_it_draws_and_marks_its_exercise():
-    steps = re.split(r"^## \d\. ", (ROOT / "docs/course.md").read_text("utf-8"), flags=re.M)[1:]
-    assert len(steps) == 8
-    for step in steps:
+    assert len(STEPS) == 8
+    for step in STEPS:
         (drawn,) = re.findall(r'savefig\("(.*?)"\)', step)
         assert f"](images/course/{drawn})" in step
-        assert "assert mg.verify(" in step.partition("**Exercise.**")[2]
+        question, answer = step.partition("**Exercise.**")[2].split("<details>")
+        assert "print(mg.verify(exercise, " in question
+        assert "assert mg.verify(exercise, " in answer
+
+
+def test_no_exercise_gives_its_answer_away():
+    marked = []
+    names = {"mg": mg, "np": np, "print": marked.append}
+    exec("problem = mg.HardMargin([[1, 1], [3, 3], [0, 0], [4, 5]], [-1, 1, -1, 1])", names)
+    for step in STEPS:
+        exec(re.search(r"\*\*Exercise.*?```python\n(.*?)```", step, re.DOTALL)[1], names)
+    assert [result.ok for result in marked] == [False] * 8
+
+
+def test_the_notebook_shows_results_and_keeps_the_answers_folded():
+    notebook = runpy.run_path(ROOT / "docs/_extensions/course_notebook.py")["notebook"](PAGE)
+    code, prose = (
+        "\n".join(cell["source"] for cell in notebook["cells"] if cell["cell_type"] == kind)
+        for kind in ("code", "markdown")
+    )
+    compile(code, "course.ipynb", "exec")
+    assert "display(problem.dual())" in code
+    assert "plot.hulls(problem);" in code
+    assert not re.search(r"savefig|assert |print\((mg|problem)", code)
+    assert len(re.findall(r"<details>.*?assert .*?</details>", prose, re.DOTALL)) == 8
+    assert not re.search(r"```text|\.png|\.md\b|\.ipynb", prose)

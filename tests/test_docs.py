@@ -16,8 +16,11 @@ BLOCK = re.compile(
 )
 FENCE = re.compile(r"```(?:python|sh|bash|shell|console)$", re.MULTILINE)
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Installing needs a registry. The suite is running already, and the benchmark has its own test.
-NOT_RUN = re.compile(r"python3 -m venv|\. \S+/activate|(\S*/)?(pip|pytest|python \S*benchmarks/)")
+# Installing needs a registry. The suite is running already, .ci/run builds the site, and the
+# benchmark has its own test.
+NOT_RUN = re.compile(
+    r"python3 -m venv|\. \S+/activate|(\S*/)?(pip|pytest|sphinx-build|python \S*benchmarks/)"
+)
 
 
 def pattern(shown):
@@ -58,7 +61,15 @@ def test_blocks_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
             assert re.fullmatch(pattern(shown), "".join(printed.split())), printed
 
 
-def test_links_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+def anchors(page):
+    """As GitHub and the site make them from the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"

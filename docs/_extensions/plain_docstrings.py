@@ -1,0 +1,40 @@
+"""Read docstrings as `help()` shows them, with formulas in plain text."""
+
+import re
+
+
+def indent(line):
+    return len(line) - len(line.lstrip())
+
+
+def as_restructured_text(lines):
+    """Keep the layout of an indented block, and the | and * of a formula in a sentence."""
+    before, after_blank, verbatim_from = "", False, None
+    for line in lines:
+        if not line.strip():
+            after_blank = True
+            yield line
+            continue
+        example_ends = after_blank and verbatim_from == 0
+        if verbatim_from is not None and (indent(line) < verbatim_from or example_ends):
+            verbatim_from = None
+        if line.startswith(">>>"):
+            verbatim_from = 0
+        elif verbatim_from is None and after_blank and indent(line) > indent(before):
+            verbatim_from = indent(before) + 1
+            yield from (" " * indent(before) + ".. code-block:: text", "")
+        before, after_blank = line, False
+        yield line if verbatim_from is not None else escaped(line)
+
+
+def escaped(line):
+    """Code in backticks stays as it is, and so do the stars of `**arguments` at a line's start."""
+    return re.sub(r"(`[^`]*`|^\*+)|[|*]", lambda match: match[1] or f"\\{match[0]}", line)
+
+
+def process(app, what, name, value, options, lines):
+    lines[:] = as_restructured_text(list(lines))
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", process, priority=400)  # before Napoleon reads them
