@@ -53,10 +53,34 @@ class TextbookLearner(Protocol):
 
 
 def minimize(objective: Any, /, *unnamed: Never, **constraints: Any) -> "Formulation":
-    """The problem of minimising a convex CVXPY expression in one or more `Function`s.
+    """State a problem of your own, whose dual is derived and whose answer is certified.
 
-    Each constraint is named by its keyword. Variables and parameters of your own may appear
-    anywhere.
+    Parameters
+    ----------
+    objective : CVXPY expression
+        A convex expression in one or more `Function` objects. CVXPY variables and parameters of
+        your own may appear in it, and in the constraints.
+    *unnamed
+        Never give these: a constraint without a name is refused.
+    **constraints : CVXPY constraints
+        Each is named by its keyword, which is also its key in the solution's `multipliers`.
+
+    Returns
+    -------
+    Formulation
+
+    Examples
+    --------
+    This is kernel ridge regression, with the linear kernel and a bound on the slope.
+
+    >>> import margins as mg
+    >>> import cvxpy as cp
+    >>> f = mg.Function(kernel=mg.Linear())
+    >>> errors = f([[0], [1], [2]]) - [0, 2, 4]
+    >>> problem = mg.minimize(f.norm_squared / 2 + cp.sum_squares(errors), slope=f.w <= 1)
+    >>> solution = problem.solve()
+    >>> print(solution.w.round(3), solution.multipliers["slope"].round(3))
+    [1.] [3.]
     """
     if unnamed:
         raise InputError("each constraint needs a name, as in minimize(..., signs=f.w >= 0).")
@@ -64,9 +88,20 @@ def minimize(objective: Any, /, *unnamed: Never, **constraints: Any) -> "Formula
 
 
 class Formulation:
-    """A primal or a dual that you can read and solve. `minimize`, `primal()` and `dual()` give one.
+    """A primal or a dual problem that you can read and solve.
 
-    A primal can be edited. Each edit returns a new formulation over the same variables.
+    Get one from a learner's `primal()` or `dual()`, or from `minimize`. Printing it gives the
+    mathematics, and a notebook typesets it. A primal can be edited with `subject_to`, `plus` and
+    `minimize`, each of which returns a new formulation over the same variables.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> problem = mg.SoftMargin([[1, 1], [3, 3]], [-1, 1])
+    >>> list(problem.primal().variables), list(problem.primal().constraints)
+    (['w', 'b', 'slack'], ['margin', 'nonnegative_slack'])
+    >>> print(problem.dual().solve().alpha.round(3))
+    [0.25 0.25]
     """
 
     def __init__(
@@ -87,7 +122,10 @@ class Formulation:
 
     @property
     def variables(self) -> Mapping[str, Any]:
-        """The unknowns by name, such as "w", "b" and "slack", or "alpha"."""
+        """The CVXPY variables by name, such as "w", "b" and "slack" in a primal.
+
+        A dual has "alpha", and that of a regression has "alpha_star" too.
+        """
         return MappingProxyType(dict(self._program.variables))
 
     @property
@@ -109,28 +147,92 @@ class Formulation:
         return cp.Problem(self.objective, list(self.constraints.values()))
 
     def subject_to(self, /, *unnamed: Never, **constraints: Any) -> "Formulation":
-        """Add each named constraint, replace the one of that name, or drop it if given None."""
+        """A copy of this primal with constraints added, replaced or dropped.
+
+        Parameters
+        ----------
+        *unnamed
+            Never give these: a constraint without a name is refused.
+        **constraints : CVXPY constraints, or None
+            A new name adds the constraint, and an existing name replaces it. None drops it.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> primal = mg.HardMargin([[1, 1], [3, 3]], [-1, 1]).primal()
+        >>> print(primal.subject_to(cap=primal.variables["w"][0] <= 0.25).solve().w.round(3))
+        [0.25 0.75]
+        """
         if unnamed:
             raise InputError("each constraint needs a name, as in subject_to(signs=w >= 0).")
         return self._with(edits.subject_to(self._primal(), constraints))
 
     def plus(self, term: Any) -> "Formulation":
-        """Add a convex term to the objective."""
+        """A copy of this primal with a term added to its objective.
+
+        Parameters
+        ----------
+        term : CVXPY expression
+            A convex scalar.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> primal = mg.HardMargin([[1, 1], [3, 3]], [-1, 1]).primal()
+        >>> print(primal.plus(primal.variables["w"][0] ** 2).solve().w.round(3))
+        [0.25 0.75]
+        """
         return self._with(edits.plus(self._primal(), term))
 
     def minimize(self, expression: Any) -> "Formulation":
-        """Replace the objective with a convex expression."""
+        """A copy of this primal with another objective.
+
+        Parameters
+        ----------
+        expression : CVXPY expression
+            A convex scalar.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> import cvxpy as cp
+        >>> primal = mg.HardMargin([[0, 0], [1, 4]], [-1, 1]).primal()
+        >>> print(abs(primal.minimize(cp.norm1(primal.variables["w"])).solve().w).round(3))
+        [0.  0.5]
+        """
         edited = self._with(edits.minimize(self._primal(), expression))
         edited._origin = self._origin._replace(calibration=None)  # which came with the old loss
         return edited
 
     def decision_function(self, X: Any) -> Any:
-        """f(x) for each row, as a CVXPY expression for use in an edit. Any rows will do."""
+        """The unknown f(x) at each row, as a CVXPY expression for use in an edit.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Any rows, whether or not they are training rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> primal = mg.HardMargin([[1, 1], [3, 3]], [-1, 1]).primal()
+        >>> solution = primal.subject_to(sure=primal.decision_function([[4, 4]]) >= 5).solve()
+        >>> print(solution.decision_function([[4, 4]]).round(3))
+        [5.]
+        """
         space = self._primal().spaces[0]
         return self._learner._decision(space, X) if self._learner else space.at(X)
 
     def dual(self) -> "Formulation":
-        """The dual of this primal, derived with the parameters' values as they are now."""
+        """The dual of this primal, derived with the parameters' values as they are now.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> primal = mg.HardMargin([[1, 1], [3, 3]], [-1, 1]).primal()
+        >>> round(primal.dual().solve().objective, 3)
+        0.25
+        """
         if self._side == "dual":
             raise InputError(
                 "this is a dual already. Its own dual is the primal that it came from."
@@ -153,11 +255,34 @@ class Formulation:
         allow_indefinite: bool = False,
         client: Any = None,
     ) -> Solution:
-        """Solve and certify: with OSQP if the problem is small, and otherwise on a large route.
+        """Solve the problem, and prove how close to the optimum the answer is.
 
-        Cones go to Clarabel. `solver` names a CVXPY solver to use at any size. With `finish=False`
-        its own answer is certified as it is; its α has no exact zeros, so `support` may be every
-        row. The other arguments are those of a learner's `solve`.
+        A small problem goes to the solver OSQP, a large one to the same methods as a learner's, and
+        one with cones to the solver Clarabel.
+
+        Parameters
+        ----------
+        solver : str, optional
+            The name of a CVXPY solver to use at any size.
+        finish : bool, default True
+            Whether to refine that solver's answer until α has exact zeros. With False its answer is
+            certified as it is, so `support` may be every row.
+        solver_options : dict, optional
+            Options that are passed on to that solver.
+        tol, route, time_limit, warm_start, threads, memory, progress, allow_indefinite, client
+            These are as in a learner's `solve`, such as `SoftMargin.solve`.
+
+        Returns
+        -------
+        Solution
+            The whole answer, with w, b and α, whether this is a primal or a dual.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> solution = mg.HardMargin([[1, 1], [3, 3]], [-1, 1]).dual().solve(solver="CLARABEL")
+        >>> print(solution.status, solution.w.round(3))
+        optimal [0.5 0.5]
         """
         if solver_options is not None and not isinstance(solver_options, Mapping):
             raise InputError(f"solver_options is {solver_options!r}. Give a dict of options.")
@@ -245,7 +370,14 @@ class Formulation:
         return printable(f"<Formulation: the {edited}{self._side} of {self._origin.text}>")
 
     def latex(self) -> str:
-        """The mathematics as an `aligned` environment, for use in math mode with amsmath."""
+        """The problem as LaTeX: an `aligned` environment for math mode, which needs amsmath.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> "minimise" in mg.HardMargin([[0], [2]], [-1, 1]).primal().latex()
+        True
+        """
         return self._statement(Notation(self._program.spaces)).latex()
 
     def _repr_latex_(self) -> str:

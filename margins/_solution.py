@@ -35,17 +35,30 @@ WRITTEN = "minimize"
 
 @dataclass(frozen=True)
 class Step:
-    """One stage of a route."""
+    """One stage of the method that solved a problem, as a solution's `steps` lists it.
+
+    Attributes
+    ----------
+    solver : str
+        What ran in this stage.
+    iterations : int
+        How many iterations it took.
+    seconds : float
+        How long it took.
+    objective : float
+        The stage's own objective, or NaN where it gave no answer.
+    gap : float
+        The relative gap that it reached. Only the solution's certificate is a proof.
+    note : str
+        How the solver said that it ended, or why this stage was needed.
+    """
 
     solver: str
     iterations: int
     seconds: float
     objective: float
-    """The stage's own objective; NaN where it gave no answer."""
     gap: float
-    """The relative gap that it reached. Only the solution's certificate is a proof."""
     note: str = ""
-    """How the solver said that it ended, or why this stage was needed."""
 
 
 class Named(Mapping[str, Any]):
@@ -102,34 +115,73 @@ class Training:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """An answer and the proof of how good it is."""
+    """The answer to a problem, with the proof of how good it is. `solve()` returns one.
+
+    It never changes, it can be pickled, and it holds no CVXPY object. Print it for a summary.
+
+    Attributes
+    ----------
+    status : str
+        "optimal" if the certificate proves that to within `tol`. Otherwise it is "inaccurate",
+        "time_limit", or "stationary" for a kernel that is not positive semidefinite.
+    certificate : Certificate
+        The bounds `dual` and `primal` on the optimum, their `gap`, and the KKT residuals.
+    model : Model
+        What prediction needs and no more. It can be saved.
+    b : float or array
+        The intercept, or an array with one for each output.
+    b_interval : pair
+        Every b between these two is optimal for this w. An open end is infinite.
+    alpha : array of shape (n,)
+        The unsigned multiplier of each training row. For regression it is the size of α − α*.
+    dual_coef : array
+        The signed coefficient of each support vector in f.
+    support : array
+        The support vectors, whose α is not exactly 0, as sorted row numbers of X.
+    free_support, bounded_support : arrays
+        Those among them whose α is below its upper bound, and those whose α is at it.
+    support_vectors : array or sparse matrix
+        The rows `support` of X.
+    slack : array of shape (n,)
+        By how much each row misses its constraint.
+    margin : float
+        Half the width of the band, in feature space. A ball has none, so there it is NaN.
+    route : str
+        The name of the method that solved the problem.
+    steps : tuple of Step
+        What each stage of that method did.
+    multipliers : mapping
+        The dual value of each constraint, by its name.
+    values : mapping
+        The value of each variable by its name, such as "rho", "epsilon" or "radius_squared".
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.HardMargin([[0], [4]], [-1, 1]).solve()
+    >>> print(solution.status, solution.w.round(3), round(solution.b, 3), solution.alpha.round(3))
+    optimal [0.5] -1.0 [0.125 0.125]
+    >>> solution.certificate.gap < 1e-6
+    True
+    """
 
     status: Status
     certificate: Certificate
     model: Model
     b: Any
-    """A number, or an array with one for each output."""
     b_interval: tuple[Any, Any]
-    """Every b in it is optimal for this w. An open end is infinite."""
     alpha: Floats
-    """One unsigned multiplier per training row; for regression, the size of α − α*."""
     dual_coef: Floats
-    """The signed coefficient of each support vector in f."""
     support: Indices
-    """The rows whose α is not exactly 0."""
     free_support: Indices
     bounded_support: Indices
-    """The support vectors whose α is at its upper bound."""
     support_vectors: Matrix
     slack: Floats
     margin: float
-    """Half the width of the band, in feature space. A ball has none: NaN."""
     route: str
     steps: tuple[Step, ...]
     multipliers: Mapping[str, Any]
-    """The dual value of each named constraint."""
     values: Mapping[str, Any]
-    """The value of each named variable."""
     _w: Floats | None
     _training: Training
     _name: str = "f"
@@ -179,21 +231,74 @@ class Solution:
         return w
 
     def predict(self, X: Any) -> Labels:
-        """The caller's own label for each row; the value, for regression; +1 inside, −1 not."""
+        """The prediction for each row.
+
+        A classifier gives one of your own labels, and a regression gives a number. A learner
+        without labels gives +1 inside its region and −1 outside.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows. The columns of a data frame are matched
+            by name if the names are strings, and otherwise by position.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.HardMargin([[0], [4]], ["no", "yes"]).solve().predict([[1], [3]]))
+        ['no' 'yes']
+        """
         return self.model.predict(X)
 
     def predict_proba(self, X: Any) -> Floats:
-        """The probability of each of the model's classes, for a learner such as `Logistic`."""
+        """The probability of each of the model's classes, for a learner such as `Logistic`.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.Logistic([[0], [4]], ["no", "yes"]).solve().predict_proba([[2]]).round(2))
+        [[0.5 0.5]]
+        """
         return self.model.predict_proba(X)
 
     def decision_function(self, X: Any) -> Floats:
-        """f(x) for each row."""
+        """The value f(x) = w·φ(x) + b of each row.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> solution = mg.HardMargin([[0], [4]], [-1, 1]).solve()
+        >>> print(solution.decision_function([[0], [3]]).round(3))
+        [-1.   0.5]
+        """
         return self.model.decision_function(X)
 
     def distance(self, X: Any) -> Floats:
         """The signed distance of each row from the boundary, in feature space.
 
         It is f(x)/‖w‖, or for a ball R − ‖φ(x) − c‖.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> solution = mg.HardMargin([[0], [4]], [-1, 1]).solve()
+        >>> print(solution.distance([[0], [3]]).round(3))
+        [-2.  1.]
         """
         if isinstance(self.model._function, Ball):
             squared = self.values["radius_squared"]

@@ -19,11 +19,18 @@ _SAME_DATA = 1e-9  # two computations of one kernel value differ by less
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """The result of `compare`. Print it for the table."""
+    """The result of `compare`. Print it for the table. Its truth value is `agree`.
+
+    Attributes
+    ----------
+    agree : bool
+        Whether the two solutions are the same answer.
+    verdict : str
+        Why they agree or do not, in words.
+    """
 
     agree: bool
     verdict: str
-    """Why they agree or do not, in words."""
     _table: tuple[tuple[str, str, str], ...]
     """The headings, then a quantity on each line."""
 
@@ -47,6 +54,23 @@ def compare(a: Solution, b: Solution) -> Comparison:
     row f − b differs by at most √k(x, x)·(√(2g₁) + √(2g₂)) for the absolute gaps g. α is not
     compared, as it need not be unique. Where w need not be unique either (the L1 penalty, some
     edits), the objectives decide.
+
+    Parameters
+    ----------
+    a, b : Solution
+        What `solve()` returned. Of a `Multiclass`, pass an entry of its `solutions`.
+
+    Returns
+    -------
+    Comparison
+        It has `agree` and `verdict`, and shows as a table.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> problem = mg.HardMargin([[1, 1], [3, 3], [0, 0]], [-1, 1, -1])
+    >>> mg.compare(problem.primal().solve(), problem.dual().solve()).agree
+    True
     """
     for name, given in (("first", a), ("second", b)):
         if not isinstance(given, Solution):

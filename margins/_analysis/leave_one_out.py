@@ -23,14 +23,21 @@ _TIE = 1e-9  # a score of 0 is negative, and rounding must not decide otherwise
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LeaveOneOut:
-    """How often a row is misclassified by the model that was trained on all the others."""
+    """How often a row is misclassified by the model that was trained on all the others.
+
+    Attributes
+    ----------
+    error : float
+        The share of the rows that are misclassified, not counting those of weight 0.
+    bound : float
+        The share of support vectors, which the error cannot exceed.
+    rows : array
+        The numbers of the rows that are misclassified.
+    """
 
     error: float
-    """The share of the rows, not counting those of weight 0."""
     bound: float
-    """The share of support vectors, which the error cannot exceed."""
     rows: Indices
-    """The rows that are misclassified."""
 
     def __repr__(self) -> str:
         wrong = f" ({named_rows(self.rows.tolist())})" if len(self.rows) else ""
@@ -38,10 +45,27 @@ class LeaveOneOut:
 
 
 def leave_one_out(problem: Any) -> LeaveOneOut:
-    """The leave-one-out error of a `HardMargin` or a `SoftMargin`, and its support-vector bound.
+    """The leave-one-out error of a classifier, and the bound that its support vectors give.
 
-    Without a row whose α is 0 the model stays optimal, so only the support vectors need a refit.
-    The other rows keep their weights. A row that is the last of its class counts as an error.
+    Each row is predicted by the model that is trained on all the others, which keep their weights.
+    Without a row whose α is 0 the model stays optimal, so only the support vectors need a refit. A
+    row that is the last of its class counts as an error.
+
+    Parameters
+    ----------
+    problem : HardMargin or SoftMargin
+        For any other learner, use `cross_validate`.
+
+    Returns
+    -------
+    LeaveOneOut
+        It has `error`, `bound` and `rows`.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> mg.leave_one_out(mg.HardMargin([[0], [4], [5], [6]], [-1, -1, 1, 1]))
+    leave-one-out error 50.00% (rows 1, 2), support-vector bound 50.00%
     """
     if not (view := View.of(problem)).unit_margin:
         raise InputError(

@@ -20,14 +20,34 @@ def visible(text: str) -> str:
 
 
 class MarginsError(Exception):
-    """The base of every error that margins raises."""
+    """The base class of every error that margins raises.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> try:
+    ...     mg.SoftMargin([[0], [1]], [-1, 1], C=-1)
+    ... except mg.MarginsError as error:
+    ...     print(error)
+    C is -1, but must be greater than 0.
+    """
 
     def __str__(self) -> str:
         return visible(super().__str__())
 
 
 class InputError(MarginsError, ValueError):
-    """The data or an argument cannot be used."""
+    """The data or an argument cannot be used. It is also a `ValueError`.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> try:
+    ...     mg.RBF()
+    ... except mg.InputError as error:
+    ...     print(error)
+    RBF needs one of gamma and sigma, as in RBF(gamma=0.5).
+    """
 
 
 class AbsentError(MarginsError, AttributeError):
@@ -43,11 +63,23 @@ class MissingExtraError(MarginsError, ImportError):
 
 
 class NotSeparableError(InputError):
-    """No hyperplane separates the classes, and `weights` is the proof.
+    """No hyperplane separates the classes, so a hard margin does not exist. It is an `InputError`.
 
-    There is one weight per row. They sum to 1 within each class, and the two weighted means
-    coincide in feature space. Without an intercept they sum to 1 overall, and
-    Σ weightᵢ·yᵢ·φ(xᵢ) = 0.
+    Attributes
+    ----------
+    weights : array of shape (n,)
+        The proof. The weights sum to 1 within each class, and the weighted means of the two classes
+        coincide in feature space. Without an intercept they sum to 1 overall, and
+        Σ weightᵢ·yᵢ·φ(xᵢ) = 0.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> try:
+    ...     mg.HardMargin([[0], [1], [2]], [1, -1, 1]).solve()
+    ... except mg.NotSeparableError as error:
+    ...     print(error.weights.round(3))
+    [0.5 1.  0.5]
     """
 
     def __init__(self, message: str, weights: NDArray[np.float64]) -> None:
@@ -59,7 +91,21 @@ class NotSeparableError(InputError):
 
 
 class MarginsWarning(UserWarning):
-    """An answer is not certified optimal, or the input was not used as it stood."""
+    """The class of every warning that margins issues.
+
+    It says that an answer is not certified to be optimal, or that some input was not used as it
+    stood.
+
+    Examples
+    --------
+    This makes every such warning an error, within the block.
+
+    >>> import margins as mg
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=mg.MarginsWarning):
+    ...     print(mg.SoftMargin([[0], [2]], [-1, 1]).solve().status)
+    optimal
+    """
 
 
 Report = Callable[[str], object]

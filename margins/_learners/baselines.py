@@ -16,7 +16,31 @@ from margins._model.rules import Sign
 
 @dataclass(frozen=True, eq=False)
 class LinearClassifier:
-    """f(x) = w·x + b. It predicts the larger of `classes` where f(x) > 0, and else the smaller."""
+    """A linear classifier f(x) = w·x + b whose numbers you give yourself.
+
+    Use it to try a line of your own: `evaluate`, `verify` and `plot.boundary` all take one.
+
+    Parameters
+    ----------
+    w : array of shape (d,)
+        The weight of each feature.
+    b : float, default 0.0
+        The intercept.
+    classes : pair of labels, default (-1, 1)
+        The smaller label, then the larger. The larger is predicted where f(x) > 0.
+
+    Attributes
+    ----------
+    model : Model
+        The same classifier as a model, which can be saved.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> line = mg.LinearClassifier(w=[1, 1], b=-4, classes=("no", "yes"))
+    >>> print(line.predict([[1, 1], [3, 3]]))
+    ['no' 'yes']
+    """
 
     w: Any
     b: float = 0.0
@@ -39,25 +63,83 @@ class LinearClassifier:
         self.__dict__.update(w=w, b=b, classes=classes, model=model)
 
     def predict(self, X: Any) -> Labels:
-        """The label of each row."""
+        """The label of each row.
+
+        Parameters
+        ----------
+        X : array of shape (m, d)
+            The rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.LinearClassifier([3, 4], -5).predict([[0, 0], [1, 3]]))
+        [-1  1]
+        """
         return self.model.predict(X)
 
     def decision_function(self, X: Any) -> Floats:
-        """f(x) for each row."""
+        """The value f(x) = w·x + b of each row.
+
+        Parameters
+        ----------
+        X : array of shape (m, d)
+            The rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.LinearClassifier([3, 4], -5).decision_function([[0, 0], [1, 3]]))
+        [-5. 10.]
+        """
         return self.model.decision_function(X)
 
     def distance(self, X: Any) -> Floats:
-        """f(x)/‖w‖: the signed distance of each row from the boundary."""
+        """The signed distance f(x)/‖w‖ of each row from the boundary.
+
+        Parameters
+        ----------
+        X : array of shape (m, d)
+            The rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.LinearClassifier([3, 4], -5).distance([[0, 0], [1, 3]]))
+        [-1.  2.]
+        """
         if not self.w.any():
             raise InputError("w is 0, so there is no boundary to measure from. Give another w.")
         return np.asarray(self.decision_function(X) / np.hypot.reduce(self.w, initial=0.0))
 
 
 def random_linear_classifier(X: Any, y: Any, *, k: int = 100, seed: int = 0) -> LinearClassifier:
-    """The first of k random hyperplanes with the fewest training errors.
+    """Try k random hyperplanes, and keep the first one with the fewest training errors.
 
-    Each has a standard normal w, and a b that is uniform among those that put the boundary through
-    the data. One seed gives one sequence, so a larger k never has more training errors.
+    It is a baseline that shows what optimization gains. Each hyperplane has a standard normal w,
+    and a b that is uniform among those that put the boundary through the data.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        Two distinct labels of any type. The larger one is the positive class.
+    k : int, default 100
+        How many hyperplanes to try.
+    seed : int, default 0
+        One seed gives one sequence of hyperplanes, so a larger k never has more training errors.
+
+    Returns
+    -------
+    LinearClassifier
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> X, y = [[1, 1], [3, 3], [0, 0], [4, 5]], [-1, 1, -1, 1]
+    >>> print(mg.random_linear_classifier(X, y).predict(X))
+    [-1  1 -1  1]
     """
     X, y = gathered(X, y)
     rows = inputs.matrix(X, copy=False)

@@ -31,11 +31,18 @@ _TREE_FEATURES = 12  # with more, a k-d tree is slower than taking every distanc
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Clustering:
-    """Clusters numbered from 0, largest first. An outlier has the label −1."""
+    """The clusters that `cluster` found.
+
+    Attributes
+    ----------
+    labels : array of shape (n,)
+        The cluster of each row, numbered from 0 with the largest first. An outlier has −1.
+    solution : Solution
+        The enclosing ball, with its certificate.
+    """
 
     labels: Indices
     solution: Solution
-    """The enclosing ball, with its certificate."""
     _members: Matrix
     """The rows that are no outliers."""
 
@@ -50,7 +57,22 @@ class Clustering:
         return np.flatnonzero(self.labels < 0)
 
     def predict(self, X: Any) -> Indices:
-        """The cluster of the nearest row that each new point is joined to; −1 if there is none."""
+        """The cluster of each new row, or −1 for a row that belongs to none.
+
+        A row belongs to the cluster of the nearest training row that it is joined to.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> found = mg.cluster([[0], [0.3], [0.6], [5], [5.4]], kernel=mg.RBF(gamma=1))
+        >>> print(found.predict([[5.2], [2.5]]))
+        [ 1 -1]
+        """
         model, members = self.solution.model, self._members
         rows = checked_rows(X, model._width, model.columns)
         rows = sparse.csr_array(rows) if sparse.issparse(members) else dense(rows)
@@ -71,9 +93,30 @@ class Clustering:
 
 
 def cluster(X: Any, *, kernel: Kernel, nu: float = 0.1) -> Clustering:
-    """Cluster the rows by the parts of the region that holds all but a share ν of them.
+    """Group the rows by support vector clustering, which finds clusters of any shape.
 
-    Use an `RBF` kernel: a larger gamma gives more clusters, and a larger ν parts those that touch.
+    An `EnclosingBall` gives a region that holds all but a share ν of the rows, and each connected
+    part of the region is a cluster (Ben-Hur, Horn, Siegelmann and Vapnik, 2001).
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    kernel : Kernel
+        Use an `RBF` kernel. A larger gamma gives more clusters.
+    nu : float, default 0.1
+        At most this share of the rows are outliers. A larger ν parts clusters that touch.
+
+    Returns
+    -------
+    Clustering
+        It has `labels`, `n_clusters`, `outliers`, `solution` and `predict`.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> print(mg.cluster([[0], [0.3], [0.6], [5], [5.4]], kernel=mg.RBF(gamma=1)).labels)
+    [0 0 0 1 1]
     """
     problem = EnclosingBall(X, kernel=kernel, nu=nu)
     solution = problem.solve()

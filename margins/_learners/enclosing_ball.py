@@ -21,11 +21,35 @@ from margins._modelling.space import Space
 class EnclosingBall(Region):
     """The smallest ball in feature space that holds all but a share ν of the rows.
 
+    It is also called support vector data description (SVDD), and serves to detect anomalies.
+
         minimise    R² + Σ Cᵢ ξᵢ
         subject to  ‖φ(xᵢ) − c‖² ≤ R² + ξᵢ,   ξᵢ ≥ 0
 
-    Cᵢ is the row's share of the total weight, over ν, and f(x) = R² − ‖φ(x) − c‖². The unknowns
-    are w = 2c and b = R² − ‖c‖², in which the constraints are linear.
+    Cᵢ is the row's share of the total weight, over ν, and f(x) = R² − ‖φ(x) − c‖². The model
+    predicts +1 inside the ball and −1 outside. The unknowns are w = 2c and b = R² − ‖c‖², in which
+    the constraints are linear. The solution's `values` hold "radius_squared" and, for the linear
+    kernel, "center".
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ. It cannot be `Precomputed`.
+    nu : float, default 0.5
+        At most this share of the rows lie outside. It is above 0, and at most 1.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> ball = mg.EnclosingBall([[0, 1], [4, 1], [2, 2]], nu=0.1).solve()
+    >>> print(ball.values["center"].round(3), round(ball.values["radius_squared"], 3))
+    [2. 1.] 4.0
+    >>> print(ball.predict([[2, 0], [9, 9]]))
+    [ 1 -1]
     """
 
     def _check_arguments(self) -> None:

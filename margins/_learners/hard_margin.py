@@ -21,12 +21,34 @@ from margins._modelling.program import Line, PrimalSpace, Program, program
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HardMargin(Classification):
-    """The widest band between two classes that has no row inside.
+    """The hard-margin support vector classifier, for two classes that can be separated.
+
+    It finds the widest band between the classes that has no row inside:
 
         minimise    ½‖w‖²
         subject to  yᵢ (w·φ(xᵢ) + b) ≥ 1
 
-    Solving raises `NotSeparableError`, with a proof, where there is no such band.
+    Where there is no such band, solving raises `NotSeparableError` with a proof.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        Two distinct labels of any type. The larger one is the positive class.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    fit_intercept : bool, default True
+        Whether to learn b. Otherwise b = 0.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.HardMargin([[1, 1], [3, 3], [0, 0], [4, 5]], [-1, 1, -1, 1]).solve()
+    >>> print(solution.w.round(3), round(solution.b, 3), round(solution.margin, 3))
+    [0.5 0.5] -2.0 1.414
+    >>> print(solution.support)
+    [0 1]
     """
 
     _: KW_ONLY

@@ -89,9 +89,35 @@ class JointClassifier(Joint):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrammerSinger(Joint):
-    """A function for each class, where the row's own should lead the others by 1.
+    """The multiclass SVM of Crammer and Singer, which fits all the classes in one problem.
 
-    minimise    ½ Σₖ ‖wₖ‖² + Σᵢ Cᵢ maxₖ ([k ≠ yᵢ] + fₖ(xᵢ) − f_yᵢ(xᵢ)),   where fₖ(x) = wₖ·φ(x)
+    Each class k has a function fₖ(x) = wₖ·φ(x), and that of a row's own class should lead the
+    others by 1:
+
+        minimise    ½ Σₖ ‖wₖ‖² + Σᵢ Cᵢ maxₖ ([k ≠ yᵢ] + fₖ(xᵢ) − f_yᵢ(xᵢ))
+
+    Cᵢ is C times the row's sample weight. There is no intercept. The model predicts the class whose
+    function is largest.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        The label of each row, from two or more classes.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.CrammerSinger([[1, 0], [0, 1], [-1, -1]], ["a", "b", "c"]).solve()
+    >>> print(solution.predict([[0, 2], [-3, -2]]))
+    ['b' 'c']
     """
 
     def _stated(self) -> Formulation:
@@ -104,13 +130,36 @@ class CrammerSinger(Joint):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ordinal(Joint):
-    """One score f(x) = w·φ(x), which thresholds θ cut into the levels of y.
+    """Ordinal regression, for labels that have an order, such as grades.
+
+    It learns one score f(x) = w·φ(x), and thresholds θ that cut the score into the levels:
 
         minimise    ½‖w‖² + Σᵢ Cᵢ (max(0, 1 + f(xᵢ) − θ[yᵢ]) + max(0, 1 − f(xᵢ) + θ[yᵢ − 1]))
         subject to  θ₁ ≤ θ₂ ≤ …
 
-    The levels are numbers in increasing order, or ordered categories: a pandas `Categorical`, a
-    polars `Enum` or an Arrow dictionary. Plain text has no order, so more than two are refused.
+    Cᵢ is C times the row's sample weight. The solution has θ as `values["thresholds"]`.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        The level of each row: numbers, or ordered categories such as a pandas `Categorical`, a
+        polars `Enum` or an Arrow dictionary. Plain text has no order, so more than two levels of it
+        are refused.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.Ordinal([[1], [2], [4], [5], [7], [8]], [1, 1, 2, 2, 3, 3], C=10).solve()
+    >>> print(solution.values["thresholds"].round(3), solution.predict([[0], [4.5], [12]]))
+    [3. 6.] [1 2 3]
     """
 
     def _check_targets(self) -> None:

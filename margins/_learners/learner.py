@@ -68,15 +68,33 @@ class Learner(Problem[Solution]):
         return f
 
     def primal(self) -> Formulation:
-        """The primal, as a CVXPY problem to read, edit or solve."""
+        """The primal problem, in w and b, as a `Formulation` to print, edit or solve.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.HardMargin([[1, 1], [3, 3]], [-1, 1]).primal())
+        minimise    ½‖w‖²
+        subject to  yᵢ (w·xᵢ + b) ≥ 1   (margin)
+        where       i = 0 … 1
+        """
         return with_origin(self._stated(), self._origin._replace(text=repr(self)))
 
     def dual(self) -> Formulation:
-        """The dual, as a CVXPY problem to read or solve."""
+        """The dual problem, in the multipliers α, as a `Formulation` to print or solve.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.HardMargin([[1, 1], [3, 3]], [-1, 1]).dual())
+        maximise    Σᵢ αᵢ − ½ ‖Σᵢ αᵢ yᵢ xᵢ‖²
+        subject to  Σᵢ αᵢ yᵢ = 0   (balance)
+                    αᵢ ≥ 0         (nonnegative_alpha)
+        where       i = 0 … 1
+        """
         return self.primal().dual()
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some arguments changed, as in `problem.replace(C=10)`."""
         names = [field.name for field in dataclasses.fields(self) if field.init]
         if unknown := sorted(changes.keys() - set(names)):
             raise InputError(f"{type(self).__name__} has no {unknown[0]}. It takes {names}.")

@@ -36,9 +36,11 @@ class LogisticReading(Reading):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Logistic(JointClassifier, DirectLearner):
-    """A classifier whose f is the logarithm of the odds, so that it gives probabilities.
+    """Logistic regression with any kernel: a classifier that gives probabilities.
 
-        minimise    ½‖w‖² + Σᵢ Cᵢ log(1 + exp(−yᵢ f(xᵢ))),   where f(x) = w·φ(x) + b
+    Its f(x) = w·φ(x) + b is the logarithm of the odds of the larger label:
+
+        minimise    ½‖w‖² + Σᵢ Cᵢ log(1 + exp(−yᵢ f(xᵢ)))
 
     With more than two classes there is a function for each, and the loss is the multinomial one:
 
@@ -46,6 +48,30 @@ class Logistic(JointClassifier, DirectLearner):
 
     Cᵢ is C times the row's sample weight and its class weight. Class weights move the boundary, but
     `predict_proba` divides them out again, so that it gives the real rates.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        The label of each row, from two or more classes.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+    fit_intercept : bool, default True
+        Whether to learn b. Otherwise b = 0.
+    class_weight : dict or "balanced", optional
+        A weight for each label. "balanced" gives every class the same total weight.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.Logistic([[0], [0], [0], [0], [1], [1]], [0, 0, 0, 1, 0, 1], C=1000).solve()
+    >>> print(solution.predict_proba([[0]]).round(2))
+    [[0.75 0.25]]
     """
 
     _reading = LogisticReading

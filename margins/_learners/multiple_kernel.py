@@ -16,15 +16,43 @@ from margins._learners.joint import JointClassifier
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MultipleKernel(JointClassifier):
-    """The soft margin with the kernel Σ θₖkₖ, where θ is learnt too, with θ ≥ 0 and ‖θ‖ₚ ≤ 1.
+    """Multiple-kernel learning: a soft margin that learns how much of each kernel to use.
+
+    Its kernel is Σ θₖkₖ, with θ ≥ 0 and ‖θ‖ₚ ≤ 1 (Kloft, Brefeld, Sonnenburg and Zien, 2011):
 
         minimise    ½ (Σₖ ‖wₖ‖^q)^(2/q) + Σᵢ Cᵢ max(0, 1 − yᵢ f(xᵢ)),   where q = 2p/(p + 1)
 
-    and f(x) = Σₖ wₖ·φₖ(x) + b (Kloft, Brefeld, Sonnenburg and Zien, 2011). θ is the solution's
-    `kernel_weights`. With p = 1 it drops kernels, and as p grows it tends to their plain sum.
+    Here f(x) = Σₖ wₖ·φₖ(x) + b, and Cᵢ is C times the row's sample weight and its class weight. The
+    solution has θ as `kernel_weights`. More than two classes have a function each, against the
+    rest, and all share one θ.
 
-    More than two classes have a function each, against the rest, and all share one θ. Cᵢ is C times
-    the row's sample weight and its class weight.
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        The label of each row, from two or more classes.
+    kernels : list of Kernel
+        The kernels to choose among, whose values should be of a like size. None is `Precomputed`.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+    fit_intercept : bool, default True
+        Whether to learn b. Otherwise b = 0.
+    class_weight : dict or "balanced", optional
+        A weight for each label. "balanced" gives every class the same total weight.
+    p : float, default 1.0
+        At least 1. With p = 1 useless kernels get the weight 0, and as p grows to `numpy.inf` the
+        result tends to the plain sum of the kernels.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> X, y = [[0, 0], [0, 1], [2, 0], [2, 1]], [-1, -1, 1, 1]
+    >>> each_column = [mg.Linear().on([0]), mg.Linear().on([1])]
+    >>> print(mg.MultipleKernel(X, y, each_column, C=0.1).solve().kernel_weights.round(2))
+    [1. 0.]
     """
 
     kernels: Any

@@ -27,12 +27,36 @@ _LARGE_C = 100.0  # for rows of norm 1; beyond, ν hardly falls while the margin
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NuMargin(Classification):
-    """The classifier that leaves at most a share ν of the rows inside or beyond its margin.
+    """The ν-support vector classifier, which takes a share ν of the rows in place of a price C.
 
         minimise    ½‖w‖² − νρ + Σ Cᵢ ξᵢ
         subject to  yᵢ (w·φ(xᵢ) + b) ≥ ρ − ξᵢ,   ξᵢ ≥ 0,   ρ ≥ 0
 
-    Cᵢ is the row's share of the total weight. At least a share ν are support vectors.
+    Cᵢ is the row's share of the total weight. The margin is ρ/‖w‖, and the solution has ρ as
+    `values["rho"]`.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        Two distinct labels of any type. The larger one is the positive class.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    nu : float, default 0.5
+        At most this share of the rows need slack, and at least this share are support vectors. It
+        may be up to twice the smaller class's share of the weight.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+    class_weight : dict or "balanced", optional
+        A weight for each label. "balanced" gives every class the same total weight.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.NuMargin([[0], [1], [3], [4]], [-1, -1, 1, 1], nu=0.25).solve()
+    >>> print(solution.support, round(solution.margin, 3))
+    [1 2] 1.0
     """
 
     _: KW_ONLY

@@ -15,12 +15,34 @@ from margins._modelling.program import Line, PrimalSpace, Program, program
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NuRegression(Tube):
-    """Regression that chooses ε, so that at most a share ν of the rows lie outside the tube.
+    """The ν-support vector regression, which chooses the width ε of its tube itself.
 
         minimise    ½‖w‖² + Σ Cᵢ (νε + ξᵢ)
         subject to  |yᵢ − (w·φ(xᵢ) + b)| ≤ ε + ξᵢ,   ξᵢ ≥ 0,   ε ≥ 0
 
-    Cᵢ is C times the row's sample weight.
+    Cᵢ is C times the row's sample weight. The solution has ε as `values["epsilon"]`.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        The number to predict for each row.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+    nu : float, default 0.5
+        At most this share of the rows lie outside the tube. It is above 0, and at most 1.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.NuRegression([[0], [0], [1], [1]], [-1, 1, 1, 3], C=100).solve()
+    >>> print(solution.w.round(3), round(solution.values["epsilon"], 3))
+    [2.] 1.0
     """
 
     _: KW_ONLY

@@ -52,20 +52,48 @@ class Problem(ABC, Generic[Answer]):
         allow_indefinite: bool = False,
         client: Any = None,
     ) -> Answer:
-        """Solve to a certified relative gap of `tol`, on the route that suits the size.
+        """Solve the problem, and prove how close to the optimum the answer is.
 
-        route: "osqp" (CVXPY; up to 200 rows by default), "sparse" (linear kernel), "working_set"
-            (any kernel) or "highs" (L1 penalty with the hinge loss).
-        time_limit: seconds, after which the best answer so far is certified and returned.
-        warm_start: an earlier solution or a model. Its support vectors are found among the rows by
-            their values, so rows may have come and gone.
-        threads: how many to use; all cores by default.
-        memory: bytes that the solve may add to twice the data; 1 GiB by default.
-        progress: whether to show a bar. By default one appears after two seconds, on a terminal or
-            in a notebook.
-        allow_indefinite: accept a kernel that is not PSD, and find a stationary point.
-        client: a `dask.distributed.Client`, whose workers share the kernel products, or make the
-            passes over the partitions where X is a Dask collection.
+        Parameters
+        ----------
+        tol : float, default 1e-6
+            The answer is "optimal" once the relative gap between the primal and the dual objective
+            is certified to be within this.
+        route : str, default "auto"
+            The method. "auto" picks the one that suits the size. The others are "osqp" (through
+            CVXPY, and the default up to 200 rows), "sparse" (for the linear kernel), "working_set"
+            (for any kernel) and "highs" (for the L1 penalty with the hinge loss).
+        time_limit : float, optional
+            Seconds, after which the best answer so far is certified and returned.
+        warm_start : Solution or Model, optional
+            An earlier answer to start from. Its support vectors are found among the rows by their
+            values, so rows may have come and gone.
+        threads : int, optional
+            How many threads to use. The default is one for each core.
+        memory : int, optional
+            The bytes that the solve may add to twice the size of the data. The default is 1 GiB.
+        progress : bool, optional
+            Whether to show a progress bar. By default one appears after two seconds, on a terminal
+            or in a notebook.
+        allow_indefinite : bool, default False
+            Whether to accept a kernel that is not positive semidefinite. The answer is then a
+            stationary point, which may not be the optimum.
+        client : dask.distributed.Client, optional
+            A cluster whose workers share the kernel products, or make the passes over the
+            partitions where X is a Dask collection.
+
+        Returns
+        -------
+        Solution
+            The answer with its certificate. Any status but "optimal" also issues a
+            `MarginsWarning`. A `Multiclass` returns a solution that holds one for each subproblem.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> solution = mg.SoftMargin([[0], [2]], [-1, 1]).solve(time_limit=60)
+        >>> print(solution.status, round(solution.objective, 3))
+        optimal 0.5
         """
         settings = Settings.checked(
             tol=tol,
@@ -81,16 +109,56 @@ class Problem(ABC, Generic[Answer]):
 
     @abstractmethod
     def replace(self, **changes: Any) -> Self:
-        """A copy with some arguments changed, as in `problem.replace(C=10)`."""
+        """A copy of the problem with some arguments changed.
+
+        Parameters
+        ----------
+        **changes
+            New values for any arguments of the constructor.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> mg.SoftMargin([[0], [2]], [-1, 1]).replace(C=10).C
+        10.0
+        """
 
     def without_rows(self, rows: Any) -> Self:
-        """The same problem without these rows: a row number, several, or a mask."""
+        """The same problem without some rows. A class keeps its weight even with no row left.
+
+        Parameters
+        ----------
+        rows : int, list of ints, or mask
+            The rows to leave out, counted from 0.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> problem = mg.HardMargin([[0], [2], [4]], [-1, 1, 1])
+        >>> round(problem.without_rows(1).solve().margin, 3)
+        2.0
+        """
         return self._on(self._data.without(rows))
 
     def with_rows(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
-        """The same problem with more rows at the end. A single row may be given flat.
+        """The same problem with more rows at the end.
 
-        With `Precomputed`, a new row holds its kernel values against the old rows, then the new.
+        Parameters
+        ----------
+        X : array, table or sparse matrix
+            The new rows. A single row may be given flat. With `Precomputed`, a new row holds its
+            kernel values against the old rows and then against the new ones.
+        y : label, number or array, optional
+            The label or the target of each new row, for a learner that has a y.
+        sample_weight : array, optional
+            The weight of each new row, which is 1 by default.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> problem = mg.HardMargin([[0], [4]], [-1, 1])
+        >>> round(problem.with_rows([2], 1).solve().margin, 3)
+        1.0
         """
         return self._on(self._data.extended(X, y, sample_weight))
 

@@ -18,11 +18,34 @@ from margins._model.rules import Rule, Value
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Quantile(Costed, DirectLearner):
-    """The function that a share τ of the y lie below.
+    """Quantile regression, which finds the function that a share τ of the y lie below.
 
         minimise    ½‖w‖² + Σ Cᵢ max(τeᵢ, (τ − 1)eᵢ),   where eᵢ = yᵢ − f(xᵢ)
 
-    Cᵢ is C times the row's sample weight.
+    Here f(x) = w·φ(x) + b, and Cᵢ is C times the row's sample weight. The loss is known as the
+    pinball loss.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        The number to predict for each row.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+    tau : float, default 0.5
+        The quantile, strictly between 0 and 1. The default is the median.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> X, y = [[0], [0], [0], [1], [1], [1]], [1, 2, 3, 2, 4, 6]
+    >>> print(mg.Quantile(X, y, tau=0.9, C=100).solve().predict([[0], [1]]).round(3))
+    [3. 6.]
     """
 
     _: KW_ONLY

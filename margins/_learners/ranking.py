@@ -16,9 +16,29 @@ from margins._learners.learner import Learner
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking(Learner):
-    """A score that puts row i above row j, for each row (i, j) of `pairs`.
+    """The ranking SVM, which learns a score from pairs of a better row and a worse one.
 
-    minimise    ½‖w‖² + C Σ max(0, 1 − f(xᵢ) + f(xⱼ)),   where f(x) = w·φ(x)
+        minimise    ½‖w‖² + C Σ max(0, 1 − f(xᵢ) + f(xⱼ)),   where f(x) = w·φ(x)
+
+    The sum runs over the pairs (i, j). The solution's `predict` gives the score f(x).
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    pairs : array of shape (m, 2)
+        Row numbers of X, from 0. A pair (i, j) says that row i should score above row j.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.Ranking([[1], [2], [4]], pairs=[(1, 0), (2, 1)], C=10).solve()
+    >>> print(solution.predict([[3], [5]]).round(3))
+    [3. 5.]
     """
 
     pairs: Any
@@ -48,7 +68,19 @@ class Ranking(Learner):
         return minimize(f.norm_squared / 2 + self.C * cp.sum(loss))
 
     def without_rows(self, rows: Any) -> Self:
-        """The same problem without these rows, and without the pairs that they are in."""
+        """The same problem without some rows, and without the pairs that they are in.
+
+        Parameters
+        ----------
+        rows : int, list of ints, or mask
+            The rows to leave out, counted from 0. The remaining pairs are renumbered.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.Ranking([[1], [2], [4]], [(1, 0), (2, 1)]).without_rows(0).pairs)
+        [[1 0]]
+        """
         kept = Dataset.of(np.arange(self._n)[:, None], square=False).without(rows).X.ravel()
         pairs = np.searchsorted(kept, self.pairs[np.isin(self.pairs, kept).all(axis=1)])
         return self.replace(X=self._data.without(rows), pairs=pairs)

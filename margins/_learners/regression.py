@@ -13,12 +13,36 @@ from margins._modelling.program import Line, PrimalSpace, Program, program
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Regression(Tube):
-    """The flattest function that fits y to within ε, with a price on each row that it misses.
+    """Support vector regression, with the ε-insensitive loss.
+
+    It finds the flattest function that fits y to within ε, and pays for each row that it misses:
 
         minimise    ½‖w‖² + Σ Cᵢ ξᵢ
         subject to  |yᵢ − (w·φ(xᵢ) + b)| ≤ ε + ξᵢ,   ξᵢ ≥ 0
 
     Cᵢ is C times the row's sample weight.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows. `SoftMargin` lists the types that are accepted.
+    y : array of shape (n,)
+        The number to predict for each row.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+    epsilon : float, default 0.1
+        Half the width of the tube around the function, in the units of y. A row inside is free.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.Regression([[0], [1], [2]], [0, 2, 4], C=100, epsilon=0.5).solve()
+    >>> print(solution.w.round(3), solution.predict([[3]]).round(3))
+    [1.5] [5.]
     """
 
     _: KW_ONLY

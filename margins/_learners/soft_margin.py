@@ -21,13 +21,48 @@ from margins._modelling.program import Line, PrimalSpace, Program, program
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SoftMargin(Classification):
-    """The widest band between two classes, with a price on each row that is inside or beyond it.
+    """The soft-margin support vector classifier, for two classes that may overlap.
+
+    It finds the widest band between the classes, and pays for each row that is inside the band or
+    on its wrong side:
 
         minimise    ½‖w‖² + Σ Cᵢ ξᵢ
         subject to  yᵢ (w·φ(xᵢ) + b) ≥ 1 − ξᵢ,   ξᵢ ≥ 0
 
-    Cᵢ is C times the row's sample weight and its class weight. `loss="squared_hinge"` charges
-    Cᵢ ξᵢ². `penalty="l1"` puts ‖w‖₁ in place of ½‖w‖², and needs the linear kernel.
+    The slack ξᵢ is by how much row i misses its margin. Cᵢ is C times the row's sample weight and
+    its class weight. For more than two classes, use `Multiclass`.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (n, d)
+        The training rows: an array, a list of rows or of dicts, a pandas, polars or Arrow table, a
+        SciPy sparse matrix, or a Dask array or frame. It is copied, and never changed.
+    y : array of shape (n,)
+        Two distinct labels of any type. The larger one is the positive class.
+    kernel : Kernel, default Linear()
+        The kernel, whose feature map is φ.
+    C : float, default 1.0
+        The price of slack. A larger C gives a narrower band with fewer rows inside it.
+    loss : "hinge" or "squared_hinge", default "hinge"
+        The hinge loss charges Cᵢ ξᵢ, and the squared hinge loss charges Cᵢ ξᵢ².
+    penalty : "l2" or "l1", default "l2"
+        "l1" puts ‖w‖₁ in place of ½‖w‖², which sets some weights to 0. It needs the linear kernel.
+    fit_intercept : bool, default True
+        Whether to learn b. Otherwise b = 0.
+    sample_weight : array of shape (n,), optional
+        The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+    class_weight : dict or "balanced", optional
+        A weight for each label. "balanced" gives every class the same total weight.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> problem = mg.SoftMargin([[1, 1], [3, 3], [0, 0], [4, 5]], ["no", "yes", "no", "yes"], C=10)
+    >>> solution = problem.solve()
+    >>> print(solution.status, solution.w.round(3), round(solution.b, 3))
+    optimal [0.5 0.5] -2.0
+    >>> print(solution.predict([[0, 1], [5, 5]]))
+    ['no' 'yes']
     """
 
     _: KW_ONLY

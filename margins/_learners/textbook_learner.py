@@ -37,7 +37,6 @@ class TextbookLearner(DirectLearner):
         return space.at(self._new_rows(X))
 
     def dual(self) -> Formulation:
-        """The dual, as a CVXPY problem to read or solve."""
         origin = self._origin._replace(text=repr(self))
         return Formulation(self._dual(DualSpace(self._gram)), origin, self)
 
@@ -69,4 +68,4 @@ class TextbookLearner(DirectLearner):
     def _legend(self) -> str:
         """What the symbols of the formulations stand for here."""
         kernel = [] if self._gram.linear else [f"k = {named(repr(self.kernel))}"]
-        return ", ".join([f"i = 1 … {self._n}", *self._constants(), *kernel])
+        return ", ".join([f"i = 0 … {self._n - 1}", *self._constants(), *kernel])

@@ -17,15 +17,36 @@ _LINEAR = Linear()
 
 
 class Function:
-    """An unknown f(x) = w·φ(x) + b. `f(X)` is a CVXPY expression, with an entry for each row.
+    """An unknown function f(x) = w·φ(x) + b, with which to write a problem for `minimize`.
 
-    kernel: a kernel, or a list of them for f(x) = Σ wₖ·φₖ(x) + b.
-    outputs: how many functions share the kernel. `f(X)` then has a column for each.
-    classes: the labels that the model predicts. With two, the second where f(x) > 0; with
-        `outputs`, the one whose output is largest. Without them it predicts f(x) itself.
-    thresholds: a CVXPY variable with one entry fewer than `classes`. The model predicts
-        `classes[k]`, where k thresholds lie below f(x).
-    name: where a problem has several functions, each needs its own. The model is the one named "f".
+    `f(X)` is a CVXPY expression with an entry for each row of X. Any rows will do, in any number of
+    calls.
+
+    Parameters
+    ----------
+    kernel : Kernel or list of Kernel, default Linear()
+        The kernel, whose feature map is φ. With a list, f(x) = Σ wₖ·φₖ(x) + b.
+    intercept : bool, default True
+        Whether to learn b. Otherwise b = 0.
+    outputs : int, optional
+        How many functions share the kernel. `f(X)` then has a column for each.
+    classes : list of labels, optional
+        The labels that the model predicts. With two, it predicts the second where f(x) > 0. With
+        `outputs`, it predicts the one whose output is largest. Without them it predicts f(x).
+    thresholds : cvxpy.Variable, optional
+        A variable with one entry fewer than `classes`. The model predicts `classes[k]`, where k
+        thresholds lie below f(x).
+    name : str, default "f"
+        Where a problem has several functions, each needs its own name. The one named "f" predicts.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> import cvxpy as cp
+    >>> f = mg.Function(classes=["no", "yes"])
+    >>> hinge = cp.pos(1 - cp.multiply([-1, 1], f([[0], [2]])))
+    >>> print(mg.minimize(f.norm_squared / 2 + cp.sum(hinge)).solve().predict([[-1], [3]]))
+    ['no' 'yes']
     """
 
     def __init__(

@@ -144,7 +144,21 @@ class Explanation:
         return printable("\n\n".join(element.text() for element in self._elements))
 
     def latex(self, *, document: bool = True) -> str:
-        """A file for pdfLaTeX; with `document=False` its body, for amsmath and graphicx."""
+        """The explanation as LaTeX.
+
+        Parameters
+        ----------
+        document : bool, default True
+            Whether to give a whole file for pdfLaTeX. Otherwise it is the body alone, which needs
+            the packages amsmath and graphicx.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> source = mg.explain(mg.HardMargin([[0], [2]], [-1, 1])).latex()
+        >>> source.splitlines()[0].endswith("documentclass{article}")
+        True
+        """
         body = "\n\n".join(element.latex() for element in self._elements)
         return f"{_PREAMBLE}{body}\n\\end{{document}}\n" if document else body
 

@@ -144,7 +144,19 @@ class PredictMixin:
     """`predict`, from `model_`."""
 
     def predict(self: Any, X: Any) -> Labels:
-        """The label or the value of each row; for a region, +1 inside or on its edge, else −1."""
+        """The label or the value of each row. An outlier detector gives −1 for an outlier, else +1.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import SVR
+        >>> print(SVR(C=100, epsilon=0).fit([[0], [1]], [1, 3]).predict([[1]]).round(3))
+        [3.]
+        """
         rows = self._new_rows(X)  # first, as it says when there is no model yet
         return np.asarray(self.model_.predict(rows))
 
@@ -153,7 +165,21 @@ class DecisionMixin(PredictMixin):
     """`predict` and `decision_function`, from `model_`."""
 
     def decision_function(self: Any, X: Any) -> Floats:
-        """f(x), which is negative for an outlier; with more than two classes, a column for each."""
+        """The value f(x) of each row, which is negative for an outlier.
+
+        With more than two classes there is a column for each.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import OneClassSVM
+        >>> print(OneClassSVM(gamma=0.1).fit([[0], [2]]).decision_function([[1], [9]]) < 0)
+        [False  True]
+        """
         rows = self._new_rows(X)
         return sorted_scores(self.model_, self.model_.decision_function(rows))
 
@@ -172,7 +198,20 @@ class ValidatingEstimator(OnnxMixin, BaseEstimator):  # type: ignore[misc]
     _first_index: int | None = None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters. With `deep`, those of a kernel object too, such as `kernel__gamma`."""
+        """The estimator's parameters, as a dict.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            Whether to add the fields of a kernel object, such as `kernel__gamma`.
+
+        Examples
+        --------
+        >>> from margins.estimators import SVC
+        >>> import margins as mg
+        >>> SVC(kernel=mg.RBF(gamma=2)).get_params()["kernel__gamma"]
+        2.0
+        """
         own = self._parameters(deep)
         return parameters_of(own) if deep else own
 
@@ -180,7 +219,19 @@ class ValidatingEstimator(OnnxMixin, BaseEstimator):  # type: ignore[misc]
         return dict(super().get_params(deep))
 
     def set_params(self, **parameters: Any) -> Self:
-        """Set these parameters. `kernel__gamma` gives a new kernel, as a kernel never changes."""
+        """Change some parameters, and return the estimator.
+
+        Parameters
+        ----------
+        **parameters
+            The new values. One such as `kernel__gamma` gives a new kernel, as none ever changes.
+
+        Examples
+        --------
+        >>> from margins.estimators import SVC
+        >>> SVC().set_params(C=10)
+        SVC(C=10)
+        """
         super().set_params(**with_parameters(self._parameters(False), parameters))
         return self
 

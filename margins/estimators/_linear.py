@@ -56,7 +56,49 @@ class _LinearEstimator(Estimator):
 
 
 class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
-    """`sklearn.svm.LinearSVC`, solved as `SoftMargin` or as `CrammerSinger`."""
+    """The linear SVM classifier, in place of `sklearn.svm.LinearSVC`, with a certificate.
+
+    It solves a `margins.SoftMargin`, or with more than two classes one for each against the rest:
+
+        minimise    ½‖w‖² + C Σ max(0, 1 − yᵢ (w·xᵢ + b))²
+
+    Unlike scikit-learn's, it does not penalise the intercept b.
+
+    Parameters
+    ----------
+    penalty : "l2" or "l1", default "l2"
+        "l1" puts ‖w‖₁ in place of ½‖w‖², which sets some weights to 0.
+    loss : "squared_hinge" or "hinge", default "squared_hinge"
+        Whether each row's loss is squared, as it is above.
+    tol : float, default 1e-4
+        It scales the certified relative gap, which is 1e-6 at the default and never below 1e-10.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+    multi_class : "ovr" or "crammer_singer", default "ovr"
+        "crammer_singer" fits all the classes in one `margins.CrammerSinger` problem.
+    fit_intercept : bool, default True
+        Whether to learn b. Otherwise b = 0.
+    intercept_scaling : float, default 1
+        Only for "crammer_singer", where a constant feature of this value stands for the intercept.
+    class_weight, verbose, warm_start
+        These are as in `SVC`.
+    dual, random_state, max_iter
+        These are accepted and have no effect, as the method is chosen by its cost.
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays
+        The w and the b of each function. Predictions follow them if you change them.
+    solution_ : Solution
+        The answer with its status and its certificate.
+
+    Examples
+    --------
+    >>> from margins.estimators import LinearSVC
+    >>> svc = LinearSVC(loss="hinge").fit([[1, 1], [3, 3], [0, 0], [4, 5]], [0, 1, 0, 1])
+    >>> print(svc.coef_.round(3), svc.intercept_.round(3), svc.solution_.status)
+    [[0.5 0.5]] [-2.] optimal
+    """
 
     def __init__(
         self,
@@ -79,7 +121,23 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve and certify the problem, or with "ovr" one for each of several classes."""
+        """Solve and certify the problem, or one for each class, and return the estimator.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n, d)
+            The training rows.
+        y : array of shape (n,)
+            The label of each row, from two or more classes.
+        sample_weight : array of shape (n,), optional
+            The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+
+        Examples
+        --------
+        >>> from margins.estimators import LinearSVC
+        >>> LinearSVC().fit([[0], [4]], [0, 1]).solution_.status
+        'optimal'
+        """
         joint = inputs.choice(self.multi_class, "multi_class", ("ovr", "crammer_singer")) != "ovr"
         X, y = self._validated(X, y)
         classes = WeightedClasses.of(y, sample_weight, self.class_weight)
@@ -119,26 +177,64 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
         return np.diff(W, axis=0), np.diff(b)
 
     def decision_function(self, X: Any) -> Floats:
-        """f(x) for two classes, and a column for each class where there are more."""
+        """The value w·x + b of each row. With more than two classes there is a column for each.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import LinearSVC
+        >>> print(LinearSVC(loss="hinge").fit([[0], [4]], [0, 1]).decision_function([[3]]).round(3))
+        [0.5]
+        """
         scores = dense(self._new_rows(X) @ self.coef_.T) + self.intercept_
         return np.asarray(scores.ravel() if scores.shape[1] == 1 else scores)
 
     def predict(self, X: Any) -> Labels:
-        """The label of each row."""
+        """The label of each row.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import LinearSVC
+        >>> print(LinearSVC().fit([[0], [4]], ["no", "yes"]).predict([[1], [3]]))
+        ['no' 'yes']
+        """
         scores = self.decision_function(X)
         return np.asarray(
             self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else 1 * (scores > 0)]
         )
 
     def sparsify(self) -> Self:
-        """Hold `coef_` as a sparse matrix."""
+        """Hold `coef_` as a sparse matrix, and return the estimator.
+
+        Examples
+        --------
+        >>> from margins.estimators import LinearSVC
+        >>> LinearSVC().fit([[0, 0], [4, 0]], [0, 1]).sparsify().coef_.nnz
+        1
+        """
         with sklearn_errors():
             check_is_fitted(self)
         self.coef_ = as_sparse(self.coef_)
         return self
 
     def densify(self) -> Self:
-        """Hold `coef_` as a dense array."""
+        """Hold `coef_` as a dense array again, and return the estimator.
+
+        Examples
+        --------
+        >>> from margins.estimators import LinearSVC
+        >>> type(LinearSVC().fit([[0], [4]], [0, 1]).sparsify().densify().coef_)
+        <class 'numpy.ndarray'>
+        """
         with sklearn_errors():
             check_is_fitted(self)
         self.coef_ = dense(self.coef_)
@@ -164,7 +260,43 @@ class LinearRegression(Regression):
 
 
 class LinearSVR(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
-    """`sklearn.svm.LinearSVR`, solved as `Regression`."""
+    """Linear support vector regression, in place of `sklearn.svm.LinearSVR`, with a certificate.
+
+        minimise    ½‖w‖² + C Σ max(0, |yᵢ − (w·xᵢ + b)| − ε)
+
+    Unlike scikit-learn's, it does not penalise the intercept b.
+
+    Parameters
+    ----------
+    epsilon : float, default 0.0
+        Half the width of the tube around the function, in the units of y. A row inside is free.
+    tol : float, default 1e-4
+        It scales the certified relative gap, which is 1e-6 at the default and never below 1e-10.
+    C : float, default 1.0
+        The price of the loss. A larger C fits the training rows more closely.
+    loss : "epsilon_insensitive" or "squared_epsilon_insensitive", default "epsilon_insensitive"
+        The second squares each row's loss.
+    fit_intercept : bool, default True
+        Whether to learn b. Otherwise b = 0.
+    verbose, warm_start
+        These are as in `SVC`.
+    intercept_scaling, dual, random_state, max_iter
+        These are accepted and have no effect.
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays
+        w and b. Predictions follow them if you change them.
+    solution_ : Solution
+        The answer with its status and its certificate.
+
+    Examples
+    --------
+    >>> from margins.estimators import LinearSVR
+    >>> svr = LinearSVR(C=100).fit([[0], [1], [2]], [1, 3, 5])
+    >>> print(svr.coef_.round(3), svr.intercept_.round(3))
+    [2.] [1.]
+    """
 
     def __init__(
         self,
@@ -185,7 +317,23 @@ class LinearSVR(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve and certify the problem."""
+        """Solve and certify the problem, and return the estimator.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n, d)
+            The training rows.
+        y : array of shape (n,)
+            The number to predict for each row.
+        sample_weight : array of shape (n,), optional
+            The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+
+        Examples
+        --------
+        >>> from margins.estimators import LinearSVR
+        >>> LinearSVR().fit([[0], [1]], [0, 2]).solution_.status
+        'optimal'
+        """
         losses = ("epsilon_insensitive", "squared_epsilon_insensitive")
         X, y = self._validated(X, y, y_numeric=True)
         problem = LinearRegression(
@@ -202,5 +350,17 @@ class LinearSVR(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
-        """f(x) for each row."""
+        """The value w·x + b of each row.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import LinearSVR
+        >>> print(LinearSVR(C=100).fit([[0], [1]], [1, 3]).predict([[2]]).round(3))
+        [5.]
+        """
         return np.asarray(self._new_rows(X) @ self.coef_ + self.intercept_)

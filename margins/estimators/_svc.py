@@ -39,7 +39,23 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve and certify a problem for each pair of classes."""
+        """Solve and certify a problem for each pair of classes, and return the estimator.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n, d)
+            The training rows.
+        y : array of shape (n,)
+            The label of each row, from two or more classes.
+        sample_weight : array of shape (n,), optional
+            The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+
+        Examples
+        --------
+        >>> from margins.estimators import SVC
+        >>> SVC().fit([[0], [4]], [0, 1]).solution_.status
+        'optimal'
+        """
         inputs.choice(self.decision_function_shape, "decision_function_shape", ("ovr", "ovo"))
         inputs.flag(self.break_ties, "break_ties")
         # "deprecated" is scikit-learn's default from 1.9, and arrives with its get_params().
@@ -110,7 +126,21 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         return np.maximum(tabulated(self.solution_).figures["iterations"], 1)
 
     def decision_function(self, X: Any) -> Floats:
-        """f(x) for two classes. For more, a column for each class, or each pair with "ovo"."""
+        """The value f(x) of each row, which is positive for the larger of two labels.
+
+        With more classes there is a column for each class, or with "ovo" for each pair.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import SVC
+        >>> print(SVC(kernel="linear").fit([[0], [4]], [0, 1]).decision_function([[3]]).round(3))
+        [0.5]
+        """
         rows = self._new_rows(X)
         decision = self._model.decision_function(rows)
         if self.decision_function_shape == "ovo" and len(self._classes) > 2:
@@ -118,7 +148,21 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         return conventions.class_scores(self._model, decision)
 
     def predict(self, X: Any) -> Labels:
-        """The label of each row; with `probability=True`, by probability times class weight."""
+        """The label of each row.
+
+        With `probability=True`, it is the class with the largest probability times class weight.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import SVC
+        >>> print(SVC().fit([[0], [4]], ["no", "yes"]).predict([[1], [3]]))
+        ['no' 'yes']
+        """
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
         rows = self._new_rows(X)
@@ -126,7 +170,20 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
-        """The probability of each of `classes_`."""
+        """The probability of each of `classes_` for each row. It needs `probability=True`.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import SVC
+        >>> svc = SVC(probability=True).fit([[0]] * 5 + [[4]] * 5, [0] * 5 + [1] * 5)
+        >>> print(svc.predict_proba([[2]]).round(1))
+        [[0.5 0.5]]
+        """
         rows = self._new_rows(X)
         if not len(self.probA_):
             raise UnfittedError(
@@ -136,12 +193,80 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`."""
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import SVC
+        >>> svc = SVC(probability=True).fit([[0]] * 5 + [[4]] * 5, [0] * 5 + [1] * 5)
+        >>> print(svc.predict_log_proba([[2]]).round(1))
+        [[-0.7 -0.7]]
+        """
         return np.asarray(np.log(self.predict_proba(X)))
 
 
 class SVC(_KernelClassifier):
-    """`sklearn.svm.SVC`, solved as `SoftMargin`."""
+    """The support vector classifier, in place of `sklearn.svm.SVC`, with a certificate.
+
+    For each pair of classes it solves a `margins.SoftMargin`:
+
+        minimise    ½‖w‖² + C Σ ξᵢ
+        subject to  yᵢ (w·φ(xᵢ) + b) ≥ 1 − ξᵢ,   ξᵢ ≥ 0
+
+    It has scikit-learn's parameters and fitted attributes, and `model_`, which can be saved.
+
+    Parameters
+    ----------
+    C : float, default 1.0
+        The price of slack. A larger C fits the rows more closely, and `numpy.inf` allows no slack.
+    kernel : str, Kernel or callable, default "rbf"
+        "linear", "poly", "rbf", "sigmoid" or "precomputed", a kernel of margins, or a function of
+        two blocks of rows. The fields of a kernel are parameters too, such as `kernel__gamma`.
+    degree : int, default 3
+        The degree of "poly".
+    gamma : "scale", "auto" or float, default "scale"
+        The γ of "poly", "rbf" and "sigmoid". "auto" is 1 over the number of features, and "scale"
+        divides that by the variance of X.
+    coef0 : float, default 0.0
+        The constant in "poly" and "sigmoid".
+    probability : bool, default False
+        Whether to fit probabilities too, by cross-validation. `predict` then follows them.
+    tol : float, default 1e-3
+        It scales the certified relative gap, which is 1e-6 at the default and never below 1e-10.
+    cache_size : float, default 200
+        A value above 1,024 raises the memory budget to that many megabytes.
+    class_weight : dict or "balanced", optional
+        A factor on C for each label. "balanced" gives every class the same total weight.
+    verbose : bool, default False
+        Whether to show a progress bar.
+    decision_function_shape : "ovr" or "ovo", default "ovr"
+        Whether `decision_function` has a column for each class, or for each pair of classes.
+    break_ties : bool, default False
+        Whether the decision values settle a tied vote. Otherwise the first class wins it.
+    random_state : int or RandomState, optional
+        The seed of the folds for probabilities.
+    warm_start : bool, default False
+        Whether a fit starts from the last one, also after the rows or the parameters change.
+    shrinking, max_iter
+        These are accepted and have no effect, as the certified gap ends a solve.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        The answer with its status and its certificate.
+
+    Examples
+    --------
+    >>> from margins.estimators import SVC
+    >>> svc = SVC(C=10).fit([[0, 0], [1, 1], [3, 3], [4, 5]], ["no", "no", "yes", "yes"])
+    >>> print(svc.predict([[0, 1], [4, 4]]), svc.solution_.status)
+    ['no' 'yes'] optimal
+    """
 
     def __init__(
         self,
@@ -174,7 +299,36 @@ class SVC(_KernelClassifier):
 
 
 class NuSVC(_KernelClassifier):
-    """`sklearn.svm.NuSVC`, solved as `NuMargin`."""
+    """The ν-support vector classifier, in place of `sklearn.svm.NuSVC`, with a certificate.
+
+    For each pair of classes it solves a `margins.NuMargin`, and divides f by ρ as LIBSVM does:
+
+        minimise    ½‖w‖² − νρ + Σ ξᵢ / n
+        subject to  yᵢ (w·φ(xᵢ) + b) ≥ ρ − ξᵢ,   ξᵢ ≥ 0,   ρ ≥ 0
+
+    Parameters
+    ----------
+    nu : float, default 0.5
+        At most this share of the rows need slack, and at least this share are support vectors. A
+        pair of classes too uneven for it takes its largest feasible ν, with a warning.
+    kernel, degree, gamma, coef0
+        The kernel, as in `SVC`. The default is "rbf".
+    probability, class_weight, decision_function_shape, break_ties, random_state
+        How the classes are weighted and predicted, as in `SVC`.
+    tol, cache_size, verbose, warm_start, shrinking, max_iter
+        How the problem is solved, as in `SVC`.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        The answer with its status and its certificate.
+
+    Examples
+    --------
+    >>> from margins.estimators import NuSVC
+    >>> print(NuSVC(nu=0.25, kernel="linear").fit([[0], [1], [3], [4]], [0, 0, 1, 1]).support_)
+    [1 2]
+    """
 
     def __init__(
         self,

@@ -25,7 +25,23 @@ class _KernelRegressor(RegressorMixin, KernelEstimator, PredictMixin):  # type: 
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve and certify the problem."""
+        """Solve and certify the problem, and return the estimator.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n, d)
+            The training rows.
+        y : array of shape (n,)
+            The number to predict for each row.
+        sample_weight : array of shape (n,), optional
+            The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+
+        Examples
+        --------
+        >>> from margins.estimators import SVR
+        >>> SVR().fit([[0], [1]], [0, 2]).solution_.status
+        'optimal'
+        """
         kernel, X, y = self._kernel_and_data(X, y, y_numeric=True)
         sample_weight = row_weights(sample_weight, len(y))
         kernel = kernel or self._named_kernel(X, inputs.weights(sample_weight, len(y)))
@@ -36,7 +52,36 @@ class _KernelRegressor(RegressorMixin, KernelEstimator, PredictMixin):  # type: 
 
 
 class SVR(_KernelRegressor):
-    """`sklearn.svm.SVR`, solved as `Regression`."""
+    """Support vector regression, in place of `sklearn.svm.SVR`, with a certificate.
+
+    It solves a `margins.Regression`:
+
+        minimise    ½‖w‖² + C Σ ξᵢ
+        subject to  |yᵢ − (w·φ(xᵢ) + b)| ≤ ε + ξᵢ,   ξᵢ ≥ 0
+
+    Parameters
+    ----------
+    C : float, default 1.0
+        The price of slack. A larger C fits the rows more closely, and `numpy.inf` allows no slack.
+    epsilon : float, default 0.1
+        Half the width of the tube around the function, in the units of y. A row inside is free.
+    kernel, degree, gamma, coef0
+        The kernel, as in `SVC`. The default is "rbf".
+    tol, cache_size, verbose, warm_start, shrinking, max_iter
+        How the problem is solved, as in `SVC`.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        The answer with its status and its certificate.
+
+    Examples
+    --------
+    >>> from margins.estimators import SVR
+    >>> svr = SVR(kernel="linear", C=100, epsilon=0.5).fit([[0], [1], [2]], [0, 2, 4])
+    >>> print(svr.predict([[3]]).round(3), svr.solution_.status)
+    [5.] optimal
+    """
 
     def __init__(
         self,
@@ -71,7 +116,35 @@ class SVR(_KernelRegressor):
 
 
 class NuSVR(_KernelRegressor):
-    """`sklearn.svm.NuSVR`, solved as `NuRegression`."""
+    """The ν-support vector regression, in place of `sklearn.svm.NuSVR`, with a certificate.
+
+    It solves a `margins.NuRegression`, which chooses the width ε of its tube itself:
+
+        minimise    ½‖w‖² + C Σ (νε + ξᵢ)
+        subject to  |yᵢ − (w·φ(xᵢ) + b)| ≤ ε + ξᵢ,   ξᵢ ≥ 0,   ε ≥ 0
+
+    Parameters
+    ----------
+    nu : float, default 0.5
+        At most this share of the rows lie outside the tube.
+    C : float, default 1.0
+        The price of slack. A larger C fits the rows more closely.
+    kernel, degree, gamma, coef0
+        The kernel, as in `SVC`. The default is "rbf".
+    tol, cache_size, verbose, warm_start, shrinking, max_iter
+        How the problem is solved, as in `SVC`.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        The answer with its status and its certificate.
+
+    Examples
+    --------
+    >>> from margins.estimators import NuSVR
+    >>> print(NuSVR(kernel="linear", C=100).fit([[0], [0], [1], [1]], [-1, 1, 1, 3]).coef_.round(3))
+    [[2.]]
+    """
 
     def __init__(
         self,
@@ -96,7 +169,35 @@ class NuSVR(_KernelRegressor):
 
 
 class OneClassSVM(OutlierMixin, KernelEstimator, DecisionMixin):  # type: ignore[misc]
-    """`sklearn.svm.OneClassSVM`, solved as `OneClass`."""
+    """The one-class SVM for anomaly detection, in place of `sklearn.svm.OneClassSVM`.
+
+    It solves and certifies a `margins.OneClass`, and multiplies f by νn as LIBSVM does:
+
+        minimise    ½‖w‖² + b + Σ ξᵢ / (νn)
+        subject to  w·φ(xᵢ) + b ≥ −ξᵢ,   ξᵢ ≥ 0
+
+    It predicts +1 inside the learned region or on its boundary, and −1 for an outlier.
+
+    Parameters
+    ----------
+    nu : float, default 0.5
+        At most this share of the training rows are outliers.
+    kernel, degree, gamma, coef0
+        The kernel, as in `SVC`. The default is "rbf".
+    tol, cache_size, verbose, warm_start, shrinking, max_iter
+        How the problem is solved, as in `SVC`.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        The answer with its status and its certificate.
+
+    Examples
+    --------
+    >>> from margins.estimators import OneClassSVM
+    >>> print(OneClassSVM(nu=0.1, gamma=0.1).fit([[0], [1], [2]]).predict([[1], [9]]))
+    [ 1 -1]
+    """
 
     def __init__(
         self,
@@ -117,7 +218,23 @@ class OneClassSVM(OutlierMixin, KernelEstimator, DecisionMixin):  # type: ignore
 
     @atomic_fit
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Solve and certify the problem. y is not used."""
+        """Solve and certify the problem, and return the estimator.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n, d)
+            The training rows.
+        y : optional
+            It is not used.
+        sample_weight : array of shape (n,), optional
+            The weight of each row. A weight of 2 counts the row twice, and 0 leaves it out.
+
+        Examples
+        --------
+        >>> from margins.estimators import OneClassSVM
+        >>> OneClassSVM().fit([[0], [1]]).solution_.status
+        'optimal'
+        """
         kernel, X = self._kernel_and_data(X)
         sample_weight = row_weights(sample_weight, X.shape[0])
         weights = inputs.weights(sample_weight, X.shape[0])
@@ -138,5 +255,17 @@ class OneClassSVM(OutlierMixin, KernelEstimator, DecisionMixin):  # type: ignore
         return frozen(-self.intercept_)
 
     def score_samples(self, X: Any) -> Floats:
-        """f(x) without its intercept."""
+        """The value f(x) of each row without its intercept. A lower score is more unusual.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> from margins.estimators import OneClassSVM
+        >>> print(OneClassSVM(gamma=1, nu=1).fit([[0]]).score_samples([[0], [1]]).round(3))
+        [1.    0.368]
+        """
         return np.asarray(self.decision_function(X) + self.offset_)

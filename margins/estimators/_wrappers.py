@@ -97,9 +97,22 @@ class ModelOutlierDetector(OutlierMixin, _TrainedModel, DecisionMixin):  # type:
 
 
 def from_model(model: Model) -> Any:
-    """A fitted estimator that predicts as the model does, for scikit-learn's scorers and tools.
+    """Wrap a trained model as a fitted estimator, for scikit-learn's scorers and tools.
 
-    It takes whatever rows the model takes, such as a raw table. Its `fit` changes nothing.
+    The estimator takes whatever rows the model takes, such as a raw table. Its `fit` changes
+    nothing, so cross-validating it does not retrain it.
+
+    Parameters
+    ----------
+    model : Model
+        The `model` of a solution or of `tune`, or what `load` returns.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins.estimators import from_model
+    >>> from_model(mg.HardMargin([[0], [4]], [0, 1]).solve().model).score([[1], [3]], [0, 1])
+    1.0
     """
     if not isinstance(model, Model):
         raise InputError(
@@ -202,16 +215,45 @@ WRAPPERS = Classifier, Regressor, ModelClassifier, ModelRegressor, ModelOutlierD
 
 
 def classifier(build: Callable[..., Any], **parameters: Any) -> Any:
-    """A scikit-learn classifier that fits by solving `build(X, y, **parameters)`.
+    """Make a scikit-learn classifier of a learner, or of a problem that you have written.
 
-    Its parameters are those of `build`, so that `GridSearchCV` can search them.
+    Parameters
+    ----------
+    build : callable
+        `build(X, y, **parameters)` returns a learner or a `Formulation`, which `fit` solves. Other
+        arguments of `fit`, such as `sample_weight`, go to `build` too.
+    **parameters
+        Values for the arguments of `build`. All its arguments after y are the estimator's
+        parameters, so that `GridSearchCV` can search them.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins.estimators import classifier
+    >>> print(classifier(mg.Logistic, C=10).fit([[0], [4]], ["no", "yes"]).predict([[1], [3]]))
+    ['no' 'yes']
     """
     return Classifier(build, **parameters)
 
 
 def regressor(build: Callable[..., Any], **parameters: Any) -> Any:
-    """A scikit-learn regressor that fits by solving `build(X, y, **parameters)`.
+    """Make a scikit-learn regressor of a learner, or of a problem that you have written.
 
-    Its parameters are those of `build`, so that `GridSearchCV` can search them.
+    Parameters
+    ----------
+    build : callable
+        `build(X, y, **parameters)` returns a learner or a `Formulation`, which `fit` solves. Other
+        arguments of `fit`, such as `sample_weight`, go to `build` too.
+    **parameters
+        Values for the arguments of `build`. All its arguments after y are the estimator's
+        parameters, so that `GridSearchCV` can search them.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins.estimators import regressor
+    >>> median = regressor(mg.Quantile, tau=0.5, C=100).fit([[0], [1], [2]], [1, 3, 5])
+    >>> print(median.predict([[3]]).round(3))
+    [7.]
     """
     return Regressor(build, **parameters)

@@ -25,14 +25,31 @@ _KERNELS: dict[str, Any] = {
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A small problem that someone has worked by hand."""
+    """A small problem that someone has worked by hand. `example` returns one.
+
+    Attributes
+    ----------
+    name, description : str
+        Its name among `names()`, and a sentence on what it shows.
+    problem : HardMargin or SoftMargin
+        The problem, ready to solve.
+    answer : mapping
+        "alpha", "b", "objective" and, for the linear kernel, "w". They are fractions, or floats
+        where they are irrational. This is the true optimum, which the source may have misprinted.
+    source, url : str
+        The book or the notes that it comes from, and where to read them.
+
+    Examples
+    --------
+    >>> from margins import textbook
+    >>> print(*textbook.example("li_hang_example_7_1").answer["w"])
+    1/2 1/2
+    """
 
     name: str
     description: str
     problem: HardMargin | SoftMargin
     answer: Mapping[str, Any]
-    """"alpha", "b", "objective" and, for the linear kernel, "w": `Fraction`s, or floats where they
-    are irrational. It is the true optimum, which is not always what the source prints."""
     source: str
     url: str
 
@@ -44,12 +61,36 @@ def _entries() -> dict[str, Any]:
 
 
 def names() -> tuple[str, ...]:
-    """The name of every example."""
+    """The name of every textbook example.
+
+    Examples
+    --------
+    >>> from margins import textbook
+    >>> textbook.names()[:2]
+    ('li_hang_example_7_1', 'manning_ir_example_15_1')
+    """
     return tuple(_entries())
 
 
 def example(name: str) -> Example:
-    """The example of this name."""
+    """A problem from a textbook or from course notes, with its answer and its source.
+
+    Parameters
+    ----------
+    name : str
+        One of `names()`.
+
+    Returns
+    -------
+    Example
+
+    Examples
+    --------
+    >>> from margins import textbook
+    >>> example = textbook.example("li_hang_example_7_1")
+    >>> print(round(example.problem.solve().b, 3), example.answer["b"])
+    -2.0 -2
+    """
     entry = _entries()[inputs.choice(name, "name", names())]
     arguments = dict(entry["kernel"])
     kernel = _KERNELS[arguments.pop("kind")](**arguments)

@@ -140,7 +140,7 @@ def test_a_scikit_learn_model_is_measured():
         ("give either", {}),
         ("3 entries", {"w": [1, 2, 3]}),
         ("length 2", {"alpha": [1, 2]}),
-        ("not a number", {"w": ["1/2", "half"]}),
+        ("not clearly one real number", {"w": ["1/2", "half"]}),
         ("one of them", {"b": 1, "tol": 0.1, "decimals": 2}),
         ("not a fitted SVM", {"estimator": svm.SVC()}),
         ("row numbers", {"support": [4]}),
@@ -278,3 +278,25 @@ def test_a_learner_without_a_constraint_for_each_row_is_marked_by_its_w():
     assert not mg.verify(problem, problem.replace(C=0.01).solve()).ok
     with pytest.raises(mg.MarginsError, match="w= or margin="):
         mg.verify(problem, alpha=[1, 1])
+
+
+@pytest.mark.parametrize("root", ["sqrt(2)", "√2", "2/√2", "2^(1/2)", "2√2/2", " √(3 − 1)"])
+def test_a_margin_may_be_written_with_a_root(root):
+    """The hulls are (3, 3) − (1, 1) apart, which is 2√2."""
+    problem = mg.HardMargin([[3, 3], [1, 1]], [1, -1])
+    assert mg.verify(problem, margin=root).ok
+    assert "whole band" in mg.verify(problem, margin=f"2*({root})").notes[0]
+
+
+def test_every_part_may_be_written_with_a_root():
+    problem = mg.HardMargin([[0, 0], [2**0.5, 0]], [-1, 1])
+    assert mg.verify(problem, w=["√2", 0], b="−√1", alpha=[None, "sqrt(4)/2"]).ok
+    assert not mg.verify(problem, w=["√3", 0]).ok
+
+
+@pytest.mark.parametrize(
+    "text", ["sqrt(-1)", "1/0", "9^9^9", "1/2√2", "abs(2)", "(2).real", "2j", "", "1+" * 500 + "1"]
+)
+def test_text_that_is_no_plain_arithmetic_is_refused(text):
+    with pytest.raises(mg.InputError, match=r"margin has .* not clearly one real number"):
+        mg.verify(mg.HardMargin([[3, 3], [1, 1]], [1, -1]), margin=text)

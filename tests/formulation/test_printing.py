@@ -26,7 +26,7 @@ def test_a_notebook_shows_the_typeset_dual():
         r"\|\sum_{i} \alpha_{i} y_{i} x_{i}\|^{2} \\",
         r"\text{subject to} \quad & \sum_{i} \alpha_{i} y_{i} = 0 && \text{(balance)} \\",
         r"& \alpha_{i} \ge 0 && \text{(nonnegative\_alpha)} \\",
-        r"\text{where} \quad & i = 1 \dots 2",
+        r"\text{where} \quad & i = 0 \dots 1",
         r"\end{aligned}$$",
     ]
 

@@ -27,21 +27,36 @@ _MOST_WEIGHTS = 1000  # columns of a feature map over which w is worked out
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Exact:
-    """The optimum, in `Fraction`s."""
+    """The optimum of a small problem in fractions. `exact` returns one.
+
+    Attributes
+    ----------
+    alpha : tuple of Fraction
+        The multiplier of each row. For regression it is the size of α − α*.
+    b : Fraction
+        The intercept, which is the middle of `b_interval`.
+    b_interval : pair of Fraction
+        Every b between these two is optimal.
+    dual_coef : tuple of Fraction
+        The signed coefficient of each support vector in f.
+    objective : Fraction
+        The optimal value of the primal, and of the dual.
+    margin : float
+        1/‖w‖, which is seldom a fraction.
+    slack : tuple of Fraction
+        By how much each row misses its constraint.
+    support : tuple of int
+        The rows whose entry in this `alpha` is not 0.
+    """
 
     alpha: tuple[Fraction, ...]
-    """One for each row; for regression, the size of α − α*."""
     b: Fraction
     b_interval: tuple[Fraction, Fraction]
-    """Every b in it is optimal, and `b` is its middle."""
     dual_coef: tuple[Fraction, ...]
-    """The signed coefficient of each support vector in f."""
     objective: Fraction
     margin: float
-    """1/‖w‖, which is seldom a fraction."""
     slack: tuple[Fraction, ...]
     support: tuple[int, ...]
-    """The rows whose entry in this `alpha` is not 0."""
     _data: RationalData
     _beta: Fractions
 
@@ -76,7 +91,19 @@ class Exact:
         return self._optima[2]
 
     def decision_function(self, X: Any) -> Fractions:
-        """f(x) for each row, as `Fraction`s."""
+        """The value f(x) of each row, as a `Fraction`.
+
+        Parameters
+        ----------
+        X : array of shape (m, d)
+            The rows, as numbers, fractions or strings such as "1/3".
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(*mg.exact(mg.HardMargin([[0], [3]], [-1, 1])).decision_function([[1], [2]]))
+        -1/3 1/3
+        """
         data = self._data
         rows = fractions(dense(data.view.new_rows(X)))
         return np.asarray(
@@ -84,7 +111,19 @@ class Exact:
         )
 
     def predict(self, X: Any) -> Labels:
-        """The caller's own label for each row; for regression, f(x)."""
+        """Your own label for each row, or for regression f(x) as a `Fraction`.
+
+        Parameters
+        ----------
+        X : array of shape (m, d)
+            The rows, as numbers, fractions or strings such as "1/3".
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.exact(mg.HardMargin([[0], [3]], ["no", "yes"])).predict([[1], [2]]))
+        ['no' 'yes']
+        """
         f, view = self.decision_function(X), self._data.view
         return view.classes[(f > 0).astype(np.intp)] if view.classifier else f
 
@@ -127,11 +166,30 @@ class Exact:
 
 
 def exact(problem: Any) -> Exact:
-    """α, w, b and the objective of a small problem, as fractions.
+    """Solve a small problem in fractions, as one would by hand.
 
-    It takes `HardMargin`, `SoftMargin`, `Regression` and `Quantile`, with a kernel whose values are
-    rational: linear, polynomial, mapped or precomputed, or arithmetic on such. A float is read as
-    it is written, so 0.1 is 1/10; give a third as `Fraction(1, 3)` or "1/3".
+    The answer is checked against every KKT condition in exact arithmetic. A float is read as it is
+    written, so 0.1 is 1/10. Give a third as `Fraction(1, 3)` or "1/3".
+
+    Parameters
+    ----------
+    problem : HardMargin, SoftMargin, Regression or Quantile
+        It may have up to 300 rows, 300 features and 60 free support vectors. Its kernel's values
+        must be rational: linear, polynomial, mapped or precomputed, or arithmetic on those.
+
+    Returns
+    -------
+    Exact
+        It has `alpha`, `w`, `b` and `objective`, and says whether other optima exist.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> mg.exact(mg.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]))
+    alpha     = (1/4, 0, 1/4)
+    w         = (1/2, 1/2)
+    b         = -2
+    objective = 1/4
     """
     data = RationalData(View.of(problem))
     data.warn_of_rounding()

@@ -12,13 +12,35 @@ from margins._solution import Solution
 
 
 def explain(problem: Any, solution: Any = None) -> Explanation:
-    """Write out the solution with the problem's own numbers, as a solutions manual would.
+    """Write out the worked solution with the problem's own numbers, as a solutions manual would.
 
     It goes from the primal through the Lagrangian, the Gram matrix and the dual to α, w, b, the
     margin, each row's role and the KKT check. It uses fractions where they exist, and summarises a
-    problem of more than 30 rows or 8 features. The problem is solved unless `solution` is given.
+    problem of more than 30 rows or 8 features.
 
-    For a `Formulation` it shows how the dual is derived, and ends with the answer if one is given.
+    Parameters
+    ----------
+    problem : learner or Formulation
+        Any learner but `Multiclass`. For a `Formulation`, it shows how the dual is derived.
+    solution : Solution or Exact, optional
+        The answer to explain. Without it a learner is solved, and the explanation of a formulation
+        ends with its dual.
+
+    Returns
+    -------
+    Explanation
+        Print it, show it in a notebook, or take its `latex()`.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> print(mg.explain(mg.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])))
+    The problem
+    ...
+        α = (1/4, 0, 1/4)
+        w = 1/4 (3, 3) − 1/4 (1, 1) = (1/2, 1/2)
+        b = −2
+    ...
     """
     if isinstance(problem, Formulation):
         if solution is not None and not isinstance(solution, Solution):

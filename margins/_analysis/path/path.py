@@ -25,11 +25,20 @@ MOST_EXACT_ROWS = 100
 
 @dataclass(frozen=True, repr=False)
 class Event:
-    """What happens at a breakpoint. For regression, the margin is the edge of the tube."""
+    """What happens at a breakpoint of a path. For regression, the margin is the edge of the tube.
+
+    Attributes
+    ----------
+    C : float or Fraction
+        The breakpoint.
+    reach : tuple of int
+        The rows that are on the margin just above this C, and not just below it.
+    leave : tuple of int
+        The rows that are on the margin just below this C, and not just above it.
+    """
 
     C: Any
     reach: tuple[int, ...]
-    """The rows that are on the margin just above this C, and not just below."""
     leave: tuple[int, ...]
 
     def __repr__(self) -> str:
@@ -38,16 +47,37 @@ class Event:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
-    """The solution for every C. Print it for the formulas, or for a summary."""
+    """The solution of a problem for every C. `path` returns one.
+
+    Print it, or show it in a notebook, for the formulas between the breakpoints. With more than 30
+    rows it lists the first events.
+
+    Attributes
+    ----------
+    breakpoints : tuple
+        The values of C, increasing, at which w changes its slope.
+    events : tuple of Event
+        For each breakpoint, the rows that reach and leave the margin there.
+    """
 
     breakpoints: tuple[Any, ...]
-    """The values of C, increasing, at which w changes its slope."""
     events: tuple[Event, ...]
-    """One for each breakpoint."""
     _pieces: Pieces
 
     def at(self, C: Any) -> Any:
-        """The certified `Solution` at this C, or on an exact path what `exact` returns."""
+        """The certified `Solution` at one C, or on an exact path what `exact` returns.
+
+        Parameters
+        ----------
+        C : float, Fraction or str
+            Any positive price of slack, such as 0.5 or "1/8".
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.path(mg.SoftMargin([[0], [2]], [-1, 1])).at(0.1).w.round(3))
+        [0.2]
+        """
         pieces = self._pieces
         view = View(pieces.view.problem.replace(C=C))
         if pieces.exact:
@@ -55,7 +85,21 @@ class Path:
         return view.solved_from(pieces.beta(view.argument("C")), "path")
 
     def latex(self, *, document: bool = True) -> str:
-        """A file for pdfLaTeX; with `document=False` its body, for amsmath and graphicx."""
+        """The path as LaTeX.
+
+        Parameters
+        ----------
+        document : bool, default True
+            Whether to give a whole file for pdfLaTeX. Otherwise it is the body alone, which needs
+            the packages amsmath and graphicx.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.path(mg.SoftMargin([[0], [2]], [-1, 1])).latex(document=False))
+        The path of SoftMargin on 2 rows has 1 breakpoint.
+        ...
+        """
         return self._document().latex(document=document)
 
     def __repr__(self) -> str:
@@ -69,10 +113,32 @@ class Path:
 
 
 def path(problem: Any, exact: bool = False) -> Path:
-    """The solution of a `SoftMargin`, a `Regression` or a `Quantile` for every C.
+    """Solve a problem for every C at once, which gives its regularisation path.
 
-    α and w are piecewise linear in C (Hastie, Rosset, Tibshirani and Zhu, 2004). The problem's own
-    C plays no part. With `exact=True` the path of a tiny problem is found in fractions.
+    α and w are piecewise linear in C (Hastie, Rosset, Tibshirani and Zhu, 2004). They turn only at
+    breakpoints, where a row reaches or leaves the margin.
+
+    Parameters
+    ----------
+    problem : SoftMargin, Regression or Quantile
+        It may have up to 5,000 rows, and its own C plays no part. A `SoftMargin` must have the
+        hinge loss and the L2 penalty.
+    exact : bool, default False
+        Whether to work in fractions, which takes up to 100 rows.
+
+    Returns
+    -------
+    Path
+        It has `breakpoints`, `events`, `at(C)` and `latex()`.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> path = mg.path(mg.SoftMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1]), exact=True)
+    >>> path.events
+    (C = 1/4: rows 0, 2 reach the margin,)
+    >>> print(*path.at("1/8").w)
+    1/4 1/4
     """
     view, exact = View.of(problem), inputs.flag(exact, "exact")
     priced = view.argument("C") is not None and not view.l1 and view.form.diagonal is None

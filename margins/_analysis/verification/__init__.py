@@ -9,6 +9,7 @@ import numpy as np
 
 from margins._analysis.comparison import compare
 from margins._analysis.verification import claims, mistakes, rounding
+from margins._analysis.verification.arithmetic import worked_out
 from margins._analysis.verification.conditions import NO_INTERCEPT, Conditions, Failure
 from margins._analysis.verification.given import Given, read_estimator, read_parts
 from margins._base import inputs
@@ -25,15 +26,24 @@ _DEFAULT_TOL = 1e-6
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification:
-    """The verdict on an answer. Print it for the reasons."""
+    """The verdict of `verify` on an answer. Print it for the reasons. Its truth value is `ok`.
+
+    Attributes
+    ----------
+    failures : tuple of Failure
+        Each condition that the answer breaks.
+    notes : tuple of str
+        The usual mistakes that were recognised, and what else explains the verdict.
+    objective : float
+        The primal objective of the answer. It is infinite if the answer breaks a hard margin.
+    gap : float
+        How far that lies above the certified lower bound on the optimum, relative to their size.
+    """
 
     failures: tuple[Failure, ...]
     notes: tuple[str, ...]
-    """The usual mistakes that were recognised, and what else explains the verdict."""
     objective: float
-    """The primal objective of the answer; infinite if it breaks a hard margin."""
     gap: float
-    """How far that lies above the certified lower bound on the optimum, against their size."""
     _optimum: float
     _passed: str
 
@@ -72,19 +82,50 @@ def verify(
     margin: Any = None,
     any_scale: bool = False,
 ) -> Verification:
-    """Check any part of an answer against the KKT conditions, and derive the rest.
+    """Check an answer that was worked by hand, or by another library, and say what is wrong.
 
-    estimator: a fitted scikit-learn SVM, a `Solution`, an exact answer or a `LinearClassifier`, in
-        place of the parts.
-    w, b, alpha: numbers, `Fraction`s or strings such as "1/3". An α of None is left open. For
-        regression α is signed. With a kernel, w is over the columns of `feature_map`.
-    tol: how far a condition may be off, against the size of its terms; 1e-6 by default.
-    decimals: in place of `tol`, pass if some optimum rounds to the given numbers.
-    support: the numbers of the support vectors' rows. They pass if some optimum has just those.
-    margin: 1/‖w‖, half the width of the band.
-    any_scale: only the boundary w·x + b = 0 was asked for, so any positive multiple passes.
+    Give any part of the answer. The rest is derived, and the whole is checked against the KKT
+    conditions, which an answer meets exactly when it is optimal. Where there are several optima,
+    each passes. A number may be a float, a `Fraction`, or a string such as "1/3" or "sqrt(2)/2".
 
-    Of `Ranking`, `Ordinal` and `CrammerSinger` it checks w, the margin, or a `Solution`.
+    Parameters
+    ----------
+    problem : learner
+        Any learner but `Multiclass`. Of `Ranking`, `Ordinal` and `CrammerSinger`, only w, the
+        margin or a `Solution` can be checked.
+    estimator : optional
+        A whole answer in place of the parts: a fitted scikit-learn SVM, a `Solution`, the result of
+        `exact`, or a `LinearClassifier`.
+    w : array, optional
+        The weights. With a kernel, they are over the columns of its `feature_map`.
+    b : number, optional
+        The intercept of f(x) = w·φ(x) + b.
+    alpha : array of shape (n,), optional
+        The multiplier of each row, or None for one that is left open. For regression, give α − α*.
+    tol : float, default 1e-6
+        How far a condition may be off, relative to the size of its terms.
+    decimals : int, optional
+        In place of `tol`: the answer passes if some optimum rounds to it at this many decimals.
+    support : list of ints, optional
+        The row numbers of the support vectors, from 0. They pass if some optimum has just those.
+    margin : number, optional
+        1/‖w‖, which is half the width of the band.
+    any_scale : bool, default False
+        Whether only the boundary w·x + b = 0 was asked for, so that any positive multiple passes.
+
+    Returns
+    -------
+    Verification
+        It has `ok`, `failures` and `notes`. Print it for the reasons.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> problem = mg.HardMargin([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> mg.verify(problem, w=["1/2", "1/2"], b=-2, margin="sqrt(2)").ok
+    True
+    >>> mg.verify(problem, w=["1/2", "1/2"], b=-1).failures[0]
+    primal feasibility: row 2 has y·f = 0, which is below 1
     """
     view = View.of(problem, rowwise=False)
     if tol is not None and decimals is not None:
@@ -92,7 +133,8 @@ def verify(
     tol = _DEFAULT_TOL if tol is None else inputs.number(tol, "tol", least=0, most=1)
     places = None if decimals is None else inputs.whole(decimals, "decimals", least=0, most=8)
     half = 0.0 if places is None else 10.0**-places / 2
-    margin = None if margin is None else inputs.number(margin, "margin")
+    w, b, alpha = worked_out(w, "w"), worked_out(b, "b"), worked_out(alpha, "alpha")
+    margin = None if margin is None else inputs.number(worked_out(margin, "margin"), "margin")
     if not view.rowwise:
         given_none = alpha is None and support is None and not any_scale
         if not given_none or (estimator is None) == (w is None and margin is None):

@@ -21,14 +21,24 @@ _SPELLED_OUT = 3  # rows of one failure that get a sentence each
 
 @dataclass(frozen=True, repr=False)
 class Failure:
-    """One way in which an answer is wrong."""
+    """One way in which an answer is wrong.
+
+    Attributes
+    ----------
+    condition : str
+        "primal_feasibility", "dual_feasibility", "balance", "stationarity",
+        "complementary_slackness", "support" or "margin".
+    rows : tuple of int
+        The rows that it concerns.
+    amount : float
+        The size of the largest violation.
+    message : str
+        The same in words.
+    """
 
     condition: str
-    """"primal_feasibility", "dual_feasibility", "balance", "stationarity",
-    "complementary_slackness", "support" or "margin"."""
     rows: tuple[int, ...]
     amount: float
-    """The size of the largest violation."""
     message: str
 
     def __repr__(self) -> str:

@@ -30,10 +30,24 @@ _MOST_DEGREE = 1000
 
 
 class Kernel(ABC):
-    """k(a, b) = φ(a)·φ(b). Sums, products, powers and positive multiples are kernels too.
+    """The base class of kernels. A kernel k(a, b) = φ(a)·φ(b) is a dot product after a map φ.
 
-    For a new kernel, subclass this and write `matrix`. A kernel must not change once it is in use,
-    which a frozen dataclass ensures.
+    Calling a kernel on rows gives their Gram matrix. Kernels have arithmetic: `k + 1`, `2 * k`,
+    `k ** 2`, and the sum and the product of two kernels are kernels too.
+
+    For a new kernel, subclass this and write `matrix`. Set `psd = True` if it is positive
+    semidefinite by construction. A kernel must not change once it is in use, which a frozen
+    dataclass ensures.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> class Minimum(mg.Kernel):
+    ...     def matrix(self, A, B):
+    ...         return A.clip(max=B.T)
+    >>> print((2 * Minimum() + 1)([[1], [3]]))
+    [[3. 3.]
+     [3. 7.]]
     """
 
     psd: bool = False
@@ -51,10 +65,23 @@ class Kernel(ABC):
 
     @abstractmethod
     def matrix(self, A: Any, B: Any) -> Any:
-        """k(aᵢ, bⱼ) for each row of A and each row of B.
+        """The value k(aᵢ, bⱼ) for each row of A and each row of B. A new kernel defines this.
 
-        A and B are float64 arrays, or CSR arrays where the rows are sparse. They are blocks of
-        rows, and several threads may ask at once.
+        Parameters
+        ----------
+        A, B : arrays of shapes (n, d) and (m, d)
+            The solvers pass blocks of rows as float64 arrays, or as CSR arrays where the rows are
+            sparse. Several threads may call at once.
+
+        Returns
+        -------
+        array of shape (n, m)
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.Linear().matrix([[1, 2]], [[1, 0], [1, 1]]))
+        [[1. 3.]]
         """
 
     def __call__(self, A: Any, B: Any = None) -> Floats:
@@ -68,10 +95,21 @@ class Kernel(ABC):
         return self._matrix(A, B)
 
     def feature_map(self, X: Any) -> Floats:
-        """φ(x) for each row, so that φ(a)·φ(b) = k(a, b), where φ has finitely many columns.
+        """The features φ(x) of each row, for a kernel whose φ has finitely many columns.
 
         A sum has the columns of its left kernel, then those of its right. A product has each
         column of the left times each of the right. A power has monomials, as `Polynomial` does.
+
+        Parameters
+        ----------
+        X : array of shape (n, d)
+            The rows to map.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.Polynomial(2).feature_map([[1, 3]]).round(3))  # x₁², √2 x₁x₂, x₂²
+        [[1.    4.243 9.   ]]
         """
         rows = inputs.matrix(X, copy=False)
         if (width := self._width(rows)) is None:
@@ -88,7 +126,20 @@ class Kernel(ABC):
             return finite(np.array(self._features(rows)), "φ")
 
     def on(self, columns: Any) -> "Kernel":
-        """This kernel on some columns of X alone: a list of positions, a slice or a mask."""
+        """This kernel, applied to some columns of X alone.
+
+        Parameters
+        ----------
+        columns : list of ints, slice or mask
+            The positions of the columns, counted from 0.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.Linear().on([1])([[100, 2], [200, 3]]))
+        [[4. 6.]
+         [6. 9.]]
+        """
         if isinstance(columns, slice):
             stop = inputs.MOST_FEATURES if columns.stop is None else columns.stop
             step = inputs.whole(1 if columns.step is None else columns.step, "the slice's step")
@@ -179,7 +230,6 @@ class BuiltIn(Kernel):
             )
 
     def matrix(self, A: Any, B: Any) -> Floats:
-        """k(aᵢ, bⱼ) for each row of A and each row of B."""
         return self(A, B)
 
     @abstractmethod
@@ -193,7 +243,17 @@ def dots(A: Matrix, B: Matrix) -> Floats:
 
 @dataclass(frozen=True)
 class Linear(BuiltIn):
-    """k(a, b) = a·b"""
+    """The linear kernel, which gives a straight boundary. It is the default of every learner.
+
+        k(a, b) = a·b
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> print(mg.Linear()([[1, 2], [3, 4]]))
+    [[ 5. 11.]
+     [11. 25.]]
+    """
 
     psd = True
 
@@ -238,10 +298,29 @@ class Constant(BuiltIn):
 
 @dataclass(frozen=True)
 class Polynomial(BuiltIn):
-    """k(a, b) = (gamma·a·b + coef0)^degree
+    """The polynomial kernel.
+
+        k(a, b) = (gamma·a·b + coef0)^degree
 
     The columns of `feature_map` are the monomials by rising degree: 1, x₁, x₂, x₁², x₁x₂, x₂², each
-    times the root of its coefficient in the kernel. With coef0 = 0 only the top degree remains.
+    times the root of its coefficient in the kernel.
+
+    Parameters
+    ----------
+    degree : int
+        The highest degree of the monomials.
+    gamma : float, default 1
+        A positive factor on the dot product.
+    coef0 : float, default 0
+        With 0, only the monomials of the highest degree remain. With a negative value, the kernel
+        may not be positive semidefinite.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> X, y = [[1, 1], [-1, -1], [1, -1], [-1, 1]], [-1, -1, 1, 1]  # exclusive or
+    >>> print(mg.HardMargin(X, y, kernel=mg.Polynomial(2, coef0=1)).solve().alpha.round(3))
+    [0.125 0.125 0.125 0.125]
     """
 
     degree: int

@@ -22,7 +22,18 @@ from margins._kernels.kernels.algebra import BuiltIn, Kernel, dots
 
 @dataclass(frozen=True)
 class Precomputed(BuiltIn):
-    """X holds kernel values: the Gram matrix to train, a column per training row to predict."""
+    """The kernel whose values you have computed yourself, and pass in place of X.
+
+    To train, X is the Gram matrix, with k(xᵢ, xⱼ) in row i and column j. To predict, each new row
+    holds its kernel values against all the training rows.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.HardMargin([[1, 0], [0, 1]], ["a", "b"], kernel=mg.Precomputed()).solve()
+    >>> print(solution.predict([[0.1, 0.8]]))
+    ['b']
+    """
 
     _combinable = False
 
@@ -37,7 +48,21 @@ class Precomputed(BuiltIn):
 
 @dataclass(frozen=True)
 class Custom(Kernel):
-    """`function(A, B)` returns the matrix of k(aᵢ, bⱼ). Sparse rows reach it as CSR arrays."""
+    """A kernel that a function of yours computes. A model that uses it cannot be saved.
+
+    Parameters
+    ----------
+    function : callable
+        `function(A, B)` returns the matrix of k(aᵢ, bⱼ) for the rows of A and of B. Sparse rows
+        reach it as CSR arrays.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> print(mg.Custom(lambda A, B: (A @ B.T + 1) ** 2)([[1], [2]]))
+    [[ 4.  9.]
+     [ 9. 25.]]
+    """
 
     function: Callable[[Any, Any], Any] = field(hash=False)  # not every callable has a hash
 
@@ -57,7 +82,6 @@ class Custom(Kernel):
         return super().__call__(*rows)
 
     def matrix(self, A: Any, B: Any) -> Any:
-        """`function(A, B)`"""
         try:
             return self.function(A, B)
         except (IndexError, AttributeError) as error:
@@ -69,10 +93,22 @@ class Custom(Kernel):
 
 @dataclass(frozen=True)
 class Mapped(BuiltIn):
-    """k(a, b) = phi(a)·phi(b), where `phi` turns a row into a new row, or a matrix into a matrix.
+    """The kernel of a feature map that you write out. A model that uses it cannot be saved.
 
-    `Mapped(lambda x: [x[0], x[0] ** 2])` and `Mapped(lambda X: np.c_[X, X**2])` are the same kernel
-    on one feature. The second is faster on many rows.
+        k(a, b) = phi(a)·phi(b)
+
+    Parameters
+    ----------
+    phi : callable
+        It turns a row into a new row, as `lambda x: [x[0], x[0] ** 2]` does. Or it turns a matrix
+        into a matrix, as `lambda X: np.c_[X, X**2]` does, which is faster on many rows.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> squares = mg.Mapped(lambda x: [x[0] ** 2])
+    >>> print(mg.HardMargin([[-1], [0], [1]], [1, -1, 1], kernel=squares).solve().w.round(3))
+    [2.]
     """
 
     phi: Callable[[Any], Any] = field(hash=False)

@@ -25,7 +25,23 @@ EXPANSION_LIMIT = 4096.0
 
 @dataclass(frozen=True, init=False)
 class RBF(BuiltIn):
-    """k(a, b) = exp(−gamma·‖a − b‖²). Give gamma, or sigma for gamma = 1/(2·sigma²)."""
+    """The radial basis function kernel, or Gaussian kernel, which can fit a boundary of any shape.
+
+        k(a, b) = exp(−gamma·‖a − b‖²)
+
+    Parameters
+    ----------
+    gamma : float, optional
+        How fast the kernel falls with distance. A larger gamma lets the boundary bend more.
+    sigma : float, optional
+        The width of the Gaussian, for gamma = 1/(2·sigma²). Give either gamma or sigma.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> print(mg.RBF(gamma=1)([[0]], [[0], [1], [2]]).round(3))
+    [[1.    0.368 0.018]]
+    """
 
     gamma: float
     psd = True
@@ -75,7 +91,25 @@ def _subtract_close_pairs(distances: Floats, close: Any, A: Matrix, B: Matrix) -
 
 @dataclass(frozen=True)
 class Sigmoid(BuiltIn):
-    """k(a, b) = tanh(gamma·a·b + coef0), which is often not positive semidefinite."""
+    """The sigmoid kernel, or hyperbolic tangent kernel.
+
+        k(a, b) = tanh(gamma·a·b + coef0)
+
+    It is often not positive semidefinite, and then needs `solve(allow_indefinite=True)`.
+
+    Parameters
+    ----------
+    gamma : float
+        A positive factor on the dot product.
+    coef0 : float, default 0
+        A shift of the dot product.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> print(mg.Sigmoid(gamma=0.5)([[1]], [[0], [2]]).round(3))
+    [[0.    0.762]]
+    """
 
     gamma: float
     coef0: float = 0
