@@ -18,6 +18,7 @@ extensions = [
     "sphinx-mathjax-offline",  # copies MathJax into the site, which then needs no network
     "course_notebook",
     "plain_docstrings",
+    "reference_links",
     "repository_links",
 ]
 
@@ -25,17 +26,17 @@ extensions = [
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
 myst_dmath_allow_digits = myst_dmath_allow_space = False
-smartquotes = False  # it would turn an option's -- into a dash
+smartquotes_action = "D"  # dashes only, as the quotes of a string must stay straight
 
 templates_path = ["_templates"]
 exclude_patterns = ["_templates"]
 default_role = "literal"
 add_module_names = False
-autodoc_typehints = "none"  # the docstrings give the types in words
+autodoc_typehints = "none"  # the docstrings give the types in words, which Sphinx must not parse
 autodoc_member_order = "groupwise"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
-napoleon_use_rtype = False
+napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_use_param = napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {

@@ -36,5 +36,12 @@ def process(app, what, name, value, options, lines):
     lines[:] = as_restructured_text(list(lines))
 
 
+def signature(app, what, name, value, options, arguments, returned):
+    """Users create no results, so the arguments of those classes are left out."""
+    is_result = what == "class" and ("._" in name or re.search(r"[( ]_\w", arguments or ""))
+    return ("", None) if is_result else None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", signature)
     app.connect("autodoc-process-docstring", process, priority=400)  # before Napoleon reads them
