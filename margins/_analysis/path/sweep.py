@@ -193,7 +193,8 @@ class Sweep:
         side = 1 if self.theta.sum() > 0 or not rising.any() else -1
         able = np.flatnonzero(falling if side > 0 else rising)
         room = side * self.descent[able]
-        j = able[np.argmax(room <= room.min() + _TIE * self.basis.roundoff * self.size)]
+        # The tolerance is a float. Added to a fraction, even 0.0 would round it.
+        j = able[np.argmax(room - room.min() <= _TIE * self.basis.roundoff * self.size)]
         self.descent = self.descent - self.descent[j]
         self._change(j, None)
 

@@ -148,3 +148,12 @@ REFUSED = {
 def test_what_has_no_path_is_refused(message):
     with pytest.raises(mg.MarginsError, match=message):
         REFUSED[message]()
+
+
+def test_an_exact_path_rounds_no_tenths():
+    """With w = (6C, 3C), rows 0 and 2 ask for 3/5 − 9C ≤ b ≤ 9/10 − 27C, until C = 1/60."""
+    problem = mg.Regression([[3, 3], [4, 3], [1, 1], [0, 2]], [1, 2, 0.5, 0], epsilon=0.1)
+    path = mg.path(problem, exact=True)
+    assert path.breakpoints[0] == F(1, 60)
+    for C in (*path.breakpoints, 2):
+        assert path.at(C).w == mg.exact(problem.replace(C=C)).w
