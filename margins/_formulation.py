@@ -28,6 +28,7 @@ from margins._modelling.canonical import Canonical
 from margins._modelling.program import Program
 from margins._modelling.space import Space
 from margins._notation.expression_text import Notation
+from margins._notation.formula import for_pdflatex
 from margins._notation.statement import Statement
 from margins._solution import WRITTEN, Solution
 
@@ -41,7 +42,7 @@ class TextbookLearner(Protocol):
     @property
     def _standard(self) -> Form: ...
 
-    def _legend(self) -> str: ...
+    def _legend(self) -> list[str]: ...
 
     def _decision(self, space: Space, X: Any) -> Any: ...
 
@@ -362,27 +363,33 @@ class Formulation:
         legend = self._learner._legend() if self._learner else None
         return Statement.of(self._program, sense, legend, notation)
 
+    def _printed(self) -> Statement:
+        return self._statement(Notation(self._program.spaces))
+
     def __str__(self) -> str:
-        return self._statement(Notation(self._program.spaces)).text()
+        return self._printed().text()
 
     def __repr__(self) -> str:
         edited = "edited " if self._original else ""
         return printable(f"<Formulation: the {edited}{self._side} of {self._origin.text}>")
 
     def latex(self) -> str:
-        """The problem as LaTeX: an `aligned` environment for math mode, which needs amsmath.
+        r"""The problem as LaTeX: an `aligned` environment for math mode, which needs amsmath.
 
         Examples
         --------
         >>> import margins as mg
-        >>> "minimise" in mg.HardMargin([[0], [2]], [-1, 1]).primal().latex()
-        True
+        >>> print(mg.HardMargin([[0], [2]], [-1, 1]).primal().latex())
+        \begin{aligned}
+        \text{minimise} \quad & \tfrac{1}{2}\|w\|^{2} \\
+        ...
+        \end{aligned}
         """
-        return self._statement(Notation(self._program.spaces)).latex()
+        return for_pdflatex(self._printed().latex())
 
     def _repr_latex_(self) -> str:
         """There is no `_repr_html_`, which a notebook would show in place of this."""
-        return f"$${self.latex()}$$"
+        return f"$${self._printed().latex()}$$"
 
 
 class _Dual(Formulation):

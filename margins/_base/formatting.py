@@ -61,6 +61,12 @@ def escaped(text: object) -> str:
     return html.escape(str(text)).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
+def markdown_text(text: str) -> str:
+    """Markdown on one line in which the text stays text, and is no link, emphasis or formula."""
+    coded = re.sub(r"[^\w ,=]|_", lambda mark: f"&#{ord(mark[0])};", _on_one_line(text))
+    return re.sub("&#(36|92);", r"<span>\g<0></span>", coded)  # $ and \, as in `escaped`
+
+
 def html_table(
     heading: Sequence[object] | None,
     rows: Sequence[Sequence[object]],

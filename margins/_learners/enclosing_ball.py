@@ -95,4 +95,4 @@ class EnclosingBall(Region):
         return {"radius_squared": max(b + norm**2 / 4, 0.0), **centre}
 
     def _constants(self) -> list[str]:
-        return [*super()._constants(), "the centre is w/2, R² = b + ¼‖w‖²"]
+        return [*super()._constants(), "the centre is w/2", "R² = b + ¼‖w‖²"]

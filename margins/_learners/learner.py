@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 from margins._base import inputs
 from margins._base.arrays import Floats, Matrix
 from margins._base.errors import InputError
-from margins._base.formatting import printable
+from margins._base.formatting import markdown_text, printable
 from margins._driver.result import Origin
 from margins._driver.run import Run
 from margins._driver.status_warnings import announced
@@ -22,6 +22,7 @@ from margins._modelling.function import Function, space_of
 from margins._solution import Solution
 
 _DATA = ("X", "y", "pairs", "sample_weight")
+_MOST_TYPESET_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,6 +116,12 @@ class Learner(Problem[Solution]):
         values = {name: value for name, value in self._arguments.items() if name not in _DATA}
         arguments = [f"{name}={value!r}" for name, value in values.items() if value is not None]
         return printable(f"{type(self).__name__}({self._shape}, {', '.join(arguments)})")
+
+    def _repr_markdown_(self) -> str | None:
+        """The arguments above the typeset primal, unless stating that would cost much memory."""
+        if self._partitions or self._n > _MOST_TYPESET_ROWS:
+            return None
+        return f"{markdown_text(repr(self))}\n\n$$\n{self.primal()._printed().latex()}\n$$"
 
     @property
     def _own_arguments(self) -> dict[str, Any]:

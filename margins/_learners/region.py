@@ -81,4 +81,4 @@ class Region(TextbookLearner):
         return model, self._region(solution.b, solution._w, solution._training.norm)
 
     def _constants(self) -> list[str]:
-        return [f"Cᵢ = row i's share of the weight / ν, ν = {self.nu:g}"]
+        return ["Cᵢ = row i's share of the weight / ν", f"ν = {self.nu:g}"]

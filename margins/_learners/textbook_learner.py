@@ -65,7 +65,7 @@ class TextbookLearner(DirectLearner):
         """The primal and the dual for their formulas alone, at no cost whatever the size."""
         return self._primal_program(), self._dual(DualSpace(self._gram, sketch=True))
 
-    def _legend(self) -> str:
+    def _legend(self) -> list[str]:
         """What the symbols of the formulations stand for here."""
         kernel = [] if self._gram.linear else [f"k = {named(repr(self.kernel))}"]
-        return ", ".join([f"i = 0 … {self._n - 1}", *self._constants(), *kernel])
+        return [f"i = 0 … {self._n - 1}", *self._constants(), *kernel]

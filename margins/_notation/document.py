@@ -1,4 +1,4 @@
-"""A document as a list of elements, each of which writes itself as text, LaTeX and HTML."""
+"""A document as a list of elements, each of which writes itself as text, LaTeX and Markdown."""
 
 import re
 import textwrap
@@ -6,8 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from margins._base.formatting import aligned, escaped, html_table, printable
-from margins._notation.formula import latex_text, phrase_to_latex, to_latex, to_text
+from margins._base.formatting import aligned, markdown_text, printable
+from margins._notation.formula import (
+    for_pdflatex,
+    from_phrase,
+    to_aligned,
+    to_latex,
+    to_text,
+    words_to_latex,
+)
 
 _WIDTH = 96
 
@@ -27,12 +34,17 @@ def _plain(text: str) -> str:
 def _latex(text: str) -> str:
     """In our own text, a formula stands between dollar signs."""
     if isinstance(text, Phrase):
-        return f"${phrase_to_latex(text)}$"
+        return f"${to_latex(from_phrase(text))}$"
     if isinstance(text, Verbatim):
-        return latex_text(text)
+        return " ".join(f"${words_to_latex(word)}$" for word in text.split())
     parts = text.split("$")
     parts[1::2] = [f"${to_latex(formula)}$" for formula in parts[1::2]]
     return "".join(parts)
+
+
+def _markdown(text: str) -> str:
+    plain = isinstance(text, Verbatim) and not isinstance(text, Phrase)
+    return markdown_text(text) if plain else _latex(text)
 
 
 def _fitted(box: str) -> str:
@@ -51,8 +63,8 @@ class Heading:
     def latex(self) -> str:
         return rf"\subsection*{{{_latex(self.title)}}}"
 
-    def html(self) -> str:
-        return f"<h4>{escaped(_plain(self.title))}</h4>"
+    def markdown(self) -> str:
+        return f"#### {_markdown(self.title)}"
 
 
 class Paragraph:
@@ -72,8 +84,8 @@ class Paragraph:
     def latex(self) -> str:
         return "".join(map(_latex, self.pieces))
 
-    def html(self) -> str:
-        return f"<p>{escaped(''.join(map(_plain, self.pieces)))}</p>"
+    def markdown(self) -> str:
+        return "".join(map(_markdown, self.pieces))
 
 
 @dataclass(frozen=True)
@@ -81,17 +93,23 @@ class Display:
     """Lines of mathematics, each after a word or two such as "subject to", or none."""
 
     lines: Sequence[tuple[str, str]]
+    labels: Sequence[str] = ()
+    """What stands in brackets after each line, if anything does."""
 
     def text(self) -> str:
         lead = max(len(words) + 2 * bool(words) for words, _ in self.lines)
-        return "\n".join(f"    {words:<{lead}}{to_text(formula)}" for words, formula in self.lines)
+        lines = [f"    {words:<{lead}}{to_text(formula)}" for words, formula in self.lines]
+        labelled = {k: to_text(label) for k, label in enumerate(self.labels) if label}
+        width = max((len(lines[k]) for k in labelled), default=0)
+        for k, label in labelled.items():
+            lines[k] = f"{lines[k]:<{width}}   ({label})"
+        return "\n".join(lines)
 
     def latex(self) -> str:
-        rows = [rf"\text{{{words}}}\quad & {to_latex(formula)}" for words, formula in self.lines]
-        return _fitted("$\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}$")
+        return _fitted(f"${to_aligned(self.lines, self.labels)}$")
 
-    def html(self) -> str:
-        return f"<pre>{escaped(self.text())}</pre>"
+    def markdown(self) -> str:
+        return f"$$\n{to_aligned(self.lines, self.labels)}\n$$"
 
 
 @dataclass(frozen=True)
@@ -104,11 +122,9 @@ class Table:
         """The columns that hold words, not numbers."""
         return [k for k, cell in enumerate(self.rows[0]) if cell[:1].isalpha()]
 
-    def _cells(self) -> list[list[str]]:
-        return [list(map(_plain, row)) for row in (self.heading, *self.rows)]
-
     def text(self) -> str:
-        return textwrap.indent(aligned(self._cells(), self._words), "    ")
+        cells = [list(map(_plain, row)) for row in (self.heading, *self.rows)]
+        return textwrap.indent(aligned(cells, self._words), "    ")
 
     def latex(self) -> str:
         head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (self.heading, *self.rows))
@@ -116,9 +132,10 @@ class Table:
         begin = rf"\renewcommand{{\arraystretch}}{{1.25}}\begin{{tabular}}{{{sides}}}"
         return _fitted("\n".join([begin, head, r"\hline", *body, r"\end{tabular}"]))
 
-    def html(self) -> str:
-        heading, *rows = self._cells()
-        return html_table(heading, rows, self._words)
+    def markdown(self) -> str:
+        head, *body = (list(map(_markdown, row)) for row in (self.heading, *self.rows))
+        sides = [":--" if k in self._words else "--:" for k in range(len(head))]
+        return "\n".join(f"| {' | '.join(row)} |" for row in (head, sides, *body))
 
 
 Element: TypeAlias = Heading | Paragraph | Display | Table
@@ -144,7 +161,7 @@ class Explanation:
         return printable("\n\n".join(element.text() for element in self._elements))
 
     def latex(self, *, document: bool = True) -> str:
-        """The explanation as LaTeX.
+        r"""The explanation as LaTeX.
 
         Parameters
         ----------
@@ -155,12 +172,14 @@ class Explanation:
         Examples
         --------
         >>> import margins as mg
-        >>> source = mg.explain(mg.HardMargin([[0], [2]], [-1, 1])).latex()
-        >>> source.splitlines()[0].endswith("documentclass{article}")
-        True
+        >>> print(mg.explain(mg.HardMargin([[0], [2]], [-1, 1])).latex())
+        \documentclass{article}
+        ...
+        \end{document}
         """
-        body = "\n\n".join(element.latex() for element in self._elements)
+        body = for_pdflatex("\n\n".join(element.latex() for element in self._elements))
         return f"{_PREAMBLE}{body}\n\\end{{document}}\n" if document else body
 
-    def _repr_html_(self) -> str:
-        return "\n".join(element.html() for element in self._elements)
+    def _repr_markdown_(self) -> str:
+        """Not HTML, in which VS Code typesets nothing, and which any notebook would prefer."""
+        return "\n\n".join(element.markdown() for element in self._elements)

@@ -1,10 +1,12 @@
 """The `Formula` type. Its symbols are written once, in Unicode, and rendered as text or LaTeX."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, pairwise, zip_longest
 from typing import Any, NamedTuple
+
+from margins._base.errors import visible
 
 SUBSCRIPTS, SUPERSCRIPTS = "₀₁₂₃₄₅₆₇₈₉", "⁰¹²³⁴⁵⁶⁷⁸⁹"
 
@@ -34,14 +36,15 @@ _SYMBOLS = {
     "⇒": r"\Rightarrow ", "…": r"\dots ", "∘": r"\circ ", "∈": r"\in ", "⪰": r"\succeq ",
     "∂": r"\partial ", "𝟏": r"\mathbf{1}", "ℓ": r"\ell ",
 }  # fmt: skip
-_ESCAPES = {
+_SPECIAL = {
     **{character: "\\" + character for character in "#$%&_{}"},
-    "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "-": "{-}", "[": "{[}",
-    "`": r"\textasciigrave{}",
-    **{character: rf"\({symbol}\)" for character, symbol in _SYMBOLS.items()},
+    "\\": r"\backslash", "^": r"\hat{\ }", "~": r"\sim", "`": r"\grave{\ }", "|": r"\vert",
+    "<": r"<", ">": r">", "@": "@", **_SYMBOLS,
 }  # fmt: skip
-_NO_GLYPH = re.compile("[^ -~À-žĦħĸĿŀŉŦŧ]|[ĦħĸĿŀŉŦŧ]")  # what pdfLaTeX's T1 fonts cannot set
+"""What a user's text sets in math mode. Within \\text, each renderer has other escapes, or none."""
+_NO_GLYPH = re.compile("[^\n -~À-ž]|[ĦħĸĿŀŉŦŧ]")  # what pdfLaTeX's T1 fonts cannot set
+_LONGEST_LINE = 80  # characters of a formula that fit across a page
+_BESIDE_LABELS = 55  # and that leave room for a column of labels
 
 
 class Formula(NamedTuple):
@@ -125,26 +128,67 @@ def to_text(formula: str) -> str:
 
 def to_latex(formula: str) -> str:
     """LaTeX, for math mode, of a formula such as "½‖w‖² + Σᵢ Cᵢ ξᵢ" or "√2 x₁ − 3/4"."""
-    parts = _NAME.split(_with_roots(formula))
+    parts = _NAME.split(_with_roots(_with_tall_norms(formula)))
     for k in range(1, len(parts), 2):  # math mode drops the spaces around a word
         parts[k - 1] = re.sub(r"(?<=[^\s+−=≤≥∈⇒]) $|^ $", r"\\ ", parts[k - 1])
         parts[k + 1] = re.sub(r"^ (?=\w)", r"\\ ", parts[k + 1])
+        words = words_to_latex(parts[k])
+        parts[k] = f"{{{words}}}" if parts[k - 1].endswith("_") else words
     parts[::2] = map(_symbols, parts[::2])
-    parts[1::2] = [rf"\text{{{latex_text(name)}}}" for name in parts[1::2]]
-    return "".join(parts)
+    return re.sub(r"(?<!\\) +$", "", "".join(parts))  # Markdown wants no space before a closing $
 
 
-def phrase_to_latex(phrase: str) -> str:
-    """The same for a legend's mix of symbols and words, such as "x₂ᵢ is row i of X₂"."""
+def to_aligned(lines: Sequence[tuple[str, str]], labels: Sequence[str] = ()) -> str:
+    """An `aligned` environment of formulas, each after some words and before its label."""
+    rows, widest = [], max(len(formula) for _, formula in lines)
+    gap = "&&" if widest <= _BESIDE_LABELS else r"\qquad"
+    for (lead, formula), label in zip_longest(lines, labels):
+        first, *rest = map(to_latex, _broken(formula))
+        lead = f"{lead} {{}}" if lead.endswith("=") else rf"\text{{{lead}}} \quad " * bool(lead)
+        first = re.sub(r"^-(?! )", "{-}", first)  # a sign, which TeX would space as a subtraction
+        rows.append(f"{lead}& {first}")
+        rows += [rf"& \quad {{}}{line}" for line in rest]
+        rows[-1] += f" {gap} ({to_latex(label)})" if label else ""
+    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+
+def _broken(formula: str) -> list[str]:
+    """The lines of a long formula, which break before a sign or after a comma outside brackets."""
+    plain, lines, start = _masked(formula), [], 0
+    depths = list(accumulate((c in "([{") - (c in ")]}") for c in plain))
+    gaps = [m.start() for m in re.finditer(" (?=[+−] )|(?<=,) ", plain) if not depths[m.start()]]
+    for gap, following in pairwise([*gaps, len(formula)]):
+        if following - start > _LONGEST_LINE:
+            lines.append(formula[start:gap])
+            start = gap + 1 + (formula[gap + 1] == " ")
+    return [*lines, formula[start:]]
+
+
+def _masked(formula: str) -> str:
+    """With an x for each character of a name, so that its brackets are the formula's own."""
+    return _NAME.sub(lambda name: "x" * len(name[0]), formula)
+
+
+def from_phrase(phrase: str) -> str:
+    """The formula of a legend's mix of symbols and words, such as "x₂ᵢ is row i of X₂"."""
     parts = _NAME.split(phrase)
     parts[::2] = [_WORDS.sub(lambda words: named(words[0]), part) for part in parts[::2]]
     parts[1::2] = map(named, parts[1::2])
-    return to_latex("".join(parts))
+    return "".join(parts)
+
+
+def _with_tall_norms(formula: str) -> str:
+    """The bars of a norm are as tall as a Σ between them."""
+    for norm in reversed(list(re.finditer("‖[^‖]*‖", _masked(formula)))):
+        if "Σ" in norm[0]:
+            start, end = norm.start(), norm.end() - 1
+            formula = rf"{formula[:start]}\Bigl{formula[start:end]}\Bigr{formula[end:]}"
+    return formula
 
 
 def _with_roots(formula: str) -> str:
     """LaTeX's root in place of each √ that is followed by a symbol or by brackets."""
-    plain = _NAME.sub(lambda name: "x" * len(name[0]), formula)  # whose brackets are formula's own
+    plain = _masked(formula)
     found = re.search(r"√(?:\(|x+|[^\W\d])[ᵢⱼₖₗ₀-₉′*]*", plain)
     if found is None:
         return formula
@@ -162,7 +206,9 @@ def _symbols(formula: str) -> str:
     formula = re.sub(r"((?:\d*√)?\d+)/(\d+)", r"\\tfrac{\1}{\2}", formula)
     formula = re.sub(r"√(\d+)", r"\\sqrt{\1}", formula)
     formula = re.sub(r"(?<=\d)e([-+−]?)0*(\d+)", r"×10^{\1\2}", formula).replace("{+", "{")
-    formula = re.sub("exp|log|tanh", r"\\\g<0>", formula)
+    formula = re.sub("exp|log|tanh|max|min", r"\\\g<0>", formula)
+    formula = formula.replace(": ", r"\colon ").replace(":", r"\mathopen{:}")  # as in x[:-1]
+    formula = re.sub(r"(?<!\\)  +", r" \\quad ", formula)
     for mark, letters in (("_", _LOWERED), ("^", _RAISED)):
         table = str.maketrans(letters)
         runs = re.split(f"([{''.join(letters)}]+)", formula)
@@ -172,7 +218,15 @@ def _symbols(formula: str) -> str:
     return formula.translate(str.maketrans(_SYMBOLS)).replace(" _", "_")
 
 
-def latex_text(text: str) -> str:
-    """The user's text, safe in LaTeX's text mode. A character with no glyph shows as its code."""
-    escaped = " ".join(text.split()).translate(str.maketrans(_ESCAPES))
-    return _NO_GLYPH.sub(lambda character: f"{{[U+{ord(character[0]):04X}]}}", escaped)
+def words_to_latex(text: str) -> str:
+    """Any text for math mode, in the LaTeX that pdfLaTeX, MathJax and KaTeX all read alike."""
+    special = re.escape("".join(_SPECIAL))
+    parts = re.split(f"([{special}]|(?<=[-',])(?=[-',]))", " ".join(visible(text).split()))
+    parts[::2] = [rf"\text{{{words}}}" if words else "" for words in parts[::2]]
+    parts[1::2] = [f"{{{_SPECIAL[c]}}}" if c else "" for c in parts[1::2]]  # "" parts a ligature
+    return "".join(parts)
+
+
+def for_pdflatex(source: str) -> str:
+    """With its code in place of each character that has no glyph, which would stop pdfLaTeX."""
+    return _NO_GLYPH.sub(lambda character: f"[U+{ord(character[0]):04X}]", source)

@@ -62,9 +62,9 @@ def wrapped(lead: str, pieces: Iterable[str]) -> list[tuple[str, str]]:
     return [("" if k else lead, line) for k, line in enumerate(lines)]
 
 
-def long_vector(name: str, entries: Sequence[str]) -> list[tuple[str, str]]:
+def long_vector(name: str, entries: Sequence[str], relation: str = "=") -> list[tuple[str, str]]:
     """name = (…), on as many lines as it needs."""
-    return wrapped("", f"{name} = ({',;'.join(entries)})".split(";"))
+    return wrapped("", f"{name} {relation} ({',;'.join(entries)})".split(";"))
 
 
 def times_root(factor: Any, square: Any) -> str:

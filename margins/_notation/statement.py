@@ -11,11 +11,10 @@ from margins._notation.expression_text import Notation
 from margins._notation.formula import (
     Formula,
     added,
-    latex_text,
+    from_phrase,
     named,
-    phrase_to_latex,
     subscript,
-    to_latex,
+    to_aligned,
     to_text,
 )
 
@@ -30,7 +29,9 @@ class Statement:
     legend: Sequence[str]
 
     @staticmethod
-    def of(program: Program, sense: str, legend: str | None, notation: Notation) -> "Statement":
+    def of(
+        program: Program, sense: str, legend: list[str] | None, notation: Notation
+    ) -> "Statement":
         """A learner brings its own legend. Edits of its program keep the relations as typed."""
         problem, lines = program.problem(), program.constraints.values()
         notation.read(problem, [line.cvxpy for line in lines if line.formula])  # a learner keeps y
@@ -48,7 +49,7 @@ class Statement:
         ]
         if declared:
             constraints[fresh("declared", constraints)] = ",  ".join(declared)
-        functions = [legend, *kernels(program)[1:]] if legend else kernels(program)
+        functions = [*legend, *kernels(program)[1:]] if legend else kernels(program)
         return Statement(sense, objective, constraints, [*functions, *notation.legend()])
 
     def lines(self) -> list[tuple[str, str]]:
@@ -68,14 +69,8 @@ class Statement:
         return printable("\n".join(text).replace("\0", " "))
 
     def latex(self) -> str:
-        (sense, objective), *rest = self.lines()
-        rows = [rf"\text{{{sense}}} \quad & {to_latex(objective)}"]
-        for (lead, formula), name in zip(rest, self.constraints, strict=True):
-            lead = rf"\text{{{lead}}} \quad " * bool(lead)
-            rows.append(rf"{lead}& {to_latex(formula)} && \text{{({latex_text(name)})}}")
-        for k, meaning in enumerate(self.legend):
-            rows.append(r"\text{where} \quad " * (k == 0) + f"& {phrase_to_latex(meaning)}")
-        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+        legend = [("" if k else "where", from_phrase(part)) for k, part in enumerate(self.legend)]
+        return to_aligned([*self.lines(), *legend], ["", *map(named, self.constraints)])
 
 
 def kernels(program: Program) -> list[str]:

@@ -92,15 +92,15 @@ def test_every_learner_is_explained_and_displayed(name):
     solution = problem.solve()
     explanation = mg.explain(problem, solution)
     assert f"{abs(solution.objective):.6g}" in str(explanation)
-    for shown in (explanation, solution, mg.compare(solution, solution)):
-        assert shown._repr_html_().startswith("<")
+    for shown in (solution, mg.compare(solution, solution)):
+        assert shown._repr_html_().startswith("<table>")
     assert problem.dual()._repr_latex_().startswith("$$\\begin{aligned}\n\\text{maximise}")
 
 
 def test_names_and_labels_stay_text():
     explanation = mg.explain(HOSTILE)
-    assert "&lt;b&gt;" in explanation._repr_html_()
-    assert not any(tag in explanation._repr_html_() for tag in ("<b>\\", "<script"))
+    assert "&#60;b&#62;<span>&#92;</span>end" in explanation._repr_markdown_()
+    assert not any(tag in explanation._repr_markdown_() for tag in ("<b>", "<script", "$x_1"))
     assert explanation.latex().count("\\end{document}") == 1
     assert "\\input" not in explanation.latex()
 

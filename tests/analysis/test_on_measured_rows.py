@@ -67,7 +67,7 @@ def test_an_answer_is_shown_checked_and_kept_or_refused_in_words(learner, kernel
     problem = measured(learner, kernel, seed)
     solution = problem.solve(allow_indefinite=kernel == "sigmoid")
     text = mg.explain(problem, solution)
-    assert all((str(text), text.latex(), text._repr_html_()))
+    assert all((str(text), text.latex(), text._repr_markdown_()))
     if kernel != "sigmoid":
         assert "optimal." in str(text)[-20:]
         assert mg.verify(problem, solution).ok

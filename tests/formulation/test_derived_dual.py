@@ -168,7 +168,7 @@ def test_a_users_name_stays_text_in_latex():
     f, own = mg.Function(), cp.Variable(name="50%_of {it}")
     primal = mg.minimize(f.norm_squared + own, **{"a&b": cp.abs(f(X) - t) <= own})
     for text in (primal.latex(), primal.dual().latex(), mg.explain(primal).latex()):
-        assert r"a\&b" in text
+        assert r"\text{a}{\&}\text{b}" in text
         assert "50%" not in text
 
 

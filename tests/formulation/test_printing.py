@@ -1,5 +1,7 @@
 """What is printed is the problem that was written, and no other."""
 
+import re
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -23,9 +25,9 @@ def test_a_notebook_shows_the_typeset_dual():
     assert [" ".join(line.split()) for line in dual._repr_latex_().splitlines()] == [
         r"$$\begin{aligned}",
         r"\text{maximise} \quad & \sum_{i} \alpha_{i} - \tfrac{1}{2} "
-        r"\|\sum_{i} \alpha_{i} y_{i} x_{i}\|^{2} \\",
-        r"\text{subject to} \quad & \sum_{i} \alpha_{i} y_{i} = 0 && \text{(balance)} \\",
-        r"& \alpha_{i} \ge 0 && \text{(nonnegative\_alpha)} \\",
+        r"\Bigl\|\sum_{i} \alpha_{i} y_{i} x_{i}\Bigr\|^{2} \\",
+        r"\text{subject to} \quad & \sum_{i} \alpha_{i} y_{i} = 0 && (\text{balance}) \\",
+        r"& \alpha_{i} \ge 0 && (\text{nonnegative}{\_}\text{alpha}) \\",
         r"\text{where} \quad & i = 0 \dots 1",
         r"\end{aligned}$$",
     ]
@@ -48,7 +50,7 @@ def test_the_users_names_stay_text_in_a_legend():
     written = mg.minimize(f.norm_squared + g.norm_squared, fit=f(X) + g(X) >= y)
     learner = mg.SoftMargin(X, y, kernel=mg.Custom(cosine)).primal()
     for shown in (written, written.dual(), mg.explain(written), learner):
-        assert r"5\%\_\$\textbackslash{}input" in shown.latex()
+        assert r"5}{\%}{\_}{\$}{\backslash}\text{input}" in shown.latex()
         assert r"\input" not in shown.latex()
 
 
@@ -87,7 +89,8 @@ def test_what_a_variable_declares_is_printed(attributes, text, latex):
     for shown in (primal, mg.explain(primal)):
         assert f"(margin) {text} (declared)" in squeezed(shown)
     line = latex.replace("S", r"\text{slack}")
-    assert rf"\\ & {line} && \text{{(declared)}}" in squeezed(primal.latex()).replace(r",\ ", ", ")
+    source = squeezed(re.sub(r", ?\\(quad| )", ", ", primal.latex()))
+    assert rf"\\ & {line} && (\text{{declared}})" in source
 
 
 @pytest.mark.parametrize(

@@ -19,10 +19,15 @@ from margins._driver.settings import Settings
 from margins._kernels.kernels import map_width
 from margins._learners.fitting import solved
 from margins._learners.view import View
+from margins._notation.document import Display, Explanation, Paragraph
+from margins._notation.formula import named, number
+from margins._notation.numbers import long_vector
 
 __all__ = ["Exact", "as_solution", "checked", "exact", "minimiser"]
 
 _MOST_WEIGHTS = 1000  # columns of a feature map over which w is worked out
+_MOST_SHOWN = 30  # entries of a vector in a notebook
+_LONGEST_SHOWN = 10**12  # a notebook shows a fraction with more digits as a decimal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,6 +145,18 @@ class Exact:
         ]
         return "\n".join(f"{name:<9} = {value}" for name, value in lines)
 
+    def _repr_markdown_(self) -> str:
+        vectors = {"α": self.alpha} | ({} if self._w is None else {"w": self._w})
+        lines = [line for name, values in vectors.items() for line in _typeset(name, values)]
+        for name, value in (("b", self.b), (named("objective"), self.objective)):
+            lines.append(("", f"{name} {'=' if _is_short(value) else '≈'} {_brief(value)}"))
+        notes = ["Other multipliers $α$ give the same $w$."] * (not self.alpha_unique)
+        if not self.b_unique:
+            notes.append("Every ${} ≤ b ≤ {}$ is optimal.".format(*map(_brief, self.b_interval)))
+        if any("≈" in formula or "…" in formula for _, formula in lines):
+            notes.append("This is shortened. Print the answer for every fraction in full.")
+        return Explanation((Display(lines), *map(Paragraph, notes)))._repr_markdown_()
+
     @cached_property
     def _w(self) -> tuple[Fraction, ...] | None:
         data, view = self._data, self._data.view
@@ -163,6 +180,19 @@ class Exact:
             unique, essential[loose], possible[loose] = optima.survey()
         always, ever = (tuple(np.flatnonzero(rows).tolist()) for rows in (essential, possible))
         return unique, always, ever
+
+
+def _is_short(value: Fraction) -> bool:
+    return max(abs(value.numerator), value.denominator) < _LONGEST_SHOWN
+
+
+def _brief(value: Fraction) -> str:
+    return number(value if _is_short(value) else float(value))
+
+
+def _typeset(name: str, values: tuple[Fraction, ...]) -> list[tuple[str, str]]:
+    entries = [*map(_brief, values[:_MOST_SHOWN]), *"…" * (len(values) > _MOST_SHOWN)]
+    return long_vector(name, entries, "=" if all(map(_is_short, values[:_MOST_SHOWN])) else "≈")
 
 
 def exact(problem: Any) -> Exact:
@@ -197,7 +227,7 @@ def exact(problem: Any) -> Exact:
 
 
 def as_solution(answer: Any) -> Any:
-    """An exact answer as a `Solution` with the same α. Anything else passes thnumerical."""
+    """An exact answer as a `Solution` with the same α. Anything else passes through."""
     if not isinstance(answer, Exact):
         return answer
     return answer._data.view.solved_from(answer._beta.astype(float), "exact")

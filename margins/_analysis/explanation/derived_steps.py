@@ -15,7 +15,7 @@ from margins._modelling.smooth_atoms import Caught
 from margins._notation import dual_text
 from margins._notation.document import Display, Element, Heading, Paragraph, Phrase, Verbatim
 from margins._notation.expression_text import Notation
-from margins._notation.formula import SERIES, Formula, added, named, signed, subscript, to_text
+from margins._notation.formula import SERIES, Formula, added, named, signed, subscript
 from margins._notation.statement import Statement
 
 MULTIPLIERS = "Each constraint gets a multiplier, which for an inequality is at least 0."
@@ -51,19 +51,8 @@ def lagrangian(
 def _stated(title: str, statement: Statement) -> Iterator[Element]:
     yield Heading(title)
     names = ["", *(named(name) for name in statement.constraints)]
-    yield _labelled(statement.lines(), names)
+    yield Display(statement.lines(), names)
     yield from _legend(list(statement.legend))
-
-
-def _labelled(lines: list[tuple[str, str]], labels: list[str]) -> Display:
-    """Formulas with a label after each but the first, in a column."""
-    width = max((len(to_text(formula)) for _, formula in lines[1:]), default=0) + 3
-    return Display(
-        [
-            (lead, formula + f"{' ' * (width - len(to_text(formula)))}({label})" * bool(label))
-            for (lead, formula), label in zip(lines, labels, strict=True)
-        ]
-    )
 
 
 def _legend(meanings: list[str]) -> Iterator[Element]:
@@ -178,7 +167,7 @@ class _LagrangeDual:
             * bool(self.derived.parameters.symbols),
             " A bound on the norms needs none: $L$ is minimised within it." * bool(bounds),
         )
-        yield from lagrangian([preface, _labelled(lines, labels)], objective, terms, conditions)
+        yield from lagrangian([preface, Display(lines, labels)], objective, terms, conditions)
         squares = [
             f"{block.letter}{block.mark} is the slope of the square of {notation.term(leaf)}"
             for leaf, block in self.squares

@@ -105,8 +105,8 @@ class Path:
     def __repr__(self) -> str:
         return repr(self._document())
 
-    def _repr_html_(self) -> str:
-        return self._document()._repr_html_()
+    def _repr_markdown_(self) -> str:
+        return self._document()._repr_markdown_()
 
     def _document(self) -> Explanation:
         return Explanation(tuple(formulas.elements(self._pieces)))

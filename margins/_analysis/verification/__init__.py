@@ -14,7 +14,7 @@ from margins._analysis.verification.conditions import NO_INTERCEPT, Conditions, 
 from margins._analysis.verification.given import Given, read_estimator, read_parts
 from margins._base import inputs
 from margins._base.errors import InputError
-from margins._base.formatting import escaped, printable
+from margins._base.formatting import printable
 from margins._base.threads import limit_threads
 from margins._certificate.certificate import relative_gap
 from margins._learners.view import View
@@ -64,9 +64,6 @@ class Verification:
             )
         hanging = [(printable(line), "  " * line.startswith("-")) for line in [*lines, *self.notes]]
         return "\n".join(textwrap.fill(line, 96, subsequent_indent=gap) for line, gap in hanging)
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{escaped(self)}</pre>"
 
 
 def verify(
