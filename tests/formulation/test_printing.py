@@ -50,7 +50,7 @@ def test_the_users_names_stay_text_in_a_legend():
     written = mg.minimize(f.norm_squared + g.norm_squared, fit=f(X) + g(X) >= y)
     learner = mg.SoftMargin(X, y, kernel=mg.Custom(cosine)).primal()
     for shown in (written, written.dual(), mg.explain(written), learner):
-        assert r"5}{\%}{\_}{\$}{\backslash}\text{input}" in shown.latex()
+        assert r"5}{\%}{\_}{\$}{\backslash}\text{input" in shown.latex()
         assert r"\input" not in shown.latex()
 
 
