@@ -10,18 +10,19 @@ from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError
 from margins._kernels.kernels import RBF, Polynomial, Sigmoid
 from margins._learners.baselines import LinearClassifier
+from margins._learners.multiclass import Multiclass
 from margins._learners.view import View
 from margins._model.raw_rows import has_probabilities
 from margins._notation.formula import number
 from margins._notation.numbers import vector
+from margins._solution import Solution
 from margins.plot import _canvas as canvas
-from margins.plot._canvas import ALERT, GREY, INK
+from margins.plot._canvas import ALERT, GREY, INK, TINT
+from margins.plot._regions import draw_trained, model_of, shade_values, tint_classes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PIXELS = 240  # along each side of the mesh on which f is evaluated
-_TINT = 0.13
 _LIKELY = 0.9
 _SYMBOLS = {
     "C": "C",
@@ -36,14 +37,54 @@ _BOUNDARY: dict[str, Any] = {"color": INK, "lw": 1.6}
 _MARGIN: dict[str, Any] = {"color": GREY, "lw": 1.0, "ls": "--"}
 
 
-def boundary(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the boundary, the margins, the slacks and the support vectors, sized by α.
+def boundary(
+    problem: Any, solution: Any = None, *, X: Any = None, y: Any = None, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw the decision boundary of a problem or of a trained model, over one or two features.
 
-    The rows must have one or two features. Regression shows its tube, and a learner without labels
-    its region. Other classifiers show where each class is predicted, `Logistic` also where it is
-    90% likely, and `Ranking` its score. The problem is solved unless its `solution` is given. That
-    may be an edited one, an exact answer, or a line of your own as `LinearClassifier(w, b)`.
+    A two-class problem shows its margins, its slacks and its support vectors, sized by α.
+    Regression shows its tube, and a learner without labels its region. Other classifiers show where
+    each class is predicted, `Logistic` also where it is 90% likely, and `Ranking` its score.
+
+    Parameters
+    ----------
+    problem : learner, Multiclass, or something trained
+        A problem, whose rows are drawn. Or a `Model`, a solution or the result of `tune`, whose
+        predictions and support vectors are drawn in the units of your own columns.
+    solution : optional
+        The answer to draw over the rows of a problem, which is solved if this is left out. It may
+        be an edited problem's solution, the result of `exact` or `tune`, a `Model`, or a line of
+        your own as `LinearClassifier(w, b)`.
+    X, y : optional
+        For something trained, any rows to draw, and their labels or targets.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins import plot
+    >>> X, y = [[1, 1], [3, 3], [0, 0], [4, 5]], ["no", "yes", "no", "yes"]
+    >>> plot.boundary(mg.HardMargin(X, y)).figure.savefig("margin.png")
+    >>> ax = plot.boundary(mg.tune(X, y, C=1, gamma=1, folds=2), X=X, y=y)
     """
+    if model_of(problem):
+        if solution is not None:
+            raise InputError("give the rows of a model by name, as in boundary(model, X=X, y=y).")
+        return _of_trained(ax, problem, X, y)
+    if X is not None or y is not None:
+        raise InputError("a problem has its own rows. Give X and y only with a trained model.")
+    if isinstance(problem, Multiclass):
+        canvas.coordinates(View(problem))
+        trained = problem.solve() if solution is None else solution
+        return _of_trained(ax, trained, _named_rows(problem, trained), problem.y)
+    if model_of(solution) and not isinstance(solution, Solution | LinearClassifier):
+        y = View.of(problem, rowwise=False).argument("y")
+        return _of_trained(ax, solution, _named_rows(problem, solution), y)
     canvas.coordinates(view := View.of(problem, rowwise=False))
     if isinstance(solution, LinearClassifier):
         if not view.classifier:
@@ -57,9 +98,29 @@ def boundary(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) ->
         title = caption(problem, fit.solution.status, edited=fit.edited)
     ax = canvas.axes_or_new(ax)
     draw(ax, fit)
-    canvas.name_axes(ax, view)
+    canvas.name_axes(ax, view.columns, view.X.shape[1])
     canvas.title(ax, title, view.n)
     return ax
+
+
+def _of_trained(ax: "Axes | None", trained: Any, X: Any, y: Any) -> "Axes":
+    if (model := model_of(trained)) is None:
+        raise InputError(f"solution is a {type(trained).__name__}. Pass the result of a solve.")
+    ax, n = draw_trained(ax, model, trained, X, y)
+    record, kernel = model.training, model.kernel
+    own = [f"C = {C:.4g}"] if record and isinstance(C := record.settings.get("C"), float) else []
+    status = f" ({record.status})" if record and record.status != "optimal" else ""
+    parts = [record.learner if record else "Model", *own, *_kernel_parts(kernel)]
+    canvas.title(ax, canvas.literal(", ".join(parts)) + status, n)
+    return ax
+
+
+def _named_rows(problem: Any, trained: Any) -> Any:
+    """The problem's rows, with their columns' names if a model would match its own to them."""
+    view, model = View(problem), model_of(trained)
+    if not (view.columns and model and model.columns):
+        return view.X
+    return dict(zip(view.columns, canvas.coordinates(view).T, strict=True))
 
 
 class _GivenLine(SolvedProblem):
@@ -88,19 +149,22 @@ def draw(ax: "Axes", fit: SolvedProblem, *, framed: bool = False) -> Floats:
 
 def caption(problem: Any, status: str, *, edited: bool = False) -> str:
     """The learner, its kernel and their main arguments; and the status, unless that is optimal."""
-
-    def settings(of: Any) -> list[str]:
-        names = [field.name for field in fields(of) if field.name in _SYMBOLS]
-        return [f"{_SYMBOLS[name]} = {getattr(of, name):.4g}" for name in names]
-
-    kernel = problem.kernel
-    plain = isinstance(kernel, Polynomial | RBF | Sigmoid)
-    parts = [("edited " if edited else "") + type(problem).__name__, *settings(problem)]
+    parts = [("edited " if edited else "") + type(problem).__name__, *_settings(problem)]
     if kernels := getattr(problem, "kernels", None):
         parts += [f"{len(kernels)} kernel{'s' * (len(kernels) > 1)}"]
     else:
-        parts += [f"{type(kernel).__name__} kernel", *(settings(kernel) if plain else [])]
+        parts += _kernel_parts(problem.kernel)
     return ", ".join(parts) + ("" if status == "optimal" else f" ({status})")
+
+
+def _settings(of: Any) -> list[str]:
+    names = [field.name for field in fields(of) if field.name in _SYMBOLS]
+    return [f"{_SYMBOLS[name]} = {getattr(of, name):.4g}" for name in names]
+
+
+def _kernel_parts(kernel: Any) -> list[str]:
+    plain = isinstance(kernel, Polynomial | RBF | Sigmoid)
+    return [f"{type(kernel).__name__} kernel", *(_settings(kernel) if plain else [])]
 
 
 def _slacks(ax: "Axes", starts: Floats, ends: Floats) -> None:
@@ -113,7 +177,7 @@ def _slacks(ax: "Axes", starts: Floats, ends: Floats) -> None:
 def _on_a_line(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, framed: bool) -> Floats:
     """f against x. Each row stands at the height that f should reach, so slack is vertical."""
     view, level = fit.view, fit.level
-    x = np.linspace(*(ax.get_xlim() if framed else canvas.span(X)), 4 * _PIXELS)
+    x = np.linspace(*(ax.get_xlim() if framed else canvas.span(X)), 4 * canvas.PIXELS)
     f = fit.solution.decision_function(x[:, None])
     ax.plot(x, f, label="f(x)", **_BOUNDARY)
     if view.tube:
@@ -124,7 +188,7 @@ def _on_a_line(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, framed:
         classifier = view.classifier
         heights, reached = level * view.y, fit.f
         for k, region in enumerate([f <= 0, f > 0] if classifier else [f >= 0]):
-            tint: Any = {"color": canvas.colour(k), "alpha": _TINT, "lw": 0}
+            tint: Any = {"color": canvas.colour(k), "alpha": TINT, "lw": 0}
             ax.fill_between(x, 0, 1, where=region, transform=ax.get_xaxis_transform(), **tint)
         ax.axhline(0, color=GREY, lw=0.6)
         if classifier:
@@ -143,18 +207,12 @@ def _on_a_line(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, framed:
     return points[rows]
 
 
-def mesh(ax: "Axes") -> tuple[Floats, Floats, Floats]:
-    """The two sides of a mesh over the view, and its nodes as rows."""
-    u, v = np.linspace(*ax.get_xlim(), _PIXELS), np.linspace(*ax.get_ylim(), _PIXELS)
-    return u, v, np.stack(np.meshgrid(u, v), axis=-1).reshape(-1, 2)
-
-
 def _in_the_plane(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, framed: bool) -> Floats:
     view = fit.view
     classifier = view.classifier
     if not framed:
         canvas.frame(ax, X, canvas.headroom(6))
-    u, v, nodes = mesh(ax)
+    u, v, nodes = canvas.mesh(ax)
     f = fit.solution.decision_function(nodes).reshape(len(v), len(u))
     short = rows[fit.short[rows]]
     if view.tube:
@@ -179,7 +237,7 @@ def _in_the_plane(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, fram
     far = float(np.abs(f).max()) + 1
     levels = [-far, 0, far] if classifier else [0, far]
     ax.contourf(
-        u, v, f, levels, colors=[canvas.colour(k) for k in range(len(levels) - 1)], alpha=_TINT
+        u, v, f, levels, colors=[canvas.colour(k) for k in range(len(levels) - 1)], alpha=TINT
     )
     codes, names = canvas.classes(view)
     canvas.scatter_classes(ax, X[rows], codes[rows], names)
@@ -199,22 +257,17 @@ def _predictions(ax: "Axes", fit: SolvedProblem, X: Floats, rows: Indices, frame
     points, (codes, names) = np.pad(X, [(0, 0), (0, 2 - d)]), canvas.classes(view)
     if not framed:
         canvas.frame(ax, points, canvas.headroom(len(names) + 2))
-    ax.yaxis.set_visible(d == 2)
-    u, v, nodes = mesh(ax)
-    predicted = fit.solution.predict(nodes[:, :d]).reshape(len(v), len(u))
     if view.labelled:
-        for k, label in enumerate(view.classes):
-            ax.contourf(u, v, predicted == label, [0.5, 2], colors=canvas.colour(k), alpha=_TINT)
+        tint_classes(ax, fit.solution.model, view.classes, d)
     else:
-        shades = ax.pcolormesh(u, v, predicted, shading="gouraud", cmap="summer", rasterized=True)
-        ax.figure.colorbar(shades, ax=ax, label="f(x)")
+        shade_values(ax, fit.solution.model, d)
     canvas.scatter_classes(ax, points[rows], codes[rows], names)
     return points[rows]
 
 
 def _probabilities(ax: "Axes", fit: SolvedProblem, d: int) -> None:
     """Outline where the model is fairly sure of a class."""
-    u, v, nodes = mesh(ax)
+    u, v, nodes = canvas.mesh(ax)
     largest = fit.solution.predict_proba(nodes[:, :d]).max(axis=1).reshape(len(v), len(u))
     if len(_curve(ax, u, v, largest, _LIKELY, _MARGIN)):
         ax.plot([], [], label=f"probability {_LIKELY}", **_MARGIN)

@@ -21,6 +21,8 @@ MOST_DRAWN_ROWS = 5000
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 _MARKERS = "o^sDvPX*"
 INK, GREY, ALERT = "#1A1A1A", "#6B6B6B", "#B0306A"
+TINT = 0.13
+PIXELS = 240  # along each side of the mesh on which f is evaluated
 _LEGEND_COLUMNS = 3
 
 
@@ -63,14 +65,25 @@ def classes(view: View) -> tuple[Indices, list[str]]:
 
 def coordinates(view: View) -> Floats:
     """The rows, where there are few enough features to draw them."""
-    if isinstance(view.kernel, Precomputed):
-        raise InputError("a precomputed kernel gives the rows no position. Use plot.margins.")
-    if view.X.shape[1] > 2:
-        raise InputError(
-            f"the rows have {view.X.shape[1]} features, and this picture has room for two. Fit "
-            "two of the columns, or use plot.margins, which takes any number."
-        )
+    require_position(isinstance(view.kernel, Precomputed), view.X.shape[1])
     return dense(view.X)
+
+
+def require_position(precomputed: bool, d: int) -> None:
+    """Refuse rows that cannot be placed on a line or in the plane."""
+    if precomputed:
+        raise InputError("a precomputed kernel gives the rows no position. Use plot.margins.")
+    if d > 2:
+        raise InputError(
+            f"the rows have {d} features, and this picture has room for two. Fit two of the "
+            "columns, or use plot.margins, which takes any number."
+        )
+
+
+def mesh(ax: "Axes") -> tuple[Floats, Floats, Floats]:
+    """The two sides of a mesh over the view, and its nodes as rows."""
+    u, v = np.linspace(*ax.get_xlim(), PIXELS), np.linspace(*ax.get_ylim(), PIXELS)
+    return u, v, np.stack(np.meshgrid(u, v), axis=-1).reshape(-1, 2)
 
 
 def drawn_rows(n: int, most: int = MOST_DRAWN_ROWS) -> Indices:
@@ -81,7 +94,7 @@ def drawn_rows(n: int, most: int = MOST_DRAWN_ROWS) -> Indices:
 def marker_area(ax: "Axes", n: int) -> float:
     """In square points: smaller as the rows grow many and the axes narrow."""
     inches = ax.bbox.width / ax.figure.dpi
-    return float(np.clip(70 * inches / math.sqrt(n), 5, 45))
+    return float(np.clip(70 * inches / math.sqrt(n or 1), 5, 45))
 
 
 def scatter_classes(ax: "Axes", points: Floats, codes: Indices, names: list[str]) -> None:
@@ -128,9 +141,9 @@ def frame(ax: "Axes", X: Floats, room: float) -> None:
     ax.set(xlim=(left, right), ylim=(bottom, top))
 
 
-def name_axes(ax: "Axes", view: View) -> None:
+def name_axes(ax: "Axes", columns: tuple[str, ...] | None, d: int) -> None:
     """Label the axes that stand for features with their columns' names."""
-    names = view.columns or (["x"] if view.X.shape[1] == 1 else ["x₁", "x₂"])
+    names = columns or (["x"] if d == 1 else ["x₁", "x₂"])
     ax.set(**dict(zip(("xlabel", "ylabel"), map(literal, names), strict=False)))
 
 

@@ -11,17 +11,39 @@ from margins._learners.view import training
 from margins._solution import Solution
 from margins.plot import _canvas as canvas
 from margins.plot._boundary import caption
-from margins.plot._canvas import ALERT, GREY, INK
+from margins.plot._canvas import GREY, INK
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SMALLEST_GAP = 1e-16  # a logarithmic axis has no place for 0, and float64 resolves no less
-_PIXELS = 400
 
 
 def margins(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the histogram of y·f(x) by class; for regression, of y − f(x); for a region, of f(x)."""
+    """Draw how far the rows lie from the boundary, as a histogram, for any number of features.
+
+    For a classifier it shows y·f(x) by class, for regression y − f(x), and for a region f(x).
+
+    Parameters
+    ----------
+    problem : learner
+        A problem with two classes, a regression, or a learner without labels.
+    solution : Solution, optional
+        Its solution. The problem is solved if this is left out.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins import plot
+    >>> plot.margins(mg.SoftMargin([[0], [1], [3], [4]], [-1, -1, 1, 1])).get_xlabel()
+    'y·f(x)'
+    """
     fit = SolvedProblem.of(problem, solution)
     ax, level, view = canvas.axes_or_new(ax), fit.level, fit.view
     # Where every row is on the margin, the picture would otherwise be of rounding errors.
@@ -57,7 +79,26 @@ def margins(problem: Any, solution: Any = None, *, ax: "Axes | None" = None) -> 
 
 
 def convergence(solution: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the relative gap against time, with a mark for the end of each stage of the route."""
+    """Draw how the relative gap fell during a solve, with a mark for the end of each stage.
+
+    Parameters
+    ----------
+    solution : Solution
+        The result of a solve. Of a `Multiclass`, pass an entry of its `solutions`.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins import plot
+    >>> plot.convergence(mg.SoftMargin([[0], [2]], [-1, 1]).solve()).get_ylabel()
+    'relative gap'
+    """
     if not isinstance(solution, Solution):
         raise InputError(
             f"convergence needs a Solution, but got a {type(solution).__name__}. Pass the result "
@@ -89,50 +130,4 @@ def convergence(solution: Any, *, ax: "Axes | None" = None) -> "Axes":
     reached = f"{gap:.1e}" if gap >= _SMALLEST_GAP else f"below {_SMALLEST_GAP:g}"
     canvas.title(ax, f"Route {solution.route}: {solution.status}, certified gap {reached}")
     ax.legend(loc="lower left", fontsize="small")
-    return ax
-
-
-def heat_map(tuned: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the scores of `tune` over C and γ, for the kernel and the `parameters` that won.
-
-    A dot marks each cell that was tried, and each place takes the colour of the nearest dot.
-    """
-    from scipy.spatial import KDTree
-
-    if not (hasattr(tuned, "table") and hasattr(tuned, "best")):
-        raise InputError(f"heat_map needs the result of tune, but got a {type(tuned).__name__}.")
-
-    if tuned.best["C"] is None:
-        raise InputError("this search had no C to draw its scores over. Print its table.")
-
-    def place(cell: Any) -> tuple[float, float]:
-        return math.log2(cell["C"]), math.log2(cell.get("gamma") or 1.0)
-
-    best = tuned.best
-    # A race tries two scalings, under which one γ means different things.
-    same = (tuned.table[0].keys() | {"scale"}) - {"C", "gamma", "score", "spread", "rows"}
-    alike = [c for c in tuned.table if all(repr(c.get(k)) == repr(best.get(k)) for k in same)]
-    cells = [c for c in alike if math.isfinite(c["score"])]
-    places, scores = np.array(list(map(place, cells))), np.array([c["score"] for c in cells])
-    edges = [np.linspace(side.min() - 1, side.max() + 1, _PIXELS + 1) for side in places.T]
-    centres = np.stack(np.meshgrid(*((side[1:] + side[:-1]) / 2 for side in edges)), axis=-1)
-    ax = canvas.axes_or_new(ax)
-    # Hopeless cells would use up the colours that tell the good ones apart.
-    floor = float(np.quantile(scores, 0.25))
-    shades: Any = {"cmap": "viridis", "vmin": floor if floor < scores.max() else None}
-    shown = scores[KDTree(places).query(centres)[1]]
-    image = ax.pcolormesh(*np.exp2(edges), shown, rasterized=True, **shades)
-    below: Any = "min" if scores.min() < floor < scores.max() else "neither"
-    ax.figure.colorbar(image, ax=ax, extend=below, label="cross-validated score")
-    ax.scatter(2 ** places[:, 0], 2 ** places[:, 1], s=7, color="white", edgecolors=INK, lw=0.3)
-    ax.plot(*np.exp2(place(best)), marker="*", ms=15, color=ALERT, mec="white")
-    ax.set_xscale("log", base=2)
-    ax.set_yscale("log", base=2)
-    ax.set(xlabel="C", ylabel="γ")
-    has_gamma = best.get("gamma") is not None
-    ax.yaxis.set_visible(has_gamma)
-    where = f"C = {best['C']:.4g}" + (f", γ = {best['gamma']:.4g}" if has_gamma else "")
-    canvas.title(
-        ax, f"{canvas.literal(best['kernel'])} kernel: best score {tuned.score:.4g} at {where}"
-    )
     return ax

@@ -30,11 +30,26 @@ _LEFT, _RIGHT = 1, 3
 
 
 def explore(problem: Any) -> "Figure":
-    """A figure in which to move, add and remove rows, and to slide C, γ and ν.
+    """Make an interactive figure in which to move, add and remove rows, and to slide C, γ and ν.
 
     Drag a row to move it, and right-click it to remove it. A click elsewhere adds a row: of the
-    positive class with the left button, and of the negative class with the right. The rows must
-    have one or two features, and for regression one. `matplotlib.pyplot.show()` opens the window.
+    positive class with the left button, and of the negative class with the right.
+
+    Parameters
+    ----------
+    problem : learner
+        A problem of up to 2,000 rows, with one or two features, and for regression one.
+
+    Returns
+    -------
+    matplotlib Figure
+        `matplotlib.pyplot.show()` opens its window.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins import plot
+    >>> figure = plot.explore(mg.SoftMargin([[1, 1], [3, 3]], [-1, 1]))
     """
     view = View.of(problem)
     if canvas.coordinates(view).shape[1] == 2 and view.tube:
@@ -155,7 +170,7 @@ class _Explorer:
             figures += [f"{len(solution.support)} support vectors"]
             figures += [f"gap {abs(solution.certificate.gap):.0e}"]
             canvas.title(ax, f"{caption(self.problem, solution.status)}\n{', '.join(figures)}")
-        canvas.name_axes(ax, self.first)
+        canvas.name_axes(ax, self.first.columns, view.X.shape[1])
         return points
 
     def _complain(self, error: MarginsError) -> None:

@@ -19,10 +19,33 @@ _SPREAD = np.array([0.1, 1.0, 10.0])
 
 
 def grid(problem: Any, *, C: Any = None, gamma: Any = None, axes: Any = None) -> NDArray[Any]:
-    """Solve and draw the problem with a column for each `C` and a row for each `gamma`.
+    """Solve and draw a problem at several values of C and γ, with a panel for each pair.
 
     A list that is left out keeps the problem's own value. With neither, each of the two that the
-    problem has is tried at a tenth, once and ten times its value. Returns the axes as a 2-D array.
+    problem has is tried at a tenth, once and ten times its value.
+
+    Parameters
+    ----------
+    problem : learner
+        A problem of one or two features.
+    C : list of floats, optional
+        The value of C for each column of panels.
+    gamma : list of floats, optional
+        The kernel's γ for each row of panels. There may be up to 64 panels in all.
+    axes : array of matplotlib Axes, optional
+        Where to draw, with an entry for each panel. The default is a new figure.
+
+    Returns
+    -------
+    array of matplotlib Axes
+        It has a row for each γ and a column for each C.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins import plot
+    >>> plot.grid(mg.SoftMargin([[0], [2]], [-1, 1]), C=[0.1, 10]).shape
+    (1, 2)
     """
     canvas.coordinates(view := View.of(problem, rowwise=False))
     kernel = view.argument("kernels", problem.kernel)

@@ -16,11 +16,28 @@ if TYPE_CHECKING:
 
 
 def hulls(problem: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the convex hull of each class, for the linear kernel in one or two dimensions.
+    """Draw the convex hull of each class, which shows whether a line can separate them.
 
-    Where the hulls meet, a common point proves that no line separates the classes. Where they do
-    not, the widest boundary bisects the shortest segment between them. Rows of weight 0 are left
-    out.
+    Where the hulls meet, a common point proves that no line does. Where they do not, the widest
+    boundary bisects the shortest segment between them. Rows of weight 0 are left out.
+
+    Parameters
+    ----------
+    problem : learner
+        A two-class problem of one or two features, with the linear kernel and an intercept.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins import plot
+    >>> plot.hulls(mg.HardMargin([[0, 0], [2, 2], [0, 2], [2, 0]], [1, 1, -1, -1])).get_title()
+    'Not separable: (1, 1) lies in both hulls'
     """
     X = canvas.coordinates(view := View.of(problem))
     if not (view.classifier and view.linear and view.intercept):
@@ -61,7 +78,7 @@ def hulls(problem: Any, *, ax: "Axes | None" = None) -> "Axes":
         canvas.title(ax, f"Separable: the hulls are {2 * solution.margin:.4g} apart", len(X))
     canvas.frame(ax, points, canvas.headroom(5))
     ax.yaxis.set_visible(X.shape[1] == 2)
-    canvas.name_axes(ax, view)
+    canvas.name_axes(ax, view.columns, X.shape[1])
     canvas.legend(ax)
     return ax
 

@@ -23,7 +23,23 @@ _LINEAR_RANGE = 30  # beyond this ratio of the last breakpoint to the first, the
 def path(path: Any, *, ax: "Axes | None" = None) -> "Axes":
     """Draw each row's α against C, coloured by class, and the margin on a second axis.
 
-    `path` is the result of `margins.path`. For regression the lines are α − α*.
+    Parameters
+    ----------
+    path : Path
+        The result of `margins.path`. For regression the lines are α − α*.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> from margins import plot
+    >>> plot.path(mg.path(mg.SoftMargin([[0], [2]], [-1, 1]))).get_title()
+    'The path of SoftMargin: 1 breakpoint'
     """
     pieces = pieces_of(path)
     view, breakpoints = pieces.view, np.array(path.breakpoints, dtype=float)

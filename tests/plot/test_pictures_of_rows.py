@@ -162,7 +162,7 @@ def test_a_grid_varies_what_the_problem_has():
     [
         (lambda: plot.boundary(mg.SoftMargin(*blobs(9, 3))), "3 features"),
         (lambda: plot.boundary(mg.HardMargin(np.eye(2), [0, 1], kernel=mg.Precomputed())), "posit"),
-        (lambda: plot.boundary(mg.HardMargin(*FOUR).solve()), "must be a problem"),
+        (lambda: plot.boundary(FOUR), "must be a problem"),
         (lambda: plot.boundary(mg.HardMargin(*FOUR), "optimal"), "solution is a str"),
         (lambda: plot.boundary(mg.HardMargin(*FOUR), mg.SoftMargin(*FOUR).solve()), "not one of"),
         (lambda: plot.boundary(mg.HardMargin(*FOUR), ax=3), "Axes"),
