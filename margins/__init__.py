@@ -52,6 +52,7 @@ from margins._learners.regression import Regression
 from margins._learners.soft_margin import SoftMargin
 from margins._model.model import Model, load
 from margins._modelling.function import Function
+from margins._report import report
 from margins._selection.cross_validation import cross_validate
 from margins._selection.evaluation import error_rate, evaluate
 from margins._selection.tuning import tune
@@ -109,6 +110,7 @@ __all__ = [
     "read_libsvm",
     "read_libsvm_files",
     "read_libsvm_model",
+    "report",
     "tune",
     "verify",
     "write_libsvm",

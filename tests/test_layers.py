@@ -24,6 +24,7 @@ LAYERS = [
     {"_learners"},
     {"_analysis"},
     {"estimators", "_selection", "plot", "_io", "textbook", "pickles"},
+    {"_report"},
     {"_cli"},
     {"__main__"},
 ]
@@ -31,7 +32,7 @@ LEVEL = {name: level for level, layer in enumerate(LAYERS) for name in layer}
 USERS = {
     "numba": {"_native"},
     "llvmlite": {"_native"},
-    "sklearn": {"estimators", "_selection", "_io", "_cli"},
+    "sklearn": {"estimators", "_selection", "_io", "_report", "_cli"},
     "dask": {"_distributed"},
     "distributed": {"_distributed"},
     "matplotlib": {"plot", "_cli"},

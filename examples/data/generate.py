@@ -48,6 +48,23 @@ def rings(n):
     return (radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])).round(3), y
 
 
+def tagged(n):
+    """Messages about any number of topics, each of which has its tag."""
+    topics = {
+        "billing": ["the invoice is wrong", "we were charged twice", "please refund the payment"],
+        "login": ["my password is refused", "we cannot sign in", "the account is locked"],
+        "speed": ["pages load slowly", "the export takes hours", "search is slow today"],
+    }
+    rows = []
+    for _ in range(n):
+        tags = [tag for tag in topics if random.random() < 0.35]
+        said = [random.choice(topics[tag]) for tag in tags if random.random() < 0.95]
+        rows.append((f"Hello, {' and '.join(said) or 'a question'}{random.choice(ENDINGS)}", tags))
+    return pd.DataFrame(
+        [(text, ";".join(tags)) for text, tags in rows], columns=["message", "tags"]
+    )
+
+
 points = pd.DataFrame({"x1": [1, 3, 0, 4], "x2": [1, 3, 0, 5], "y": [-1, 1, -1, 1]})
 tables = {
     "tickets": tickets(200),
@@ -55,6 +72,7 @@ tables = {
     "flats": flats(80),
     "points": points,
 }
+mg.write_libsvm(*rings(60), FOLDER / "rings.libsvm")
+tables |= {"test_tickets": tickets(100), "test_flats": flats(60), "tagged": tagged(120)}
 for name, table in tables.items():
     table.to_csv(FOLDER / f"{name}.csv", index=False, lineterminator="\n")
-mg.write_libsvm(*rings(60), FOLDER / "rings.libsvm")

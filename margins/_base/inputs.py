@@ -278,8 +278,8 @@ def labels(y: Any, n: int) -> tuple[Labels, Indices]:
         given = np.asarray(y, dtype=object).reshape(n)
     if given.dtype.kind == "O" and any(map(_is_several, set(map(type, given)))):
         raise InputError(
-            "y has a list or a set of labels in a row, but a model predicts one. Give each row one "
-            "label, or train a model for each label on whether a row has it."
+            "y has a list or a set of labels in a row, but this learner takes one. Give each row "
+            "one label, or use tune or Multiclass, which learn several."
         )
     if given.dtype.kind in "fOmM":
         absent = ~np.isfinite(given) if given.dtype.kind != "O" else list(map(_missing, given))

@@ -6,7 +6,6 @@ import time
 from typing import Any, NoReturn
 
 from margins._base import inputs
-from margins._base.arrays import Labels
 from margins._base.errors import InputError
 from margins._base.version import VERSION
 from margins._kernels import kernels
@@ -15,6 +14,7 @@ from margins._learners.logistic import Logistic
 from margins._learners.quantile import Quantile
 from margins._selection.learners import BoundLearner
 from margins._selection.scoring import NAMES
+from margins._selection.targets import REGRESSION, TASKS
 from margins._tables.times import checked_format
 
 _KERNEL_OPTIONS = {
@@ -34,15 +34,6 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
 
-class _Once(argparse.Action):
-    def __call__(self, parser: Any, options: Any, value: Any, name: Any = None) -> None:
-        if getattr(options, self.dest) not in (None, value):
-            parser.error(
-                f"{name} is given twice, but a model predicts one column. Train one for each"
-            )
-        setattr(options, self.dest, value)
-
-
 def parser() -> argparse.ArgumentParser:
     """The parser of every command."""
     top = _Parser(prog="margins", description="Support vector machines that show their work.")
@@ -52,7 +43,9 @@ def parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str, *, saved: bool = False) -> Any:
         sub = commands.add_parser(name, help=summary, description=summary)
         if saved:
-            sub.add_argument("model", metavar="MODEL", help="a saved model, or one of LIBSVM's")
+            sub.add_argument(
+                "model", metavar="MODEL", help="a file that train wrote, or a LIBSVM model"
+            )
         return sub
 
     def fitting(name: str, summary: str, files: str | None = None) -> Any:
@@ -61,88 +54,145 @@ def parser() -> argparse.ArgumentParser:
         _model_options(sub)
         return sub
 
-    fitting("compare", "Solve the primal and the dual, and print them side by side.", "?")
-    explain = fitting("explain", "Write out the solution, step by step.")
+    fitting("compare", "Solve the primal and the dual problem, and print them side by side.", "?")
+    explain = fitting("explain", "Write out the solution of a small problem, step by step.")
     explain.add_argument("--latex", action="store_true", help="print a LaTeX document")
     explain.add_argument("--plot", metavar="FILE", help="save a picture, such as margin.png")
     fitting("explore", "Open a window in which to move the rows and watch the margin.", "?")
 
-    train = fitting("train", "Fit a model and save it.")
+    train = fitting("train", "Fit a model, score it on held-out rows, and save it.")
     train.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
-    train.add_argument("--tune", action="store_true", help="search for the kernel, C and gamma")
-    limit = "stop then, with the best model so far"
-    train.add_argument("--time-limit", type=number, metavar="SECONDS", help=limit)
-    train.add_argument("--scoring", choices=NAMES, metavar="NAME", help="what --tune maximises")
-    train.add_argument("--class-weight", metavar="WEIGHTS", help="'balanced', or as in yes=5,no=1")
-    train.add_argument("--probability", action="store_true", help="fit probabilities too")
-    tube = "the error that a regression leaves unpunished (a tenth of y's deviation)"
-    train.add_argument("--epsilon", type=number, help=tube)
-    level = "predict the value that this share of the targets lie below, such as 0.9"
-    train.add_argument("--quantile", type=number, metavar="TAU", help=level)
-    fewer = "keep at most so many support vectors, for a smaller and faster model"
-    train.add_argument("--max-vectors", type=int, metavar="N", help=fewer)
-    tasks = ("auto", "classification", "regression")
-    train.add_argument("--task", choices=tasks, default="auto", help="by default, guessed from y")
+    _training_options(train)
 
     predict = command("predict", "Print a prediction for each row.", saved=True)
     _file_options(predict)
-    predict.add_argument("--probability", action="store_true", help="add each class's probability")
+    _prediction_options(predict.add_argument_group("what to print, in columns parted by tabs"))
 
     for sub in (train, predict):
         sub.add_argument("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
 
+    report = command("report", "Write a web page on how well a model predicts a file.", saved=True)
+    _file_options(report)
+    report.add_argument("-o", "--output", metavar="PAGE", required=True, help="such as report.html")
+    answers = "the column of right answers (default: the one that the model was trained on)"
+    report.add_argument("--target", metavar="COLUMN", help=answers)
+
     command("inspect", "Print a model's features, weights and training.", saved=True)
     export = command("export", "Write a model in another program's format.", saved=True)
-    export.add_argument("file", metavar="FILE", help="ending in .onnx, or in .libsvm")
+    export.add_argument("file", metavar="FILE", help="a name ending in .onnx or in .libsvm")
     return top
 
 
 def _file_options(sub: Any, files: str | None = None) -> None:
-    kinds = "LIBSVM data, or a table in CSV, Excel, ARFF or Parquet"
+    kinds = "a table in CSV, Excel, ARFF or Parquet, or data in LIBSVM's format"
     sub.add_argument("file", metavar="FILE", nargs=files, help=kinds)
-    sub.add_argument(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether a table's first row names the columns (guessed)",
-    )
-    between = "what separates a table's cells, such as ';' or tab (guessed)"
-    sub.add_argument("--separator", metavar="CHARACTER", help=between)
-    mark = "what marks the decimals, '.' or ',' (as the numbers show)"
-    sub.add_argument("--decimal", choices=(".", ","), metavar="MARK", help=mark)
-    dates = "how dates are spelled, such as %%d/%%m/%%Y (as the dates show)"
-    sub.add_argument("--date-format", type=_date_format, metavar="FORMAT", help=dates)
-    sub.add_argument("--encoding", type=encoding, metavar="NAME", help="such as cp1252 (UTF-8)")
-    sub.add_argument(
-        "--sheet", metavar="NAME", help="the sheet of an Excel workbook (its only one)"
-    )
+    add = sub.add_argument_group("reading a table").add_argument
+    header = "whether the first row names the columns (default: guessed)"
+    add("--header", action=argparse.BooleanOptionalAction, help=header)
+    between = "what separates the cells, such as ';' or tab (default: guessed)"
+    add("--separator", metavar="CHARACTER", help=between)
+    mark = "the decimal mark, '.' or ',' (default: as the numbers show)"
+    add("--decimal", choices=(".", ","), metavar="MARK", help=mark)
+    dates = "how dates are spelled, such as %%d/%%m/%%Y (default: as the dates show)"
+    add("--date-format", type=_date_format, metavar="FORMAT", help=dates)
+    text = "the file's text encoding, such as cp1252 (default: UTF-8)"
+    add("--encoding", type=encoding, metavar="NAME", help=text)
+    add("--sheet", metavar="NAME", help="the sheet to read, in an Excel workbook that has several")
 
 
 def _model_options(sub: Any) -> None:
-    target = "the column to predict (the last one)"
-    sub.add_argument("--target", metavar="COLUMN", action=_Once, help=target)
+    add = sub.add_argument_group("the columns").add_argument
     repeated = {
-        "--drop": "leave out a column",
-        "--text": "take a column as free text, with a feature for each word",
-        "--categorical": "take a column as categories, just as they are spelled",
+        "--target": "the column to predict (default: the last one). In train, repeat it for "
+        "several labels in a row, each with a column of yes or no",
+        "--drop": "leave out a column; may be repeated",
+        "--text": "take a column as free text, with a feature for each word; may be repeated",
+        "--categorical": "take a column as categories, just as they are spelled; may be repeated",
     }
     for name, meaning in repeated.items():
-        told = f"{meaning}; may be repeated"
-        sub.add_argument(name, metavar="COLUMN", action="append", default=[], help=told)
-    sub.add_argument("--test", metavar="FILE", help="score the model on these rows")
-    margin = sub.add_mutually_exclusive_group()
-    margin.add_argument("-C", type=number, help="the price of slack (1, or y's deviation)")
-    margin.add_argument("--hard", action="store_true", help="allow no slack")
-    odds = "fit logistic regression, which gives probabilities"
-    sub.add_argument("--logistic", action="store_true", help=odds)
-    sub.add_argument("--kernel", type=_kernel_name, choices=_KERNEL_OPTIONS, help="(linear)")
-    sub.add_argument("--gamma", type=number, help="the kernel's gamma (1 / features)")
-    sub.add_argument("--degree", type=int, help="the polynomial's degree (3)")
-    sub.add_argument("--coef0", type=number, help="the kernel's constant (0)")
-    sub.add_argument(
-        "--scale",
-        action=argparse.BooleanOptionalAction,
-        help="scale each feature to [-1, 1] (only for train, with --tune or a table)",
+        add(name, metavar="COLUMN", action="append", default=[], help=meaning)
+    scaled = "scale each feature to [-1, 1] (default: only in train, for a table or with --tune)"
+    add("--scale", action=argparse.BooleanOptionalAction, help=scaled)
+    sub.add_argument("--test", metavar="FILE", help="also score the model on the rows of this file")
+    add = (model := sub.add_argument_group("the model")).add_argument
+    margin = model.add_mutually_exclusive_group()
+    price = (
+        "the price of a training error (default: 1, or a regression target's standard deviation)"
     )
+    margin.add_argument("-C", type=number, help=price)
+    margin.add_argument(
+        "--hard", action="store_true", help="a hard margin: allow no training error"
+    )
+    add("--logistic", action="store_true", help="fit logistic regression, with probabilities")
+    shape = "the shape of the boundary: linear is flat, the others curve (default: linear)"
+    add("--kernel", type=_kernel_name, choices=_KERNEL_OPTIONS, help=shape)
+    add("--gamma", type=number, help="how sharply the kernel bends (default: 1 / features)")
+    add("--degree", type=int, help="the polynomial kernel's degree (default: 3)")
+    add("--coef0", type=number, help="the constant in a polynomial or sigmoid kernel (default: 0)")
+
+
+def _training_options(train: Any) -> None:
+    add = train.add_argument_group("what to predict").add_argument
+    task = (
+        "classes, a quantity, several tags in a row, or with no target which rows are anomalies "
+        "(default: guessed from the target)"
+    )
+    add("--task", choices=TASKS, default="auto", help=task)
+    flagged = "with --task novelty, the share of normal rows to flag (default: 0.05)"
+    add("--nu", type=number, metavar="SHARE", help=flagged)
+    add("--probability", action="store_true", help="give a classifier probabilities")
+    threshold = (
+        "for two classes, when to predict the second: above a probability such as 0.2, where a "
+        "score such as f1 is best, or where costs such as miss=10,false_alarm=1 are least"
+    )
+    add("--threshold", type=_threshold, metavar="RULE", help=threshold)
+    weights = "how much each class counts: 'balanced', or as in yes=5,no=1"
+    add("--class-weight", metavar="WEIGHTS", help=weights)
+    tube = "the error that a regression ignores (default: 0.1 of the target's standard deviation)"
+    add("--epsilon", type=number, help=tube)
+    level = "predict the value that this share of the targets lie below, such as 0.9"
+    add("--quantile", type=number, metavar="TAU", help=level)
+    parts = "let each date also give its weekday, month and hour as categories"
+    add("--calendar", action="store_true", default=None, help=parts)
+    fewer = "keep at most so many support vectors, for a smaller and faster model"
+    add("--max-vectors", type=int, metavar="N", help=fewer)
+    add = train.add_argument_group("tuning and held-out scores").add_argument
+    add("--tune", action="store_true", help="search for the best kernel, C and gamma")
+    add(
+        "--scoring",
+        choices=NAMES,
+        metavar="NAME",
+        help=f"what --tune maximises: {', '.join(NAMES)}",
+    )
+    together = "hold out the rows that share a value of this column together, such as a patient's"
+    add("--groups", metavar="COLUMN", help=together)
+    later = "a column of dates or numbers: always hold out rows later than those trained on"
+    add("--order", metavar="COLUMN", help=later)
+    limit = "stop after so many seconds, with the best model so far"
+    add("--time-limit", type=number, metavar="SECONDS", help=limit)
+
+
+def _prediction_options(group: Any) -> None:
+    add = group.add_argument
+    copied = "start each line with this column of FILE, such as an id; may be repeated"
+    add("--keep", metavar="COLUMN", action="append", default=[], help=copied)
+    add("--probability", action="store_true", help="add each class's probability")
+    add("--score", action="store_true", help="add the score f(x), by which rows can be ranked")
+    ends = "add the ends of a regression's prediction interval with this coverage, such as 0.9"
+    add("--interval", type=number, metavar="COVERAGE", help=ends)
+    above = "predict the second of two classes above this probability (default: the model's own)"
+    add("--threshold", type=number, metavar="PROBABILITY", help=above)
+
+
+def _threshold(text: str) -> Any:
+    """A probability, costs or the name of a score, as `tune` takes them and checks them."""
+    if "=" in text:
+        pairs = (entry.partition("=") for entry in text.split(","))
+        return {name.strip().replace("-", "_"): cost for name, _, cost in pairs}
+    try:
+        return number(text)
+    except ValueError:
+        return text
 
 
 def number(text: str) -> float:
@@ -190,22 +240,22 @@ def kernel(options: Any, width: int) -> kernels.Kernel:
 
 
 def learner(
-    options: Any, classes: Labels | None, deviation: float, width: int
+    options: Any, task: str, deviation: float, width: int
 ) -> tuple[BoundLearner, list[str]]:
     """The learner for rows of this many features, and a note on any arguments that it was given.
 
     A regression's C and ε, unless the options set them, suit the standard deviation of its target.
     """
-    given = BoundLearner(HardMargin) if options.hard else BoundLearner.default(classes)
+    given = BoundLearner(HardMargin) if options.hard else BoundLearner.default(task)
     if options.logistic:
         if options.hard:
-            raise InputError("--logistic has no margin that could be --hard. Drop one of them.")
+            raise InputError("--logistic and --hard are two different models. Drop one of them.")
         given = BoundLearner(Logistic)
     if (tau := getattr(options, "quantile", None)) is not None:
         given = BoundLearner(Quantile, {"tau": tau})
     epsilon = getattr(options, "epsilon", None)
     given = given.having(kernel=kernel(options, width), C=options.C, epsilon=epsilon)
-    if classes is not None:
+    if task != REGRESSION:
         return given, []
     unit = float(f"{deviation:.2g}")
     found = given.having(C=given.arguments.get("C", unit)).with_epsilon(unit)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -17,14 +17,26 @@ from margins._io.libsvm_data import has_pairs, has_queries, read_lines
 from margins._io.sparse_lines import spelled
 from margins._model.model import Model
 from margins._model.raw_rows import for_files
-from margins._selection.targets import CLASSIFICATION
-from margins._tables import files, guessing
+from margins._selection.folds import times_in
+from margins._selection.targets import CLASSIFICATION, MULTI_LABEL, NOVELTY, holds_tags
+from margins._tables import files, guessing, times
+from margins._tables.categories import MISSING, Categories
 from margins._tables.files.options import Options, column_at
+from margins._tables.label_sets import LabelSets, combined_tags, marks_of
+from margins._tables.names import position_of
 from margins._tables.summaries import rows_to_leave_out
 from margins._tables.table import Column, Kind, Table
 
 _ABOUT_THE_FILE = ("header", "separator", "decimal", "encoding", "sheet")
-ABOUT_A_TABLE = (*_ABOUT_THE_FILE, "date_format", "target", "drop", "text", "categorical")
+_ABOUT_A_TABLE: tuple[str, ...] = (
+    *_ABOUT_THE_FILE,
+    "date_format",
+    "target",
+    "drop",
+    "text",
+    "categorical",
+)
+_ABOUT_A_TABLE += ("groups", "order", "calendar")
 """The options that only a table can have."""
 
 Job = Callable[["Rows", Report], Any]
@@ -54,6 +66,10 @@ class Rows:
     """Whether the file declares y as categories."""
     column_options: dict[str, Any] = field(default_factory=dict)
     """What the options say of a table's features, as `tune` takes it."""
+    fold_options: dict[str, Any] = field(default_factory=dict)
+    """Any `groups` and `order`, likewise."""
+    kept: Table | None = None
+    """The columns to copy to the output."""
 
     def each(self, job: Job, *, large_results: bool = False) -> Iterator[Any]:
         """The job's result for each partition, in order. Rows in memory are one partition.
@@ -70,6 +86,12 @@ class Rows:
         return CLASSIFICATION if given == "auto" and self.has_classes else given
 
 
+def table_options(options: Any) -> list[str]:
+    """The options that were given, and that only a table can have."""
+    values = {name: getattr(options, name, None) for name in _ABOUT_A_TABLE}
+    return [f"--{name.replace('_', '-')}" for name, v in values.items() if v not in (None, [])]
+
+
 def file_options(options: Any, **others: Any) -> Options:
     """How the command line says that its tables are saved."""
     return Options(**{name: getattr(options, name) for name in _ABOUT_THE_FILE}, **others)
@@ -77,8 +99,14 @@ def file_options(options: Any, **others: Any) -> Options:
 
 def training_options(options: Any) -> Options:
     """The same for the training file, whose columns it may name."""
-    known = [*filter(None, [options.target]), *options.text, *options.categorical]
-    return file_options(options, known=known, dropped=options.drop)
+    folding = [*_fold_columns(options).values()]
+    known = [*options.target, *options.text, *options.categorical, *folding]
+    dropped = [name for name in options.drop if position_of(name, folding) is None]
+    return file_options(options, known=known, dropped=dropped)
+
+
+def _fold_columns(options: Any) -> dict[str, str]:
+    return {name: given for name in ("groups", "order") if (given := getattr(options, name, None))}
 
 
 def require_rereadable(path: str) -> None:
@@ -99,13 +127,22 @@ def training_rows(options: Any) -> Rows:
     if is_libsvm(options.file, options):
         return _libsvm_rows(options)
     table = files.read_table(options.file, training_options(options))
-    target = target_of(table, options)
+    targets = targets_of(table, options)
     kept = set(chain(*_named_columns(table, options).values()))
     if len(summaries := rows_to_leave_out(table, kept)):
         note(f"Left out {table.places(summaries)}, summing up the others.")
         table = table[np.delete(np.arange(len(table)), summaries)]
-    table = _with_typed_target(table, target, target in kept, getattr(options, "task", None))
-    y, name, blank = table.column(target), table.column_names[target], _blank(table, target)
+    if len(targets) != 1:
+        return _rows_with_marks(table, targets, options)
+    target, task = targets[0], getattr(options, "task", None)
+    y, guessed = table.column(target), task == "auto" and target not in kept
+    guessed &= y.kind != Kind.CATEGORY
+    if task and (task == MULTI_LABEL or y.kind == Kind.NESTED or (guessed and _has_tags(y))):
+        table = table[~(_blank(table, targets) & _blank(table.columns_at(targets), []))]
+        return features_of(table, targets, LabelSets.of_text(table.column(target)), options)
+    table.require_single_values()
+    table = _with_typed_target(table, target, target in kept, task)
+    y, name, blank = table.column(target), table.column_names[target], _blank(table, targets)
     footnotes = blank & (np.bincount(y.distinct[1]) == 1)[y.distinct[1]] & (y.kind == Kind.TEXT)
     if (unusable := y.missing | footnotes).all() or blank.all():
         raise InputError(f"no row of {table.file} has both a {name!r} and a feature. Fill them in.")
@@ -114,35 +151,88 @@ def training_rows(options: Any) -> Rows:
     if (footnotes := footnotes & ~y.missing).any():
         note(f"Left out {table.places(np.flatnonzero(footnotes))}, with nothing but a remark.")
     labels, codes = labels_in(y[~unusable])
-    return features_of(table[~unusable], target, labels[codes], options)
+    rows = features_of(table[~unusable], targets, labels[codes], options)
+    return replace(rows, has_classes=True) if guessed and combined_tags(y) else rows
 
 
-def target_of(table: Table, options: Any) -> int:
-    """The position of the column to predict. It also prints the notes from reading the table."""
-    names = table.column_names
+def _has_tags(y: Column) -> bool:
+    if reason := holds_tags(y, "--task {}"):
+        note(f"Splitting the target into tags, because {reason}.")
+    return bool(reason)
+
+
+def _rows_with_marks(table: Table, targets: list[int], options: Any) -> Rows:
+    """The rows of a table that has a column of yes and no for each label, or no target at all."""
+    usable, y = ~_blank(table, targets), None
+    if targets:
+        marks = marks_of(columns := table.columns_at(targets))
+        if len(gaps := np.flatnonzero(usable & np.isnan(marks).any(axis=1))):
+            warn(f"rows with an empty target were left out: {table.places(gaps)}.")
+        usable[gaps] = False
+        y = LabelSets(np.array(columns.column_names), marks[usable] > 0)
+    if not usable.any():
+        raise InputError(f"no row of {table.file} is filled in enough to learn from. Fill them in.")
+    return features_of(table[usable], targets, y, options)
+
+
+def targets_of(table: Table, options: Any) -> list[int]:
+    """The positions of the columns to predict. It also prints the notes from reading the table."""
+    names, task = table.column_names, getattr(options, "task", None)
     for line in table.notes:
         note(line)
-    if options.target is None:
+    if not options.target and task != NOVELTY:
         note(f"Predicting the last column, {names[-1]!r}. --target names another.")
-        options.target = names[-1]
-    target = column_at(options.target, names, "--target", options.file)
-    if len(names) < 2:
+        options.target = [names[-1]]
+    targets = [
+        *dict.fromkeys(column_at(n, names, "--target", options.file) for n in options.target)
+    ]
+    if len(targets) > 1 and task is None:
+        raise InputError("this command takes one --target. For several, use margins train.")
+    if len(names) == len(targets):
         raise InputError(
-            f"{options.file} has only the column {names[0]!r}. It needs the target and at least "
-            "one more. If it has more, name what parts them with --separator."
+            f"{options.file} has only the column {listed(list(map(repr, names)))}. It needs the "
+            "target and at least one more. If it has more, name what parts them with --separator."
         )
-    table.require_single_values()
-    return target
+    table.without_columns(targets).require_single_values()
+    return targets
 
 
-def features_of(table: Table, target: int, y: Any, options: Any) -> Rows:
-    """The table's other columns, beside the answers y that its target gives."""
+def features_of(table: Table, targets: list[int], y: Any, options: Any) -> Rows:
+    """The table's other columns, beside the answers y that its targets give."""
     names, named = table.column_names, _named_columns(table, options)
-    declared = table.column(target).kind == Kind.CATEGORY or target in chain(*named.values())
-    about = {option: [names[j] for j in given if j != target] for option, given in named.items()}
-    about |= {"date_format": options.date_format}
-    X = table.without_columns([target])
-    return Rows(X, y, names[target], has_classes=declared, column_options=about)
+    fold_options, unused = {}, list(targets)
+    for option, name in _fold_columns(options).items():
+        column = table.columns_at([j := column_at(name, names, f"--{option}", options.file)])
+        is_order = option == "order"
+        fold_options[option] = (
+            times_in(column, options.date_format) if is_order else _groups(column)
+        )
+        dropped = any(position_of(each, names) == j for each in options.drop)
+        if dropped or not (is_order or j in chain(*named.values())):
+            unused.append(j)
+    about: dict[str, Any] = {
+        option: [names[j] for j in js if j not in unused] for option, js in named.items()
+    }
+    X, date_format = table.without_columns(unused), options.date_format
+    if date_format and "order" in fold_options:  # the format may be for that column alone
+        formats = (times.format_of(X, j, date_format) for j in range(X.shape[1]))
+        date_format = date_format if date_format in formats else None
+    about |= {"date_format": date_format, "calendar": bool(getattr(options, "calendar", None))}
+    rows = Rows(X, y, column_options=about, fold_options=fold_options)
+    if len(targets) != 1:
+        return rows
+    declared = table.column(targets[0]).kind == Kind.CATEGORY or targets[0] in chain(
+        *named.values()
+    )
+    return replace(rows, target=names[targets[0]], has_classes=declared)
+
+
+def _groups(column: Table) -> Indices:
+    found = Categories.of(column.column(0))
+    if MISSING in found.names:
+        row = int(np.argmax(found.codes == found.names.index(MISSING)))
+        raise column.refusal(0, row, "so that row is in no group. Give every row one.")
+    return found.codes
 
 
 def labels_in(y: Column) -> tuple[Labels, Indices]:
@@ -179,10 +269,10 @@ def _with_typed_target(table: Table, j: int, spelled: bool, task: str | None) ->
     return table
 
 
-def _blank(table: Table, target: int) -> Mask:
+def _blank(table: Table, targets: list[int]) -> Mask:
     """The rows in which every feature is empty."""
     blank = np.ones(len(table), bool)
-    for column in table.without_columns([target]).content:
+    for column in table.without_columns(targets).content:
         if column.codes is None:
             blank &= column.missing
         else:
@@ -195,10 +285,10 @@ def _blank(table: Table, target: int) -> Mask:
 def _libsvm_rows(options: Any) -> Rows:
     """The indices count from 0 if either the training or the test file uses index 0."""
     path, test = options.file, options.test
-    if given := [name for name in ABOUT_A_TABLE if getattr(options, name) not in (None, [])]:
+    if given := table_options(options):
         raise InputError(
             f"{path} is a LIBSVM file, whose labels come first and whose columns have no names. "
-            f"Leave out {listed(['--' + name.replace('_', '-') for name in given])}, or if it is a "
+            f"Leave out {listed(given)}, or if it is a "
             "table, name its --separator."
         )
     if getattr(options, "task", None) == "auto" and has_queries(path):
@@ -210,4 +300,7 @@ def _libsvm_rows(options: Any) -> Rows:
     lines = read_lines(path)
     others = [read_lines(test)] if test and is_libsvm(test, options) else []
     first = min(file.first_index for file in (lines, *others))
-    return Rows(lines.matrix(first, lines.last_index), lines.heads[:, 0], first_index=first)
+    y = None if getattr(options, "task", None) == NOVELTY else lines.heads[:, 0]
+    if y is None and len(np.unique(lines.heads)) > 1:
+        note(f"Novelty detection ignores the labels of {path}, and takes every row as normal.")
+    return Rows(lines.matrix(first, lines.last_index), y, first_index=first)

@@ -17,6 +17,7 @@ _COMMANDS = {
     "explore": showing.explore,
     "train": training.train,
     "predict": saved.predict,
+    "report": saved.report,
     "inspect": saved.inspect,
     "export": saved.export,
 }

@@ -1,5 +1,6 @@
 """The rows of a file, as a model takes them. Its schema says how to read each column."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from margins._base.errors import InputError
 from margins._base.formatting import listed
 from margins._cli.data import Rows, file_options, is_libsvm, note, require_rereadable
 from margins._io.libsvm_data import read_lines
+from margins._model.conventions import is_multi_label
 from margins._model.model import Model
 from margins._model.raw_rows import Layout, layout
 from margins._selection.predictors import task_of_model
@@ -15,7 +17,8 @@ from margins._selection.targets import REGRESSION
 from margins._tables import files
 from margins._tables.categories import Categories, category_of
 from margins._tables.cells import is_gap
-from margins._tables.files.options import Options
+from margins._tables.files.options import Options, column_at
+from margins._tables.label_sets import LabelSets, marks_of
 from margins._tables.names import numbered_names, position_of
 from margins._tables.summaries import summary_rows
 from margins._tables.table import Column, Table
@@ -24,7 +27,8 @@ from margins._tables.table import Column, Table
 def model_options(model: Model, options: Any) -> Options:
     """What is known of a file of new rows for this model."""
     known = layout(model)
-    names = [*model.columns, *filter(None, [known.target])] if model.columns else []
+    others = [known.target, *known.label_columns, *getattr(options, "keep", ())]
+    names = [*model.columns, *filter(None, others)] if model.columns else []
     shown = {"values": known.values, "decimal_comma": known.schema.decimal_comma}
     return file_options(options, known=names, for_model=True, **shown)
 
@@ -32,13 +36,16 @@ def model_options(model: Model, options: Any) -> Options:
 def new_rows(path: str, model: Model, options: Any) -> Rows:
     """Every row of the file. A model of a table takes nothing else."""
     require_rereadable(path)
-    known = layout(model)
+    known, keep = layout(model), getattr(options, "keep", ())
     of_a_table = known.target is not None or len(known.schema.numeric) < known.schema.width
     if not of_a_table and is_libsvm(path, options):
-        return _libsvm_rows(path, known)
+        if keep:
+            raise InputError(f"{path} is a LIBSVM file, which has no columns to --keep. Drop it.")
+        rows = _libsvm_rows(path, known)
+        return Rows(rows.X, None) if is_multi_label(model) else rows
     try:
         table = files.read_table(path, model_options(model, options))
-        rows = matched_rows(table, model, summary_rows(table)[0])
+        rows = matched_rows(table, model, summary_rows(table)[0], keep)
     except InputError as error:
         if of_a_table and is_libsvm(path, options):
             error.args = (f"{error} If it is a LIBSVM file: the model knows a table's columns.",)
@@ -55,23 +62,28 @@ def labelled(rows: Rows, path: str) -> Rows:
     return rows
 
 
-def matched_rows(table: Table, model: Model, summaries: Any = ()) -> Rows:
+def matched_rows(table: Table, model: Model, summaries: Any = (), keep: Sequence[str] = ()) -> Rows:
     """A table's rows, with its columns as the model knows them.
 
     The rows `summaries` sum up the others. They get a prediction, but do not count in a score.
     """
-    wanted, known, names = model.columns, layout(model), table.column_names
+    wanted, known, whole_table = model.columns, layout(model), table
     width, left_out = known.schema.width, known.schema.left_out
+    kept = [column_at(name, table.column_names, "--keep", str(table.file)) for name in keep]
+    answers = [position_of(name, table.column_names) for name in _answer_columns(known)]
+    if wanted is None and table.shape[1] not in (width, width + len(left_out)):
+        table = table.without_columns([j for j in (*kept, *answers) if j is not None])
+    names = table.column_names
     places = [position_of(name, names) for name in wanted or ()]
     unnamed, whole = tuple(names) == numbered_names(len(names)), len(names) == width + len(left_out)
-    answers = position_of(known.target, names) if known.target else None
     if wanted is None or (unnamed and (None in places or (whole and left_out))):
         if len(names) != width and not whole:
             raise InputError(
                 f"{table.file} has {len(names)} columns that cannot be matched by name, and the "
                 f"model has {width}. Give the file a header, or just the model's columns in order."
             )
-        X, answers = table.without_columns(left_out if whole else ()), None
+        X = table.without_columns(left_out if whole else ())
+        answers = [] if table is whole_table else answers
     else:
         unmatched = zip(wanted, places, strict=True)
         if missing := [
@@ -87,11 +99,16 @@ def matched_rows(table: Table, model: Model, summaries: Any = ()) -> Rows:
         if labels := [row for row in summaries if X.column(j).numbers[1][row]]:  # such as "Total"
             codes = np.where(np.isin(np.arange(len(codes)), labels), -1, codes)
             X = X.with_column(j, X.column(j).recoded(cells, codes))
-    y = None if answers is None else _answers(table, answers, model)
+    found = [j for j in answers if j is not None]
+    y = _answers(whole_table.columns_at(found), model) if found and found == answers else None
     if y is not None and len(summaries):
         y[summaries] = np.nan
         note(f"The score leaves out {table.places(summaries)}, summing up the others.")
-    return Rows(X.renamed(wanted), y)
+    return Rows(X.renamed(wanted), y, kept=whole_table.columns_at(kept) if kept else None)
+
+
+def _answer_columns(known: Layout) -> tuple[str, ...]:
+    return (known.target,) if known.target else known.label_columns
 
 
 def _is_taken(name: str, found: str, wanted: tuple[str, ...]) -> bool:
@@ -99,16 +116,26 @@ def _is_taken(name: str, found: str, wanted: tuple[str, ...]) -> bool:
     return found != name and found in wanted
 
 
-def _answers(table: Table, j: int, model: Model) -> Any:
-    """The numbers, or the model's own labels where they match; NaN in a row that has none."""
-    column: Column = table.column(j)
+def _answers(table: Table, model: Model) -> Any:
+    """The numbers, the sets of tags, or the model's own labels where they match.
+
+    The table has only the columns of answers. A row that has no answer gets NaN.
+    """
+    column: Column = table.column(0)
+    if layout(model).label_columns:
+        marks = marks_of(table)
+        sets = LabelSets(np.asarray(model.classes), marks > 0).as_sets()
+        return np.where(np.isnan(marks).any(axis=1), np.nan, sets)
+    if is_multi_label(model):
+        found_sets = LabelSets.of_text(column, np.asarray(model.classes))
+        return found_sets.as_sets() if len(found_sets.labels) else np.full(len(table), np.nan)
     values, unreadable = column.numbers
     if task_of_model(model) == REGRESSION or model.classes is None:
         return column.cells.astype(object) if unreadable.any() else values.copy()
     known = [category_of(label) for label in model.classes]
     found = Categories.of(column)
     own = np.array([np.nan if is_gap(name) else name for name in found.names], object)[found.codes]
-    places = found.among(known, table.title(j))
+    places = found.among(known, table.title(0))
     if model.classes.dtype.kind in "biuf":  # by value, however the file spells it
         equal = values[:, None] == model.classes
         places = np.where(equal.any(axis=1), equal.argmax(axis=1), places)

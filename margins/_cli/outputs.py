@@ -8,6 +8,7 @@ from margins._base.errors import InputError
 from margins._base.files import reading
 from margins._base.lazy import require
 from margins._model.storage import has_description
+from margins._report.page import GENERATOR
 
 
 class FileFormat(NamedTuple):
@@ -29,6 +30,7 @@ def _is_onnx(stream: IO[bytes]) -> bool:
 
 SAVED_MODEL = FileFormat("a saved model", has_description)
 LIBSVM_MODEL = FileFormat("a LIBSVM model", lambda stream: stream.read(9) == b"svm_type ")
+REPORT = FileFormat("a report", lambda stream: GENERATOR.encode() in stream.read(1024))
 ONNX_MODEL = FileFormat("an ONNX model", _is_onnx)
 
 

@@ -20,7 +20,7 @@ from margins._base.errors import InputError, Report, warn
 from margins._base.lazy import require
 from margins._base.threads import spans
 from margins._cli import arguments
-from margins._cli.data import Job, Rows, features_of, labels_in, note, target_of, training_options
+from margins._cli.data import Job, Rows, features_of, labels_in, note, targets_of, training_options
 from margins._cli.new_rows import matched_rows, model_options
 from margins._distributed.blocks import Blocks, mapped
 from margins._distributed.passes import Passes
@@ -28,13 +28,21 @@ from margins._driver.progress import progress_bar
 from margins._model.model import Heading, Model
 from margins._model.preprocessing import Preprocessing
 from margins._model.raw_rows import for_raw_rows
+from margins._selection.learners import BoundLearner
 from margins._selection.metrics import Moments, total
 from margins._selection.preparation import Statistics, preprocessing_for, read_columns
-from margins._selection.targets import CLASSIFICATION, MOST_CLASSES, chosen_task
+from margins._selection.targets import (
+    CLASSIFICATION,
+    MOST_CLASSES,
+    MULTI_LABEL,
+    NOVELTY,
+    chosen_task,
+)
 from margins._selection.training import Trained
 from margins._tables import summaries
 from margins._tables.columns import Columns
 from margins._tables.files import parquet
+from margins._tables.label_sets import combined_tags
 from margins._tables.schema import require_few_categories
 from margins._tables.table import Kind, Table
 
@@ -90,7 +98,7 @@ def _run(job: Job, read: Callable[[Table], Rows | None], file: str, table: Table
 def new_rows(path: str, model: Model, options: Any) -> Partitions:
     """Every row of the files. A missing column is reported once, and at once."""
     partitions = parquet.partitions(path, model_options(model, options))
-    read = partial(matched_rows, model=model)
+    read = partial(matched_rows, model=model, keep=getattr(options, "keep", ()))
     return Partitions(**vars(read(partitions[0](1))), partitions=partitions, read=read)
 
 
@@ -103,11 +111,19 @@ def training_rows(options: Any) -> "TrainingPartitions | None":
         "--probability": options.probability,
         "--hard": options.hard,
         "--text": options.text,
+        "--threshold": options.threshold is not None,
+        "--groups": options.groups,
+        "--order": options.order,
+        "a second --target": len(options.target) > 1,
+        f"--task {options.task}": options.task in (NOVELTY, MULTI_LABEL),
         f"--kernel {options.kernel}": options.kernel not in (None, "linear"),
     }
     if not any(needs.values()):
-        sample = _sample(partitions, options.file)
-        rows = TrainingPartitions.of(partitions, sample, options)
+        (target,) = targets_of(sample := _sample(partitions, options.file), options)
+        y = sample.column(target)
+        needs = {"a target of tags": y.kind == Kind.NESTED or combined_tags(y)}
+    if not any(needs.values()):
+        rows = TrainingPartitions.of(partitions, sample, target, options)
         totals, doubtful = summaries.summary_rows(sample) if len(sample) == n else ((), None)
         needs = {"a row of totals": len(totals) or doubtful, "free text": rows.columns.texts}
         if not any(needs.values()):
@@ -141,22 +157,21 @@ class TrainingPartitions(Partitions):
 
     @staticmethod
     def of(
-        partitions: list[parquet.Partition], sample: Table, options: Any
+        partitions: list[parquet.Partition], sample: Table, target: int, options: Any
     ) -> "TrainingPartitions":
-        target = target_of(sample, options)
-        read = partial(_labelled_rows, sample.column_names[target])
+        read = partial(_labelled_rows, name := sample.column_names[target])
         first = read(sample) or next(filter(None, (read(part()) for part in partitions)), None)
         if first is None:
-            raise InputError(f"no row of {options.file} has a {options.target!r}. Check --target.")
-        rows = features_of(first.X, target, first.y, options)
+            raise InputError(f"no row of {options.file} has a {name!r}. Check --target.")
+        rows = features_of(first.X, [target], first.y, options)
         columns, notes = read_columns(rows.X, **rows.column_options)
         empty = columns[np.arange(0)]
         return TrainingPartitions(
             **vars(rows), partitions=partitions, read=read, columns=empty, notes=notes
         )
 
-    def fit(self, options: Any, given: dict[str, Any]) -> tuple[Trained, list[str]]:
-        """The fit, and notes on what was chosen. `given` is as for `TrainingData.read`."""
+    def fit(self, options: Any, given: dict[str, Any]) -> tuple[Trained, BoundLearner, list[str]]:
+        """The fit, its learner, and notes on choices. `given` is as for `TrainingData.read`."""
         statistics, counted, moments = self._survey()
         labels, codes = inputs.labels(list(counted), len(counted))
         counts = np.bincount(codes, list(counted.values()))
@@ -167,16 +182,16 @@ class TrainingPartitions(Partitions):
         if classes is None and math.isnan(moments.mean):
             raise InputError(f"{self.target!r} is not a number. Check --target and --task.")
         steps = preprocessing_for(self.columns, statistics, given["scale"])
-        learner, chosen = arguments.learner(options, classes, moments.unit, steps.features)
+        learner, chosen = arguments.learner(options, task, moments.unit, steps.features)
         jobs = [partial(_features, self.columns, steps, self.read)] * len(self.partitions)
         both = mapped(jobs, [Blocks.made(self.partitions)])
         X, y = (mapped([itemgetter(k)] * len(jobs), [both]) for k in (0, 1))
-        learner = learner.having(class_weight=given["class_weight"])
-        problem = learner.problem(X.array(float, (steps.features,)), y.array(object), classes)
+        weighted = learner.having(class_weight=given["class_weight"])
+        problem = weighted.problem(X.array(float, (steps.features,)), y.array(object), classes)
         solution = problem.solve(time_limit=arguments.time_left(options))
         model = for_raw_rows(solution.model, Heading(self.columns.names), steps)
         trained = Trained(model, problem, solution, int(moments.weight))
-        return trained, [*reason, *self.notes, *chosen]
+        return trained, learner, [*reason, *self.notes, *chosen]
 
     def _survey(self) -> tuple[Statistics, Counter[Any], Moments]:
         """Summarise and check all the rows, in one pass."""
@@ -184,7 +199,7 @@ class TrainingPartitions(Partitions):
         statistics, moments = total(p.statistics for p in parts), total(p.moments for p in parts)
         declared = self.column_options["categorical"]
         X = self.X.select(self.columns.names)
-        for j, met in zip(self.columns.schema.categorical, statistics.categories, strict=True):
+        for j, met in zip(self.columns.schema.categorical, statistics.categories, strict=False):
             if X.column(j).kind == Kind.TEXT and X.names[j] not in declared:
                 require_few_categories(X, j, len(met))
         n = sum(part.rows for part in self.partitions)

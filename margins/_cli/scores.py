@@ -15,17 +15,19 @@ from margins._base.arrays import Floats
 from margins._base.errors import InputError, MarginsWarning, Report, warn
 from margins._base.formatting import listed
 from margins._cli.data import Rows, label_text, note
+from margins._model.conventions import is_multi_label, is_region
 from margins._model.model import Model
-from margins._selection.metrics import Moments, r_squared, total
+from margins._selection.metrics import ClassCounts, Moments, r_squared, total
 from margins._selection.predictors import task_of_model
 from margins._selection.scoring import Pinball, Scorer, task_of
-from margins._selection.targets import REGRESSION, Targets
+from margins._selection.targets import CLASSIFICATION, REGRESSION, MultiLabel, Targets
+from margins._tables.label_sets import LabelSets
 
 NO_BETTER = "the model does no better than the baseline, a constant answer."
 
 _CLEAR_GAIN = 1.01  # of the baseline's loss over the model's
 
-Lines = Callable[[Any, Any, Floats], str]
+Lines = Callable[[Rows, Any, Floats], str]
 """(rows, their predictions, their decision values) → what to print"""
 
 
@@ -44,11 +46,21 @@ class Score:
     """The pinball loss of always answering `constant`."""
     covered: int = 0
     """The answers that are at or below the predicted quantile."""
+    tags: Any = 0
+    """With several labels in a row: how many the rows have, were given, and both."""
+    flagged: Any = 0
+    """For a novelty model and no answers: the rows that are unusual, and all the rows."""
 
     @staticmethod
     def of(model: Model, actual: Any, predicted: Any, constant: float = 0.0) -> "Score":
-        labelled = np.asarray(actual == actual, dtype=bool)
+        if actual is None:
+            return Score(0, flagged=np.array([np.sum(predicted < 0), len(predicted)]))
+        labelled = np.ones(len(predicted), bool) & (actual == actual)
         actual, predicted, n = actual[labelled], predicted[labelled], int(labelled.sum())
+        if is_multi_label(model):
+            has = _label_sets(model, actual).matrix if n else predicted
+            right = has[:, : predicted.shape[1]] * predicted
+            return Score(n, tags=np.array([has.sum(), predicted.sum(), right.sum()]))
         if not n or task_of_model(model) != REGRESSION:
             pairs = Counter(zip(actual.tolist(), predicted.tolist(), strict=True))
             hits = {a: count for (a, b), count in pairs.items() if label_text(a) == label_text(b)}
@@ -67,8 +79,15 @@ class Score:
 
     def line(self, model: Model) -> str:
         """The score in words."""
+        if np.ndim(self.flagged):
+            unusual, n = self.flagged
+            return f"rows flagged as unusual: {unusual / n:.2%} ({unusual} of {n})"
         if not (n := self.rows):
             return "no row has an answer to score against"
+        if is_multi_label(model):
+            counts = ClassCounts(*self.tags[:, None])
+            shares = f"precision {counts.precision[0]:.4f}, recall {counts.recall[0]:.4f}"
+            return f"f1_micro {counts.f1[0]:.4f} ({shares})"
         if np.isnan(loss := self.loss / n):
             return "the answers are not all numbers, so there is no score"
         if Pinball.of(model):
@@ -87,6 +106,12 @@ class Score:
         return f"accuracy {self.hits.total() / n:.2%} ({self.hits.total()} of {n})"
 
 
+def _label_sets(model: Model, y: Any) -> LabelSets:
+    sets = LabelSets.of(y, sure=True)
+    assert sets is not None
+    return sets.among(np.asarray(model.classes))
+
+
 def predict_and_score(model: Model, rows: Rows, lines: Lines | None = None) -> str | None:
     """Print any lines for the rows, and give their score in words if they have answers."""
     scores = []
@@ -98,13 +123,13 @@ def predict_and_score(model: Model, rows: Rows, lines: Lines | None = None) -> s
 
 def _answered(model: Model, lines: Lines | None, rows: Rows, report: Report) -> tuple[str, Any]:
     predicted = model._predictions(decision := model._decision(rows.X, report))
-    text = lines(rows.X, predicted, decision) if lines else ""
-    scored = rows.y is not None and predicted.ndim == 1
+    text = lines(rows, predicted, decision) if lines else ""
+    scored = is_region(model) if rows.y is None else predicted.ndim == 1 or is_multi_label(model)
     return text, Score.of(model, rows.y, predicted) if scored else None
 
 
-def report_training(model: Model, rows: Rows, class_weight: Any) -> None:
-    """Give the training score, and warn unless it clearly beats the best constant answer.
+def report_training(model: Model, rows: Rows, class_weight: Any) -> bool:
+    """Give the training score, and say whether it clearly beats the best constant answer.
 
     They are compared by the loss that the model was asked to make small.
     """
@@ -123,8 +148,7 @@ def report_training(model: Model, rows: Rows, class_weight: Any) -> None:
     else:
         loss = score.loss
         baseline = score.constant_loss if metric else score.rows * score.values.variance
-    if 0 < baseline <= _CLEAR_GAIN * loss:
-        warn(f"even on its training rows, {NO_BETTER} Try --tune, or another -C or --kernel.")
+    return not 0 < baseline <= _CLEAR_GAIN * loss
 
 
 def _training_score(model: Model, constant: float, rows: Rows, _: Report) -> Score:
@@ -142,16 +166,21 @@ def changes(old: Model, new: Model, rows: Rows) -> str:
 
     moved = np.concatenate([*rows.each(differences)])
     if moved.dtype == bool:
-        return f"{moved.sum():,} of {len(moved):,} training predictions changed"
+        return f"{moved.sum():,} of {moved.size:,} training predictions changed"
     return f"training predictions moved by {moved.mean():.3g} on average, {moved.max():.3g} at most"
 
 
 def chosen_score(model: Model, rows: Rows, scoring: str) -> str:
     """The score of this name, on the rows whose answer the model could give."""
-    known = rows.y == rows.y if model.classes is None else np.isin(rows.y, model.classes)
+    one_label = task_of_model(model) == CLASSIFICATION
+    known = np.isin(rows.y, np.asarray(model.classes)) if one_label else rows.y == rows.y
     try:
         y = np.array(rows.y[known].tolist())
-        targets = Targets.read(y, len(y), task=task_of(scoring))
+        if is_multi_label(model):
+            sets = _label_sets(model, y)
+            targets: Targets = MultiLabel(None, 1 * sets.matrix, np.ones(len(y)), sets)
+        else:
+            targets = Targets.read(y, len(y), task=task_of(scoring))
         with warnings.catch_warnings(action="ignore", category=MarginsWarning):  # given already
             scorer = Scorer.checked(scoring, targets, model)
             found = scorer.of_predictor(model, rows.X[np.flatnonzero(known)], targets.used)

@@ -15,7 +15,7 @@ from margins._base.files import replacing
 from margins._base.formatting import aligned
 from margins._base.lazy import require
 from margins._cli import arguments
-from margins._cli.data import ABOUT_A_TABLE, Rows, note, training_rows
+from margins._cli.data import Rows, note, table_options, training_rows
 from margins._cli.new_rows import labelled, new_rows
 from margins._cli.scores import Score, predict_and_score
 from margins._kernels.kernels import Linear
@@ -50,7 +50,7 @@ class _CommandProblem:
         if data.preprocessing.affine and names and not "".join(names).isdigit():
             X = replace(Dataset.of(X, square=False), heading=Heading(names))
         targets, width = data.targets, data.preprocessing.features
-        learner, _ = arguments.learner(options, targets.classes, targets.unit, width)
+        learner, _ = arguments.learner(options, targets.task, targets.unit, width)
         self.problem = learner.problem_on(X, targets, targets.used)
         self.title = f"{name}{', scaled' * bool(scale)}: {self.problem!r}"
         self.options = options
@@ -70,8 +70,7 @@ def _problem_of_file(options: Any, task: str = CLASSIFICATION) -> _CommandProble
 
 
 def _has_file(options: Any) -> bool:
-    given = (getattr(options, name) not in (None, []) for name in (*ABOUT_A_TABLE, "test"))
-    if options.file is None and any(given):
+    if options.file is None and (options.test or table_options(options)):
         raise InputError("--test and the options about a table need a FILE to train on.")
     return options.file is not None
 

@@ -45,16 +45,60 @@ def has_queries(path: FilePath) -> bool:
 
 
 def read_libsvm(path: FilePath) -> tuple[Matrix, Floats]:
-    """The rows X, as a CSR array, and the labels y. The file may be .gz, .bz2 or .xz.
+    """Read a data file in LIBSVM's format, also known as svmlight.
 
     Indices count from 1, unless the file uses index 0. To read training and test rows alike, use
     `read_libsvm_files`.
+
+    Parameters
+    ----------
+    path : str or path
+        A file of lines such as `-1 3:0.5 7:2`. It may be compressed as .gz, .bz2 or .xz.
+
+    Returns
+    -------
+    X : sparse CSR array
+        The rows.
+    y : array
+        Their labels.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     mg.write_libsvm([[0.5, 0], [0, 2]], [1, -1], f"{folder}/rows")
+    ...     X, y = mg.read_libsvm(f"{folder}/rows")
+    >>> X.toarray().tolist(), y.tolist()
+    ([[0.5, 0.0], [0.0, 2.0]], [1.0, -1.0])
     """
     return read_libsvm_files([path])[0]
 
 
 def read_libsvm_files(paths: Iterable[FilePath]) -> list[tuple[Matrix, Floats]]:
-    """(X, y) for each file, all with the same first index and the same width."""
+    """Read several LIBSVM data files, so that a column is the same feature in each.
+
+    Parameters
+    ----------
+    paths : list of str or path
+        The files, such as one for training and one for testing.
+
+    Returns
+    -------
+    list of (X, y)
+        As from `read_libsvm`, all with the same first index and the same width.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     mg.write_libsvm([[1, 0], [0, 2]], [1, -1], train := f"{folder}/train")
+    ...     mg.write_libsvm([[0, 0, 7]], [1], test := f"{folder}/test")
+    ...     (X, y), (X_test, y_test) = mg.read_libsvm_files([train, test])
+    >>> X.shape, X_test.shape
+    ((2, 3), (1, 3))
+    """
     if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
         raise InputError("read_libsvm_files takes a list of paths. For one, use read_libsvm.")
     files = [read_lines(path) for path in paths]
@@ -73,10 +117,27 @@ def read_lines(path: FilePath) -> sparse_lines.Lines:
 
 
 def write_libsvm(X: Any, y: Any, path: FilePath) -> None:
-    """Write rows and numeric labels so that `read_libsvm` returns exactly the same values.
+    """Write a data file in LIBSVM's format, from which `read_libsvm` gets exactly the same values.
 
-    Indices count from 1, unless the rows were read from a file that counts from 0. A name that ends
-    in .gz, .bz2 or .xz is compressed. A failure leaves an older file whole.
+    Indices count from 1, unless the rows were read from a file that counts from 0.
+
+    Parameters
+    ----------
+    X : array or sparse matrix
+        The rows.
+    y : array
+        A number for each row.
+    path : str or path
+        A name that ends in .gz, .bz2 or .xz is compressed. A failure leaves an older file whole.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     mg.write_libsvm([[0.5, 0], [0, 2]], [1, -1], path := pathlib.Path(folder, "rows"))
+    ...     path.read_text().splitlines()
+    ['1 1:0.5', '-1 2:2']
     """
     rows = inputs.matrix(X, copy=False)
     given, labels = inputs.per_row(y, "y", rows.shape[0]), inputs.vector(y, "y", rows.shape[0])

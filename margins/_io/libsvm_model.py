@@ -23,7 +23,7 @@ from margins._kernels.kernels import RBF, Linear, Polynomial, Precomputed, Sigmo
 from margins._model.calibration import EVEN, Calibration
 from margins._model.functions import Ball, Expansion, Hyperplane, Lookup
 from margins._model.model import Model
-from margins._model.rules import Inside, Largest, RankedVote, Rule, Sign, Value, Vote
+from margins._model.rules import EachLabel, Inside, Largest, RankedVote, Rule, Sign, Value, Vote
 
 _KERNELS: dict[str, Any] = {
     "linear": Linear,
@@ -56,10 +56,25 @@ def _pair_number(i: Any, j: Any, k: int) -> Any:
 
 
 def read_libsvm_model(path: FilePath) -> Model:
-    """The model in a file that LIBSVM or LIBLINEAR wrote. It predicts as their programs do.
+    """Read a model that LIBSVM or LIBLINEAR wrote. It predicts as their programs do.
 
     The model takes rows of any width. One that has probabilities, from `-b 1` or from logistic
     regression, has `predict_proba`, and predicts as `svm-predict -b 1` does.
+
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> import tempfile
+    >>> model = mg.HardMargin([[0, 0], [2, 0]], [-1, 1]).solve().model
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     mg.write_libsvm_model(model, f"{folder}/line.model")
+    ...     mg.read_libsvm_model(f"{folder}/line.model").predict([[3, 1]]).tolist()
+    [1]
     """
     with text.opened(path) as stream:
         header = Header(stream, name_of(path))
@@ -140,7 +155,25 @@ def write_libsvm_model(model: Model, path: FilePath) -> None:
     """Write a model as a file that svm-predict reads. A failure leaves an older file whole.
 
     The format holds whole-number labels, one-against-one voting and LIBSVM's five kernels. It has
-    no preprocessing, but a linear model's scaling is folded into its weights.
+    no preprocessing, but a linear model's scaling is built into its weights. Any other model is
+    refused, with the reason.
+
+    Parameters
+    ----------
+    model : Model
+        The model, such as `solution.model`.
+    path : str or path
+        The file to write.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> import pathlib, tempfile
+    >>> model = mg.HardMargin([[0, 0], [2, 0]], [-1, 1]).solve().model
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     mg.write_libsvm_model(model, path := pathlib.Path(folder, "line.model"))
+    ...     path.read_text().splitlines()[:2]
+    ['svm_type c_svc', 'kernel_type linear']
     """
     if not isinstance(model, Model):
         part = "model_" if hasattr(model, "model_") else "model"
@@ -197,6 +230,8 @@ def _plain_function(model: Model) -> Hyperplane | Expansion | Lookup:
     function, preprocessing = model._function, model._preprocessing
     if model._calibration and model._calibration.softmax:
         raise _cannot_hold("a multinomial Logistic model", "Export it to ONNX")
+    if isinstance(model._rule, EachLabel):
+        raise _cannot_hold("a multi-label model", "Export it to ONNX")
     if isinstance(model._rule, Largest):
         raise _cannot_hold("one class against the rest", "Train with strategy='ovo'")
     if not isinstance(model._rule, Sign | Inside | Vote | Value) or (
@@ -209,7 +244,7 @@ def _plain_function(model: Model) -> Hyperplane | Expansion | Lookup:
         raise _cannot_hold("class weights beside probabilities", "Train without one of them")
     if isinstance(function, Ball):
         if not isinstance(function.kernel, RBF):
-            raise _cannot_hold("a ball, but for the RBF kernel", "Train OneClass")
+            raise _cannot_hold("an EnclosingBall unless its kernel is RBF", "Train OneClass")
         function = replace(function.affine, b=function.affine.b - 1)  # k(x, x) = 1
     if preprocessing is None or preprocessing.plain:
         return function

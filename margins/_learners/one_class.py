@@ -17,12 +17,35 @@ from margins._modelling.program import Line, PrimalSpace, Program, program
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OneClass(Region):
-    """The hyperplane that parts all but a share ν of the rows from the origin, as widely as it can.
+    """The one-class SVM, which finds a region that holds all but a share ν of the rows.
+
+    It parts those rows from the origin of the feature space, by as wide a margin as it can:
 
         minimise    ½‖w‖² + b + Σ Cᵢ ξᵢ
         subject to  w·φ(xᵢ) + b ≥ −ξᵢ,   ξᵢ ≥ 0
 
     Cᵢ is the row's share of the total weight, over ν. The model predicts +1 inside and −1 outside.
+    To find anomalies in a raw table, use `tune(X, task="novelty")`, which also chooses the kernel.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        The rows, as numbers. There are no labels.
+    kernel : Kernel
+        Linear by default, whose region is a half-space. `RBF` gives one that surrounds the rows.
+    nu : float
+        At most this share of the training rows lie outside, and at least this share are support
+        vectors. It is 0.5 by default.
+    sample_weight : array
+        How much each row counts.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> solution = mg.OneClass(X, kernel=mg.RBF(gamma=0.5), nu=0.1).solve()
+    >>> solution.predict([[0.5, 0.5], [4, 4]]).tolist()
+    [1, -1]
     """
 
     def _primal(self, space: PrimalSpace) -> Program:

@@ -9,9 +9,9 @@ import numpy as np
 from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError
 from margins._base.threads import spans
-from margins._model.rules import Largest, Sign, Vote, class_pairs
+from margins._model.rules import EachLabel, Largest, Sign, Vote, class_pairs
 
-Classifier = Sign | Vote | Largest
+Classifier = Sign | Vote | Largest | EachLabel
 
 EVEN = 0.5
 """The threshold at which the most probable class is predicted."""
@@ -30,7 +30,10 @@ class Calibration:
     threshold: float = EVEN
     """With two classes, the second is predicted above this probability."""
     class_weights: tuple[float, ...] = ()
-    """With more, the class is predicted whose probability times this is the largest."""
+    """With more, the class is predicted whose probability times this is the largest.
+
+    With several labels on a row, each label is predicted whose odds times this exceed 1.
+    """
     softmax: bool = False
     """Whether P(k) is in proportion to exp(slopeₖ·fₖ + offsetₖ), with an f for each class."""
 
@@ -72,9 +75,15 @@ class Calibration:
             return (p[:, 1] > self.threshold).astype(np.intp)
         return np.asarray((p * (self.class_weights or 1)).argmax(axis=1))
 
+    def present(self, p: Floats) -> Indices:
+        """1 for each label to predict and 0 for the others, where a row may have several."""
+        return np.asarray(p * (self.class_weights or 1) > 1 - p, np.int64)
+
     def __call__(self, decision: Floats, rule: Classifier) -> Floats:
         """The probability of each class, a row per row."""
         logits, k = self.slope * decision + self.offset, len(rule.classes)
+        if isinstance(rule, EachLabel):
+            return _sigmoid(logits)
         if isinstance(rule, Sign):
             return _sigmoid(np.column_stack([-logits, logits]))
         if isinstance(rule, Largest):
@@ -109,13 +118,18 @@ def _pairwise_coupling(later: Floats, k: int) -> Floats:
 def fit_calibration(
     decision: Floats, codes: Indices, rule: Classifier, weights: Floats
 ) -> Calibration:
-    """Fit a sigmoid to each column of out-of-fold decision values, for rows of classes `codes`."""
+    """Fit a sigmoid to each column of out-of-fold decision values, for rows of classes `codes`.
+
+    Where a row may have several labels, `codes` is their 0/1 matrix.
+    """
     classes, columns = range(len(rule.classes)), decision.reshape(len(codes), -1).T
-    pairs = [(None, j) for j in classes] if isinstance(rule, Largest) else combinations(classes, 2)
+    alone = isinstance(rule, Largest | EachLabel)
+    pairs = [(None, j) for j in classes] if alone else combinations(classes, 2)
     fitted = []
     for f, (i, j) in zip(columns, pairs, strict=True):
         rows = (weights > 0) & (True if i is None else (codes == i) | (codes == j))
-        fitted.append(_platt(f[rows], codes[rows] == j, weights[rows]) if rows.any() else (1, 0))
+        positive = codes[rows] == j if codes.ndim == 1 else codes[rows, j]
+        fitted.append(_platt(f[rows], positive, weights[rows]) if rows.any() else (1, 0))
     slope, offset = (
         np.array(part).reshape(decision.shape[1:]) for part in zip(*fitted, strict=True)
     )

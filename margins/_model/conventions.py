@@ -10,7 +10,16 @@ from margins._base.arrays import Floats, Labels, frozen, nudged
 from margins._model.export import graph, predictions
 from margins._model.functions import Hyperplane
 from margins._model.model import Model
-from margins._model.rules import Inside, Largest, RankedVote, Sign, Thresholds, Value, Vote
+from margins._model.rules import (
+    EachLabel,
+    Inside,
+    Largest,
+    RankedVote,
+    Sign,
+    Thresholds,
+    Value,
+    Vote,
+)
 
 
 def rescaled(model: Model, factors: Floats) -> Model:
@@ -61,6 +70,8 @@ def relabelled(model: Model, classes: Labels) -> Model:
 
 def class_scores(model: Model, decision: Floats) -> Floats:
     """scikit-learn's scores: f for two classes, else each class's votes plus a tie-breaker."""
+    if isinstance(model._rule, EachLabel):
+        return decision
     if model.classes is not None and len(model.classes) == 2 and decision.ndim == 2:
         return np.asarray(decision[:, -1] - (decision[:, 0] if decision.shape[1] == 2 else 0))
     if not isinstance(model._rule, Vote):
@@ -75,7 +86,9 @@ def sorted_scores(model: Model, decision: Floats) -> Floats:
     With two classes they are positive for the larger, as scikit-learn's metrics take them to be.
     """
     scores, classes = class_scores(model, decision), model.classes
-    if classes is None or (len(classes) > 2 and scores.ndim == 1):  # a level's place on one scale
+    if classes is None or isinstance(model._rule, EachLabel):
+        return scores
+    if len(classes) > 2 and scores.ndim == 1:  # a level's place on one scale
         return scores
     if isinstance(model._rule, Thresholds):
         scores = scores - model._rule.thresholds[0]
@@ -93,6 +106,11 @@ def sigmoids(model: Model) -> tuple[Floats, Floats] | None:
 def is_region(model: Model) -> bool:
     """Whether it predicts +1 inside and −1 outside."""
     return isinstance(model._rule, Inside)
+
+
+def is_multi_label(model: Model) -> bool:
+    """Whether it predicts 0 or 1 for each of its `classes`."""
+    return isinstance(model._rule, EachLabel)
 
 
 def width(model: Model) -> int:

@@ -24,14 +24,31 @@ from margins._model.functions import (
 )
 from margins._model.libsvm_rows import first_index_of, matched, renumbered, resized
 from margins._model.preprocessing import Preprocessing, require_width
+from margins._model.quantiles import Quantiles
 from margins._model.record import TrainingRecord
-from margins._model.rules import Rule
+from margins._model.rules import EachLabel, Inside, Rule, Value
 from margins._tables.names import by_name
+
+_PROBES = 1000  # support vectors at which a compressed regression is compared with the whole
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """What prediction needs, and no more. Get one from a solution, `tune` or `load`."""
+    """A trained model, which predicts new rows and can be saved, compressed and exported.
+
+    It holds how raw columns become features, the function f(x) = w·φ(x) + b that scores a row, and
+    the rule that turns the score into an answer. Get one from `solution.model`, `tune(…).model` or
+    `load`.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> model = mg.HardMargin([[0, 0], [2, 0]], ["no", "yes"]).solve().model
+    >>> model.predict([[0.5, 9], [3, 1]]).tolist()
+    ['no', 'yes']
+    >>> model.w.round(3).tolist(), round(model.b, 3)
+    ([1.0, 0.0], -1.0)
+    """
 
     _function: Function
     _rule: Rule
@@ -50,10 +67,12 @@ class Model:
     """Whether rows that do not know their indices must have the training width all the same."""
     compression_error: float = 0.0
     """After `compress`, a bound on ‖w − w̃‖: no score has moved by more than that times √k(x, x)."""
+    _held_out: Quantiles | None = None
+    """Of a regression's errors, or of a novelty model's f, on rows that a fit had not seen."""
 
     @property
     def classes(self) -> Labels | None:
-        """A classifier's labels, increasing unless declared in another order; else None."""
+        """A classifier's labels, sorted unless they were declared in another order; else None."""
         return getattr(self._rule, "classes", None)
 
     @property
@@ -103,7 +122,9 @@ class Model:
 
     def _expansion(self) -> Expansion | Lookup:
         if isinstance(f := affine_part(self._function), Hyperplane):
-            raise AbsentError("a linear model has folded its support vectors into w. Use that.")
+            raise AbsentError(
+                "a linear model keeps only its weights, and no support vectors. Use w."
+            )
         return f
 
     def contributions(self, X: Any) -> Floats:
@@ -112,13 +133,41 @@ class Model:
         There is a column for each feature of a linear model, or for each support vector of a kernel
         model, and a third axis where there are several functions. A ball also subtracts k(x, x):
         from each feature its square, or with a kernel as a last column.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows. Named columns are matched by name, and others by position.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> model = mg.HardMargin([[0, 0], [2, 0]], ["no", "yes"]).solve().model
+        >>> model.contributions([[3, 1]]).round(3).tolist()
+        [[3.0, 0.0]]
         """
         function, rows = self._function_and_features(X)
         with np.errstate(over="ignore", invalid="ignore"):
             return finite(contributions(function, rows), "f(x)")
 
     def decision_function(self, X: Any) -> Floats:
-        """f(x) for each row; with several classes, a column for each subproblem."""
+        """The score f(x) of each row, by which rows can be ranked.
+
+        With two classes it is positive for the second, and for a novelty model it is negative
+        outside. With more classes it has a column for each pair of classes, or for each label.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows. Named columns are matched by name, and others by position.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> model = mg.HardMargin([[0, 0], [2, 0]], ["no", "yes"]).solve().model
+        >>> model.decision_function([[0.5, 9], [3, 1]]).round(3).tolist()
+        [-0.5, 2.0]
+        """
         if is_collection(X):
             return self._lazily(self.decision_function, X)
         return self._decision(X)
@@ -142,20 +191,96 @@ class Model:
         return function, preprocessing(by_name(X, self.columns), self.columns, report)
 
     def predict(self, X: Any) -> Labels:
-        """The label, the regression value, or +1 (inside) and −1 (outside), for each row.
+        """The answer for each row: its class, or a regression's value.
 
-        A model that has probabilities predicts the most probable class, unless class weights or
-        `with_threshold` have moved the threshold.
+        A novelty model gives 1 for a normal row and −1 for an unusual one. A multi-label model
+        gives a row of 0 and 1, in the order of `classes`. A model that has probabilities predicts
+        the most probable class, unless it has class weights or another threshold.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows. Named columns are matched by name, and others by position.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> model = mg.HardMargin([[0, 0], [2, 0]], ["no", "yes"]).solve().model
+        >>> model.predict([[0.5, 9], [3, 1]]).tolist()
+        ['no', 'yes']
         """
         if is_collection(X):
             return self._lazily(self.predict, X, self._predictions)
         return self._predictions(self.decision_function(X))
 
     def predict_proba(self, X: Any) -> Floats:
-        """The probability of each of `classes`, a row per row."""
+        """The probability of each of `classes`, for each row.
+
+        It needs `Logistic`, or training with `probability=True`. A novelty model from `tune` gives
+        two columns: the share of normal rows that score lower, and the rest, which is near 1 for
+        an unusual row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows. Named columns are matched by name, and others by position.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> model = mg.Logistic([[0], [1], [3], [4]], ["no", "no", "yes", "yes"]).solve().model
+        >>> model.predict_proba([[2]]).round(2).tolist()
+        [[0.5, 0.5]]
+        """
         if is_collection(X):
             return self._lazily(self.predict_proba, X, self._probabilities)
         return self._probabilities(self.decision_function(X))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """A prediction interval (low, high) for each row of a regression.
+
+        It is the prediction, plus and minus the size that this share of the errors stayed within
+        on held-out rows (conformal prediction). So it is equally wide for every row.
+
+        Parameters
+        ----------
+        X : array, data frame or list of dicts
+            The rows, as for `predict`.
+        coverage : float, default 0.9
+            The share of new rows whose true value is to lie in their interval.
+
+        Returns
+        -------
+        low, high : arrays
+            The ends of each row's interval.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> X, y = [[k] for k in range(40)], [2.5 * k + (-1) ** k for k in range(40)]
+        >>> model = mg.tune(X, y, kernel="linear", C=100, epsilon=1).model
+        >>> low, high = model.predict_interval([[20]], coverage=0.9)
+        >>> low.round(), high.round()
+        (array([49.]), array([51.]))
+        """
+        radius, predicted = self._radius(coverage), self.predict(X)
+        return predicted - radius, predicted + radius
+
+    def _radius(self, coverage: float) -> Floats:
+        """Half the width of a prediction interval."""
+        if not 0 < (share := inputs.number(coverage, "coverage")) < 1:
+            raise InputError(f"coverage is {share:g}. Give a share between 0 and 1, such as 0.9.")
+        if not isinstance(self._rule, Value):
+            raise InputError(
+                "only a regression has prediction intervals, and this model predicts labels. Use "
+                "probabilities to say how sure it is."
+            )
+        if self._held_out is None:
+            raise InputError(
+                "this model has no held-out errors to make a prediction interval from. Train the "
+                "regression with tune or with margins train, which measure them."
+            )
+        return self._held_out.at(share)
 
     def _lazily(self, method: Any, X: Any, from_decision: Any = np.asarray) -> Floats:
         """The method for each partition of a Dask collection, as a Dask array."""
@@ -169,26 +294,80 @@ class Model:
         return lazy
 
     def with_threshold(self, probability: float) -> "Model":
-        """A new two-class model that predicts the second of `classes` above this probability."""
+        """A new two-class model that predicts the second of `classes` above this probability.
+
+        Parameters
+        ----------
+        probability : float
+            Between 0 and 1. A lower one finds more of that class, and raises more false alarms.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> model = mg.Logistic([[0], [1], [3], [4]], ["no", "no", "yes", "yes"]).solve().model
+        >>> model.predict([[2.5]]).tolist(), model.with_threshold(0.9).predict([[2.5]]).tolist()
+        (['yes'], ['no'])
+        """
         threshold = inputs.number(probability, "probability", above=0)
         if threshold >= 1:
             raise InputError(f"probability is {probability}, but must be less than 1.")
-        if self.classes is None or len(self.classes) != 2:
-            raise InputError("only a model of two classes has one threshold. Use predict_proba.")
+        if self.classes is None or len(self.classes) != 2 or isinstance(self._rule, EachLabel):
+            raise InputError(
+                "only a model that chooses between two classes has a threshold. Compare the "
+                "columns of predict_proba with thresholds of your own."
+            )
         return replace(self, _calibration=replace(self._calibrated()[0], threshold=threshold))
 
     def compress(self, n: int) -> "Model":
-        """A model with at most n of the support vectors, and the w̃ in their span nearest to w.
+        """A smaller and faster kernel model, which keeps at most n of the support vectors.
 
-        Its `compression_error` bounds ‖w − w̃‖. A model that is small enough comes back as it is.
+        Its weight vector w̃ is the nearest to w that those vectors can make, and its
+        `compression_error` bounds ‖w − w̃‖. A model that is small enough comes back as it is.
+
+        Parameters
+        ----------
+        n : int
+            The most support vectors to keep.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> X, y = [[k / 10] for k in range(40)], [k > 19 for k in range(40)]
+        >>> model = mg.Logistic(X, y, kernel=mg.RBF(gamma=0.5)).solve().model
+        >>> small = model.compress(8)
+        >>> len(model.dual_coef), len(small.dual_coef), small.compression_error < 0.1
+        (40, 8, True)
         """
         function, error = compressed(self._function, inputs.whole(n, "n"))
         if function is self._function:
             return self
-        return replace(self, _function=function, compression_error=self.compression_error + error)
+        smaller = replace(
+            self, _function=function, compression_error=self.compression_error + error
+        )
+        if self._held_out is None or not isinstance(self._rule, Value):
+            return smaller
+        rows = (vectors := self.support_vectors)[:: vectors.shape[0] // _PROBES + 1]
+        moved = function(rows) - self._function(rows)
+        return replace(smaller, _held_out=self._held_out.widened(moved))
 
     def save(self, path: FilePath) -> None:
-        """Write a file that `load` reads, in this and every later release. It holds no code."""
+        """Write a file that `load` reads, in this and every later release. It holds no code.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. An old one is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> import tempfile
+        >>> model = mg.HardMargin([[0, 0], [2, 0]], ["no", "yes"]).solve().model
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/line.margins")
+        ...     mg.load(f"{folder}/line.margins")
+        <Model of 2 features, classes ['no', 'yes']>
+        """
         storage.write(path, {field.name: getattr(self, field.name) for field in fields(self)})
 
     def to_onnx(self) -> Any:
@@ -196,13 +375,21 @@ class Model:
 
         It takes a float32 matrix `X`, or for a model of a table an input of shape (rows, 1) for
         each column; float64 where float32 would lose the values. Its outputs are `prediction`, any
-        `probabilities`, and `decision`.
+        `probabilities`, and `decision`. It needs the extra `onnx`.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> model = mg.HardMargin([[0, 0], [2, 0]], ["no", "yes"]).solve().model
+        >>> [output.name for output in model.to_onnx().graph.output]
+        ['prediction', 'decision']
         """
         parts = self._function, self._rule, self._calibration, self._preprocessing, self.columns
-        return export.to_onnx(*parts)
+        return export.to_onnx(*parts, self._held_out)
 
     def __repr__(self) -> str:
-        classes = "" if self.classes is None else f", classes {self.classes.tolist()}"
+        kind = "labels" if isinstance(self._rule, EachLabel) else "classes"
+        classes = "" if self.classes is None else f", {kind} {self.classes.tolist()}"
         threshold = self._calibration.threshold if self._calibration else EVEN
         moved = "" if threshold == EVEN else f", threshold {threshold:g}"
         return f"<Model of {self._width} features{classes}{moved}>"
@@ -215,9 +402,14 @@ class Model:
     def _predictions(self, decision: Floats) -> Labels:
         if self._calibration is None or self.classes is None:
             return self._rule(decision)
+        if isinstance(self._rule, EachLabel):
+            return self._calibration.present(self._probabilities(decision))
         return np.asarray(self.classes[self._calibration.chosen(self._probabilities(decision))])
 
     def _probabilities(self, decision: Floats) -> Floats:
+        if self._held_out is not None and isinstance(self._rule, Inside):
+            share = self._held_out.share_below(decision)
+            return np.column_stack([share, 1 - share])
         calibration, rule = self._calibrated()
         return calibration(decision, rule)
 
@@ -256,7 +448,24 @@ class Heading:
 
 
 def load(path: FilePath) -> Model:
-    """The model that `Model.save` wrote."""
+    """Read a model that `Model.save` or `margins train` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, from this release or an earlier one.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> import tempfile
+    >>> model = mg.HardMargin([[0, 0], [2, 0]], ["no", "yes"]).solve().model
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/line.margins")
+    ...     loaded = mg.load(f"{folder}/line.margins")
+    >>> loaded.predict([[3, 1]]).tolist()
+    ['yes']
+    """
     return Model(**storage.read(path))
 
 

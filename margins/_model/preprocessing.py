@@ -13,7 +13,7 @@ from margins._base.errors import InputError, Report, warn
 from margins._base.formatting import listed
 from margins._base.lazy import cached_property
 from margins._model.tfidf import Vocabulary
-from margins._tables import times
+from margins._tables import calendar, times
 from margins._tables.categories import MISSING
 from margins._tables.columns import Columns, entries
 from margins._tables.schema import Schema
@@ -45,11 +45,17 @@ class Preprocessing:
     """Where the training table had further columns, which rows without names may have too."""
     decimal_comma: bool = False
     """Whether the training file wrote 1.5 as 1,5."""
+    calendar: tuple[int, ...] = ()
+    calendar_parts: tuple[str, ...] = ()
+    """The last of `categories` come from dates: for each, its column and its part, as "month"."""
 
     def __post_init__(self) -> None:
         others = np.sort([*self.categorical.ravel(), *self.text, *self.times])
         if not (
-            self.categorical.shape == (len(self.categories),)
+            self.categorical.shape == (len(self.categories) - len(self.calendar),)
+            and len(self.calendar) == len(self.calendar_parts)
+            and {*self.calendar} <= {*self.times}
+            and {*self.calendar_parts} <= calendar.PARTS.keys()
             and self.fill.shape == self.origin.shape == self.factor.shape == (self.fill.size,)
             and (np.diff(self.categorical) > 0).all()
             and (np.diff(others, prepend=-1, append=self.width) > 0).all()
@@ -61,7 +67,7 @@ class Preprocessing:
     @property
     def width(self) -> int:
         """The number of columns that X must have."""
-        return len(self.fill) + len(self.categories) + len(self.vocabularies)
+        return len(self.fill) + len(self.categorical) + len(self.vocabularies)
 
     @property
     def text(self) -> list[int]:
@@ -83,7 +89,23 @@ class Preprocessing:
         formats = self.time_formats or (times.EITHER,) * len(self.times)
         timed = dict(zip(self.times, formats, strict=True))
         categorical = tuple(self.categorical.tolist())
-        return Schema(self.width, categorical, texts, timed, self.left_out, self.decimal_comma)
+        parts = tuple(zip(self.calendar, self.calendar_parts, strict=True))
+        return Schema(
+            self.width, categorical, texts, timed, self.left_out, self.decimal_comma, parts
+        )
+
+    @property
+    def sources(self) -> Indices:
+        """For each feature, where the column stands in X that it comes from."""
+        words = [len(vocabulary.words) for vocabulary in self.vocabularies]
+        counts = [*map(len, self.categories), *words]
+        others = np.repeat([*self._categorized, *self.text], np.array(counts, np.intp))
+        return np.append(self.numeric, others).astype(np.intp)
+
+    @property
+    def _categorized(self) -> list[int]:
+        """The column that each of `categories` comes from."""
+        return [*self.categorical.tolist(), *self.calendar]
 
     @property
     def positional_names(self) -> tuple[str, ...]:
@@ -110,10 +132,12 @@ class Preprocessing:
 
     def feature_names(self, names: Sequence[str]) -> tuple[str, ...]:
         """A name for each feature, such as `age`, `port=S` or `message:free`."""
-        categories = zip(self.categorical, self.categories, strict=True)
+        titles = [names[j] for j in self.categorical]
+        titles += [f"{names[j]}.{part}" for j, part in self.schema.calendar]
+        categories = zip(titles, self.categories, strict=True)
         return (
             *(names[j] for j in self.numeric),
-            *(f"{names[j]}={category}" for j, known in categories for category in known),
+            *(f"{title}={category}" for title, known in categories for category in known),
             *(f"{names[v.column]}:{word}" for v in self.vocabularies for word in v.words),
         )
 
@@ -161,7 +185,7 @@ class Preprocessing:
             if codes := columns.categories[k].codes[places < 0].tolist():
                 texts = [columns.categories[k].names[code] for code in sorted(set(codes))]
                 shown = listed(["missing" if text == MISSING else repr(text) for text in texts])
-                unseen.append(f"{len(codes)} in {columns.title(self.categorical[k])} ({shown})")
+                unseen.append(f"{len(codes)} in {columns.title(self._categorized[k])} ({shown})")
         if unseen:
             report(
                 f"categories unseen in training count as none of the known ones: {listed(unseen)}."
@@ -169,7 +193,7 @@ class Preprocessing:
 
     def _places(self, columns: Columns) -> list[Indices]:
         """For each categorical column, each row's position among the known categories, or −1."""
-        columns_at = zip(columns.categories, self.categories, self.categorical, strict=True)
+        columns_at = zip(columns.categories, self.categories, self._categorized, strict=True)
         return [
             met.among(known, columns.title(j), exact=self.spelled) for met, known, j in columns_at
         ]

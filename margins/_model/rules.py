@@ -108,7 +108,17 @@ class Thresholds:
         return np.asarray(self.classes[np.sort(self.thresholds).searchsorted(decision)])
 
 
-Rule = Sign | Value | Inside | Vote | Largest | Thresholds
+@dataclass(frozen=True, eq=False)
+class EachLabel:
+    """Multi-label: a column for each label, with 1 where its f(x) > 0 and 0 elsewhere."""
+
+    classes: Labels
+
+    def __call__(self, decision: Floats) -> Labels:
+        return (decision > 0).astype(np.int64)
+
+
+Rule = Sign | Value | Inside | Vote | Largest | Thresholds | EachLabel
 
 
 def rule_for(classes: Labels | None, outputs: int | None, thresholds: Floats | None) -> Rule:

@@ -16,19 +16,35 @@ from margins._base.inputs import matrix
 from margins._distributed.gathering import gathered
 from margins._selection.folds import split
 from margins._selection.learners import takes_pairs
-from margins._selection.predictors import predictions, row_count, task_of_predictor
+from margins._selection.predictors import (
+    model_of,
+    predictions,
+    row_count,
+    task_of_model,
+    task_of_predictor,
+)
 from margins._selection.scoring import Scorer, task_of
-from margins._selection.targets import Targets
+from margins._selection.targets import CLASSIFICATION, MULTI_LABEL, Targets
 from margins._selection.training import TrainingData
 from margins._tables.sources import taken, with_named_columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation:
-    """The score of each test fold. Larger is better."""
+    """The result of `cross_validate`. A larger score is always better.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+    >>> mg.cross_validate(mg.SoftMargin, X, y, folds=3).scores.tolist()
+    [1.0, 1.0, 1.0]
+    """
 
     scores: Floats
+    """The score of each fold."""
     scoring: str
+    """The name of the score."""
     baseline: float
     """The mean score of always answering the commonest class, or the mean."""
     _notes: tuple[str, ...] = ()
@@ -62,20 +78,49 @@ def cross_validate(
     scoring: Any = None,
     groups: Any = None,
     text: Any = None,
+    order: Any = None,
 ) -> CrossValidation:
-    """Score a learner on rows that it was not fitted to.
+    """Score a learner on rows that it was not fitted to, by k-fold cross-validation.
 
-    fit: `fit(X, y)` returns anything with `predict`, as `lambda X, y: SoftMargin(X, y).solve()`
-        does, or else a problem or a formulation, which is then solved. Whatever it does, scaling
-        included, happens inside each fold. A square X is a precomputed kernel if `fit` refuses
-        its training rows but takes their square block. It is then split by rows and columns.
-    folds: a number of shuffled folds, stratified where y holds classes, or a scikit-learn splitter.
-    repeats: how many times to shuffle and split.
-    scoring: a name such as "balanced_accuracy", or `metric(actual, predicted)`. The default is
-        "accuracy", "r2" for regression, the pinball loss for a quantile, or the ordered pairs.
-    groups: one for each row. The rows of a group stay together.
-    text: names or positions of columns of free text. `fit` then gets a matrix of the
-        numbers, unscaled, the categories, and tf-idf features of the training rows' words.
+    Parameters
+    ----------
+    fit : function
+        `fit(X, y)` returns anything with `predict`, or else a problem or a formulation, which is
+        then solved. Whatever it does, scaling included, happens inside each fold.
+    X : array, sparse matrix or data frame
+        The rows. A square X is a precomputed kernel if `fit` refuses its training rows but takes
+        their square block. It is then split by rows and columns.
+    y : array or series
+        The answers, as `fit` takes them.
+    folds : int or scikit-learn splitter
+        The number of folds. They are shuffled, and each has the classes in their proportions.
+    repeats : int
+        How many times to shuffle and split.
+    seed : int
+        For the shuffle.
+    scoring : str or function
+        As for `tune`. The default is "accuracy", "r2" for a regression, "f1_micro" for several
+        labels in a row, the pinball loss for a quantile, and the ordered pairs for a ranking.
+    groups : array
+        A group for each row. The rows of a group are held out together.
+    text : list of names or positions
+        Columns of free text. `fit` then gets a matrix of the unscaled numbers, the categories,
+        and tf-idf features of the words in its training rows.
+    order : array
+        A date or a number for each row. Each fold is then tested on later rows than it trains on.
+
+    Returns
+    -------
+    CrossValidation
+        The `scores` of the folds, their mean `score` and `spread`, and the `baseline`.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+    >>> result = mg.cross_validate(mg.SoftMargin, X, y, folds=3)
+    >>> result.score, result.baseline
+    (1.0, 0.5)
     """
     try:
         inspect.signature(fit).bind(X, y)
@@ -84,13 +129,14 @@ def cross_validate(
             f"fit cannot be called with X and y ({error}). Give a function such as lambda X, y: "
             "SoftMargin(X, y).solve(), and fix any other argument with functools.partial."
         ) from None
-    X, y, groups = gathered(X, y, groups)
+    X, y, groups, order = gathered(X, y, groups, order)
     X = X.tocsr() if sparse.issparse(X) else X
     about_y: dict[str, Any] = {"implied": {"scoring": task_of(scoring)}, "pairs": takes_pairs(fit)}
     data = None if text is None else TrainingData.read(X, y, scale=None, text=text, **about_y)
     read = data.read_targets if data else partial(Targets.read, y, row_count(X), **about_y)
-    splits = split(with_named_columns(X), targets := read(), folds, seed, groups, repeats)
+    splits = split(with_named_columns(X), targets := read(), folds, seed, groups, repeats, order)
     notes, pairwise = list(data.remarks if data else ()), False
+    several = targets.task == MULTI_LABEL
 
     def fitted(train: Indices, test: Indices) -> tuple[Any, Any]:
         rows = [targets.rows(part) for part in (train, test)]
@@ -100,7 +146,7 @@ def cross_validate(
             X_train, X_test = (matrix(X, copy=False)[part][:, rows[0]] for part in rows)
         else:
             X_train, X_test = (taken(X, part) for part in rows)
-        found = fit(X_train, targets.for_learner(train))
+        found = fit(X_train, taken(y, train) if several else targets.for_learner(train))
         unsolved = hasattr(found, "solve") and not hasattr(found, "predict")
         return found.solve() if unsolved else found, X_test
 
@@ -112,7 +158,11 @@ def cross_validate(
         pairwise = True
         first = fitted(*splits[0])
         notes.append("X is a precomputed kernel, so each fold took its rows and its columns.")
-    if np.ndim(targets.given) == 1:
+    if task_of_model(first[0]) == MULTI_LABEL:
+        read = partial(read, task=MULTI_LABEL)
+    elif several and model_of(first[0]):
+        read = partial(read, task=CLASSIFICATION)
+    elif np.ndim(targets.given) == 1:
         read = partial(read, task=task_of_predictor(first[0], targets.y, predictions(*first)))
     scorer = Scorer.checked(scoring, read(), first[0])
     kept = scorer.scorable(splits)

@@ -8,9 +8,12 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from margins._base import inputs
-from margins._base.arrays import Indices
+from margins._base.arrays import Floats, Indices
 from margins._base.errors import InputError, warn
-from margins._selection.targets import Pairs, Targets
+from margins._selection.targets import MultiLabel, Pairs, Targets
+from margins._tables import times
+from margins._tables.sources import column_of
+from margins._tables.table import Table
 
 MOST_REPEATS = 1000
 LEAST_SAMPLE = 400
@@ -23,19 +26,33 @@ class Fold(NamedTuple):
 
 
 def split(
-    X: Any, targets: Targets, folds: Any, seed: Any, groups: Any, repeats: Any = 1
+    X: Any,
+    targets: Targets,
+    folds: Any,
+    seed: Any,
+    groups: Any,
+    repeats: Any = 1,
+    order: Any = None,
 ) -> list[Fold]:
     """Shuffled folds, stratified by class, or those of a splitter. Rows of weight 0 are in none.
 
-    `folds` is a number, a scikit-learn splitter, or (training rows, test rows) pairs.
+    `folds` is a number, a scikit-learn splitter, or (training rows, test rows) pairs. With `order`,
+    a time for each row, they are tested on rows later than all that they train on.
     """
     if isinstance(targets, Pairs):
-        return _of_pairs(X, targets, folds, seed, groups, repeats)
+        return _of_pairs(X, targets, folds, seed, groups, repeats, order)
     n = len(targets.values)
     seed = inputs.whole(seed, "seed", least=0, most=2**32 - 1)
     repeats = inputs.whole(repeats, "repeats", most=MOST_REPEATS)
     groups = None if groups is None else _numbered(groups, n)
-    if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
+    counted = isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable))
+    if order is not None:
+        if not counted or repeats > 1:
+            raise InputError("order makes its own folds. Give folds as a number, and no repeats.")
+        if len(when := times_in(Table((column_of(order),), ("order",)))) != n:
+            raise InputError(f"X has {n} rows but order has length {len(when)}. Give one per row.")
+        return _in_order(targets, inputs.whole(folds, "folds", least=2), when, groups)
+    if counted:
         return _shuffled(targets, inputs.whole(folds, "folds", least=2), seed, groups, repeats)
     if repeats > 1:
         raise InputError(
@@ -64,6 +81,10 @@ def sample(targets: Targets, rows: Indices, size: int) -> Indices:
     if size >= len(rows):
         return rows
     rows = np.random.default_rng(0).permutation(rows)
+    if isinstance(targets, MultiLabel):  # first a row with each label, and one without
+        labels = targets.values[rows]
+        first = np.isin(np.arange(len(rows)), [labels.argmax(axis=0), labels.argmin(axis=0)])
+        rows, size = rows[np.argsort(~first, kind="stable")], max(size, first.sum())
     if targets.classes is not None:
         rows = rows[np.argsort(targets.values[rows], kind="stable")]
         counts = np.bincount(targets.values[rows])
@@ -83,7 +104,42 @@ def warn_of_untrained_classes(targets: Targets, folds: list[Fold]) -> None:
         )
 
 
-def _of_pairs(X: Any, pairs: Pairs, folds: Any, seed: Any, groups: Any, repeats: Any) -> list[Fold]:
+def times_in(table: Table, date_format: str | None = None) -> Floats:
+    """The numbers or the dates of a table's one column, by which its rows are put in order."""
+    if format := times.format_of(table, 0, date_format):
+        values = times.read(table, 0, format)[0]
+    else:
+        values = table.column(0).numbers[0]
+    if np.isnan(values).any():
+        reason = "so that row has no place in the order. Give every row a number or a date."
+        raise table.refusal(0, int(np.isnan(values).argmax()), reason)
+    return values
+
+
+def _in_order(targets: Targets, count: int, when: Floats, groups: Any) -> list[Fold]:
+    """Cut the rows into periods, and test each but the first. The latest fold comes first.
+
+    Rows of one time stay together. So does a group, which counts from its first row.
+    """
+    used, starts = targets.used, when
+    if groups is not None:
+        np.minimum.at(first := np.full(len(when), np.inf), groups[used], when[used])
+        starts = first[groups]
+    starts, when = starts[used], when[used]
+    cuts = np.unique(np.sort(starts)[np.arange(1, count + 1) * len(used) // (count + 1)])
+    if not len(cuts := cuts[cuts > starts.min()]):
+        what = "rows have the same time" if groups is None else "groups start at the same time"
+        raise InputError(
+            f"nearly all the {what}, so no fold can be tested on later ones. Leave out the order"
+            f"{' or the groups' * (groups is not None)}."
+        )
+    periods = zip(cuts, [*cuts[1:], np.inf], strict=True)
+    return [Fold(used[when < a], used[(a <= starts) & (starts < b)]) for a, b in periods][::-1]
+
+
+def _of_pairs(
+    X: Any, pairs: Pairs, folds: Any, seed: Any, groups: Any, repeats: Any, order: Any
+) -> list[Fold]:
     """Split the rows, so that no row of a tested pair was trained on. A pair across is in neither.
 
     Where pairs join the rows into many separate sets, such as queries, each set stays together.
@@ -97,7 +153,7 @@ def _of_pairs(X: Any, pairs: Pairs, folds: Any, seed: Any, groups: Any, repeats:
     rows = Targets(None, np.zeros(n), np.isin(np.arange(n), ends).astype(float), None)
     found = [
         Fold(*(pairs.used[np.isin(ends[pairs.used], part).all(axis=1)] for part in fold))
-        for fold in split(X, rows, folds, seed, groups, repeats)
+        for fold in split(X, rows, folds, seed, groups, repeats, order)
     ]
     kept = [fold for fold in found if len(fold.train) and len(fold.test)]
     cause = "have no pair among their test rows, or none among the others"

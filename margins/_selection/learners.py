@@ -17,13 +17,14 @@ from margins._formulation import Formulation
 from margins._learners.classification import Classification
 from margins._learners.direct_learner import DirectLearner
 from margins._learners.fitting import solved
-from margins._learners.joint import Joint
+from margins._learners.joint import Joint, JointClassifier
 from margins._learners.multiclass import Multiclass
 from margins._learners.problem import Problem
 from margins._learners.regression import Regression
 from margins._learners.soft_margin import SoftMargin
 from margins._selection.grid import GridLine
-from margins._selection.targets import Targets
+from margins._selection.targets import REGRESSION, Targets
+from margins._tables.label_sets import LabelSets
 
 FOLD_GAP = 1e-3
 """The certified gap at which a fold stops: its score has far more noise than that."""
@@ -46,8 +47,8 @@ class BoundLearner:
     arguments: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
-    def default(classes: Labels | None) -> "BoundLearner":
-        return BoundLearner(Regression if classes is None else SoftMargin)
+    def default(task: str) -> "BoundLearner":
+        return BoundLearner(Regression if task == REGRESSION else SoftMargin)
 
     @staticmethod
     def checked(given: Any, needs_C: bool) -> "BoundLearner":
@@ -73,6 +74,11 @@ class BoundLearner:
     def built_in(self) -> bool:
         """Whether its problems have `replace`, which keeps their kernel matrix."""
         return self._among(Problem)
+
+    @property
+    def classifies(self) -> bool:
+        """Whether it is known to be a classifier before any fit."""
+        return self._among(Classification | Multiclass | JointClassifier)
 
     def concurrent(self, classes: Labels | None) -> bool:
         """Whether fits may run side by side. CVXPY cannot, and a caller's function may not."""
@@ -104,23 +110,29 @@ class BoundLearner:
 
     def problem_on(self, X: Matrix, targets: Targets, rows: Indices) -> Any:
         """The problem for these rows, whose features are X."""
-        weighted = self.having(sample_weight=targets.training_weights(rows))
+        weighted = self.having(**targets.weight_arguments(rows))
         return weighted.problem(X, targets.for_learner(rows), targets.classes)
 
     def problem(self, X: Any, y: Any, classes: Labels | None) -> Any:
         """The problem for X and y, in which a two-class learner may serve more classes."""
         if unknown := [name for name in self.arguments if not self.takes(name)]:
             raise InputError(f"{self.name} takes no {unknown[0]}. Drop it.")
+        if (several := isinstance(y, LabelSets)) and not self._among(Classification | Multiclass):
+            raise InputError(
+                f"{self.name} cannot give a row several labels. Use the default learner, which can "
+                "have probabilities too, or train a model for each label."
+            )
+        data = (X,) if y is None else (X, y)
         try:
-            inspect.signature(self.build).bind(X, y, **self.arguments)
+            inspect.signature(self.build).bind(*data, **self.arguments)
         except TypeError as error:
             raise InputError(
                 f"{self.name} cannot be called ({error}). Fix its value with functools.partial, or "
                 "list the values to try in parameters."
             ) from None
-        if classes is not None and len(classes) > 2 and self._among(Classification):
+        if (several or (classes is not None and len(classes) > 2)) and self._among(Classification):
             return Multiclass(X, y, learner=self.build, **self.arguments)
-        problem = self.build(X, y, **self.arguments)
+        problem = self.build(*data, **self.arguments)
         if not isinstance(problem, Problem | Formulation):
             raise InputError(
                 f"{self.name} returned a {type(problem).__name__}, which cannot be solved. Return "

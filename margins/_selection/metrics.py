@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._base.arrays import Floats, Indices
+from margins._base.arrays import Floats, Indices, Mask
 
 
 def _ratio(part: Any, whole: Any) -> Floats:
@@ -35,6 +35,16 @@ class ClassCounts:
         return ClassCounts(
             *(np.bincount(codes, counted, k).astype(np.float64) for codes, counted in parts)
         )
+
+    @staticmethod
+    def of_labels(actual: Any, predicted: Any, weights: Floats) -> "ClassCounts":
+        """Of 0/1 matrices, with a column for each label."""
+        return ClassCounts(weights @ actual, weights @ predicted, weights @ (actual * predicted))
+
+    @property
+    def pooled(self) -> "ClassCounts":
+        """Those of all the classes or labels as one, which give the micro averages."""
+        return ClassCounts(*(part.sum(keepdims=True) for part in vars(self).values()))
 
     @property
     def accuracy(self) -> float:
@@ -65,7 +75,8 @@ class ClassCounts:
 
     def macro(self, figures: Floats) -> float:
         """The plain mean over the classes that occur or were predicted."""
-        return float(figures[self.actual + self.predicted > 0].mean())
+        met = self.actual + self.predicted > 0
+        return float(figures[met].mean()) if met.any() else math.nan
 
 
 @dataclass(frozen=True)
@@ -103,6 +114,21 @@ def mean(values: Floats, weights: Floats) -> float:
 def log_loss(given: Floats, weights: Floats) -> float:
     """The mean of −log p over the probabilities given to the actual classes. It stays finite."""
     return -mean(np.log(np.maximum(given, np.finfo(float).eps, dtype=float)), weights)
+
+
+def commonest_labels(shares: Floats) -> Mask:
+    """The baseline's answer where a row may have several: the commonest, and any that most have."""
+    return np.asarray((shares > 0.5) | (np.arange(len(shares)) == shares.argmax()))
+
+
+def ranking_score(name: str, actual: Any, scores: Floats, weights: Floats) -> float:
+    """roc_auc or average_precision, and with several columns the mean of those that have one."""
+    from sklearn import metrics
+
+    metric, n = getattr(metrics, f"{name}_score"), len(actual)
+    columns = zip(actual.reshape(n, -1).T * 1, scores.reshape(n, -1).T, strict=True)
+    found = [metric(y, f, sample_weight=weights) for y, f in columns if np.ptp(y)]
+    return float(np.mean(found)) if found else math.nan
 
 
 def r_squared(squared_error: float, variance: float) -> float:

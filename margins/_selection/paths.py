@@ -33,11 +33,13 @@ from margins._selection.learners import (
     solve_before,
     without_noise,
 )
-from margins._selection.probabilities import classifier_of, with_real_rates, with_sigmoid_of
+from margins._selection.probabilities import classifier_of, with_real_rates
 from margins._selection.scoring import Scorer
+from margins._selection.targets import REGRESSION
 from margins._selection.training import TrainingData
 
 _WARM_ROUTES = ("sparse", "working_set")
+_MOST_ERRORS = 4000  # of each fold and setting; they give a coverage of 90% to within 0.5%
 _SOLVER_SHARE = 8  # a solve may use this part of the memory; the rest is for kernel matrices
 
 
@@ -47,6 +49,20 @@ class PreparedFold(NamedTuple):
     train: Indices
     test: Indices
     preprocessing: Preprocessing
+
+
+class Scored(NamedTuple):
+    """How one setting did on one fold."""
+
+    score: float
+    """NaN where the fit is not certified."""
+    errors: Floats | None = None
+    """For a regression, those at the fold's `measured` rows."""
+
+
+def measured(test: Any) -> Any:
+    """The part of a fold's test rows whose errors are kept, to give prediction intervals."""
+    return test[:: len(test) // _MOST_ERRORS + 1]
 
 
 class _FoldFit(NamedTuple):
@@ -76,7 +92,7 @@ class Study:
     scorer: Scorer
     memory: int
     calibrated: bool = False
-    """Whether the model is to get Platt's sigmoid. One then serves all folds of a job."""
+    """Whether the model is to get a sigmoid or a threshold. One serves all folds of a job."""
 
     def footprint(self, job: Job) -> int:
         """The bytes that a job holds while it runs."""
@@ -101,20 +117,22 @@ class Study:
         threads: int,
         advance: Callable[[float], Any] = float,
         buffer: Floats | None = None,
-    ) -> list[Floats]:
-        """For each C that is reached, the score on each fold; NaN where it is not certified.
+    ) -> list[list[Scored]]:
+        """For each C that is reached, the result on each fold.
 
         `advance` hears how many fits were finished or passed over. `buffer` is an array for the
         stored values, which jobs may use in turn: fresh memory can cost as much as computing them.
         """
-        found: list[Floats] = []
+        found, means = list[list[Scored]](), list[float]()
         buffer = np.empty(self.stored(job)) if buffer is None else buffer[: self.stored(job)]
         paths = map(partial(self._path, job), job.folds, np.split(buffer, len(job.folds)))
         with limit_threads(threads), suppress(OutOfTime):
             for fits in zip(*paths, strict=True):
-                found.append(np.array(self._scores(job.folds, fits)))
+                scores = self._scores(job.folds, fits)
+                found.append([*map(Scored, scores, map(self._errors, job.folds, fits))])
+                means.append(float(np.mean(scores)))
                 advance(len(fits))
-                if self._past_the_peak(job, np.mean(found, axis=1).tolist()):
+                if self._past_the_peak(job, means):
                     break
         advance((len(job.Cs) - len(found)) * len(job.folds))
         return found
@@ -130,6 +148,11 @@ class Study:
             return False
         hoped = scorer.penalised(2 * scores[-1] - scores[-2], job.Cs[k])
         return not hoped > max(map(scorer.penalised, scores, job.Cs))
+
+    def _errors(self, fold: PreparedFold, fit: _FoldFit | float) -> Floats | None:
+        if (targets := self.data.targets).task != REGRESSION or not isinstance(fit, _FoldFit):
+            return None
+        return np.asarray(targets.values[measured(fold.test)] - measured(fit.decision))
 
     def _scores(
         self, folds: tuple[PreparedFold, ...], fits: tuple[_FoldFit | float, ...]
@@ -156,14 +179,14 @@ class Study:
         for group in alike.values():
             rows = np.concatenate([tests[k] for k in group])
             decision = np.concatenate([fits[k].decision for k in group])
-            model = with_sigmoid_of(fits[group[0]].model, self.data.targets, rows, decision)
+            model = self.data.calibrated(fits[group[0]].model, rows, decision)
             found |= {k: _FoldFit(model, fits[k].decision) for k in group}
         return {k: found[k] for k in fits}
 
     def _path(self, job: Job, fold: PreparedFold, buffer: Floats) -> Iterator[_FoldFit | float]:
         """For each C a fit, or else the fold's score: NaN where the fit is not certified."""
         (train, test, preprocessing), targets, scorer = fold, self.data.targets, self.scorer
-        if targets.classes is not None and not np.ptp(targets.values[train]):
+        if targets.is_constant(train):
             yield from [scorer.constant(train, test)] * len(job.Cs)  # it has seen a single class
             return
         X, held_out = self.data.features(preprocessing, job.line.kernel, train, test)

@@ -1,6 +1,6 @@
 """Asking any predictor, ours or another library's, for its answers."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,13 @@ from margins._base.arrays import Floats, Indices, Labels
 from margins._base.errors import InputError
 from margins._distributed.blocks import is_collection
 from margins._distributed.gathering import gathered
+from margins._learners.multiclass import MulticlassSolution
+from margins._model.conventions import class_scores, is_multi_label, is_region
 from margins._model.model import Model
-from margins._model.rules import Value
-from margins._selection.targets import CLASSIFICATION, REGRESSION, guessed_task
+from margins._model.raw_rows import has_probabilities
+from margins._model.rules import EachLabel, Value
+from margins._selection.targets import CLASSIFICATION, MULTI_LABEL, REGRESSION, guessed_task
+from margins._solution import Solution
 from margins._tables.sources import with_named_columns
 
 
@@ -43,13 +47,50 @@ def probabilities(predictor: Any, X: Any) -> tuple[Labels, Floats]:
     return np.asarray(classes), inputs.floats(found, "the result of predict_proba")
 
 
-def predictions_and_y(predictor: Any, X: Any, y: Any) -> tuple[Labels, Any]:
-    """The predictions and y in memory, row for row. Our own models leave X in its partitions."""
-    if is_collection(X) and (model := model_of(predictor)) and not hasattr(predictor, "model_"):
-        found, y = gathered(model.predict(X), y)
-        return inputs.per_row(found, "the result of predict", len(found)), y
+class Answers(NamedTuple):
+    """What a predictor says of some rows. A part that it does not give is None."""
+
+    predicted: Labels
+    classes: Labels | None = None
+    scores: Floats | None = None
+    """f, positive for the last of two classes. With several labels in a row, a column for each."""
+    probabilities: Floats | None = None
+    """A column for each of `classes`."""
+
+    @staticmethod
+    def of_decision(model: Model, f: Floats) -> "Answers":
+        """Those of a model whose f is known."""
+        if is_region(model):  # the unusual rows are the ones to find
+            return Answers(model._predictions(f), np.array([1, -1]), -f)
+        p = model._probabilities(f) if has_probabilities(model) else None
+        two = model.classes is not None and (len(model.classes) == 2 or is_multi_label(model))
+        scores = class_scores(model, f) if two else None
+        return Answers(model._predictions(f), model.classes, scores, p)
+
+
+def answers_and_y(predictor: Any, X: Any, y: Any, *, scored: bool) -> tuple[Answers, Any]:
+    """The answers and y in memory, row for row. Our own models leave X in its partitions.
+
+    Unless they are to be `scored`, another library's predictor is asked only for predictions.
+    """
+    own = isinstance(predictor, Model | Solution | MulticlassSolution)
+    if (model := model_of(predictor)) and (own or not hasattr(predictor, "predict")):
+        X, y = (X, y) if is_collection(X) else gathered(X, y)
+        decision, y = gathered(model.decision_function(X), y)
+        return Answers.of_decision(model, decision), y
     X, y = gathered(X, y)
-    return predictions(predictor, X), y
+    X = with_named_columns(X) if hasattr(X, "read_next_batch") else X
+    classes: Any = getattr(predictor, "classes_", None)
+    if np.ndim(classes) != 1 or not scored:
+        return Answers(predictions(predictor, X)), y
+    several = getattr(predictor, "multilabel_", False)  # as scikit-learn's one against the rest
+    outputs = np.shape(classes) if several else ()
+    found = Answers(predictions(predictor, X, "predict", outputs), np.asarray(classes))
+    if hasattr(predictor, "predict_proba"):
+        found = found._replace(probabilities=probabilities(predictor, X)[1])
+    if hasattr(predictor, "decision_function") and (several or np.size(classes) == 2):
+        found = found._replace(scores=predictions(predictor, X, "decision_function", outputs))
+    return found, y
 
 
 def model_of(predictor: Any) -> Model | None:
@@ -70,7 +111,7 @@ def task_of_model(predictor: Any) -> str | None:
     """What one of our own predictors is for."""
     if (model := model_of(predictor)) is None:
         return None
-    return REGRESSION if isinstance(model._rule, Value) else CLASSIFICATION
+    return {Value: REGRESSION, EachLabel: MULTI_LABEL}.get(type(model._rule), CLASSIFICATION)
 
 
 def task_of_predictor(predictor: Any, y: Labels, predicted: Labels) -> str:

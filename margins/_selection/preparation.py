@@ -12,7 +12,7 @@ from margins._base.errors import InputError
 from margins._model.preprocessing import Preprocessing
 from margins._model.tfidf import Vocabulary
 from margins._tables.columns import Columns, entries
-from margins._tables.schema import inferred
+from margins._tables.schema import inferred, with_calendar
 from margins._tables.table import Table
 from margins._tables.words import Counts
 
@@ -32,11 +32,15 @@ def checked_scale(scale: Any) -> Range:
 
 
 def read_columns(
-    table: Table, categorical: Any = None, text: Any = None, date_format: Any = None
+    table: Table,
+    categorical: Any = None,
+    text: Any = None,
+    date_format: Any = None,
+    calendar: bool = False,
 ) -> tuple[Columns, list[str]]:
     """The training rows as their schema reads them, and notes on what that was."""
     table, schema, notes = inferred(table, categorical, text, date_format)
-    columns = Columns.read(table, schema)
+    columns = Columns.read(table, with_calendar(table, schema) if calendar else schema)
     for j, counts in columns.texts.items():
         if not len(counts.words):
             raise InputError(
@@ -91,6 +95,8 @@ def preprocessing_for(columns: Columns, statistics: Statistics, scale: Range) ->
         time_formats=tuple(schema.times.values()),
         left_out=schema.left_out,
         decimal_comma=schema.decimal_comma,
+        calendar=tuple(j for j, _ in schema.calendar),
+        calendar_parts=tuple(part for _, part in schema.calendar),
     )
 
 

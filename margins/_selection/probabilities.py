@@ -16,7 +16,7 @@ from margins._model.calibration import Classifier, fit_calibration
 from margins._model.model import Model
 from margins._selection.folds import Fold, split
 from margins._selection.learners import for_folds, is_flat, without_noise
-from margins._selection.targets import CLASSIFICATION, Targets
+from margins._selection.targets import CLASSIFICATION, MultiLabel, Targets
 
 _FOLDS = 5
 
@@ -24,10 +24,14 @@ HeldOut = Callable[[list[tuple[Indices, Indices]], Settings], list[Floats]]
 """(folds, how to solve) → f at each fold's test rows, from a fit to its training rows"""
 
 
-def default_folds(targets: Targets, seed: int = 0) -> list[Fold]:
-    """No more folds than the commonest class has rows, so that they can be stratified."""
-    folds = min(_FOLDS, max(int(np.bincount(targets.values[targets.used]).max()), 2))
-    return split(None, targets, folds, seed, None)
+def default_folds(
+    targets: Targets, seed: int = 0, groups: Any = None, order: Any = None
+) -> list[Fold]:
+    """No more folds than there are groups, or than the commonest class has rows."""
+    used = targets.used
+    most = len(used) if targets.classes is None else np.bincount(targets.values[used]).max()
+    most = most if groups is None else min(most, len(np.unique(groups[used])))
+    return split(None, targets, min(_FOLDS, max(int(most), 2)), seed, groups, order=order)
 
 
 def classifier_of(model: Model) -> Classifier:
@@ -42,6 +46,8 @@ def classifier_of(model: Model) -> Classifier:
 
 def _with_every_class(targets: Targets, folds: list[Fold]) -> list[tuple[Indices, Indices]]:
     """Every refit needs every class, so one that lies wholly in the test fold is trained on too."""
+    if targets.classes is None:
+        return [fold for fold in folds if len(fold.test)]
     codes, used, found = targets.values[targets.used], targets.used, []
     for train, test in (fold for fold in folds if len(fold.test)):
         seen = np.bincount(targets.values[train], minlength=codes.max() + 1)
@@ -49,15 +55,15 @@ def _with_every_class(targets: Targets, folds: list[Fold]) -> list[tuple[Indices
     return found
 
 
-def with_sigmoid(
-    model: Model, targets: Targets, folds: list[Fold], held_out: HeldOut, settings: Settings
-) -> Model:
-    """The model with probabilities, from refits to each fold's training rows."""
+def out_of_fold(
+    targets: Targets, folds: list[Fold], held_out: HeldOut, settings: Settings
+) -> tuple[Indices, Floats]:
+    """The tested rows, and f at each from a refit to its fold's training rows."""
     complete, rows = _with_every_class(targets, folds), np.concatenate([test for _, test in folds])
     decisions = held_out(complete, for_folds(settings))
     if any(map(is_flat, decisions)):
         decisions = [*map(without_noise, held_out(complete, replace(settings, progress=False)))]
-    return with_sigmoid_of(model, targets, rows, np.concatenate(decisions))
+    return rows, np.concatenate(decisions)
 
 
 def with_sigmoid_of(model: Model, targets: Targets, rows: Indices, decision: Floats) -> Model:
@@ -66,6 +72,11 @@ def with_sigmoid_of(model: Model, targets: Targets, rows: Indices, decision: Flo
     They are the real rates, so class weights have no part in them. Those move the threshold.
     """
     rule = classifier_of(model)
+    if isinstance(targets, MultiLabel):
+        own, weights = targets.columns_of(rule.classes), targets.weights[rows]
+        sigmoid = fit_calibration(decision, targets.values[rows][:, own], rule, weights)
+        odds = () if targets.class_weight is None else targets.class_factors(targets.used)[own]
+        return replace(model, _calibration=replace(sigmoid, class_weights=tuple(map(float, odds))))
     assert targets.classes is not None
     own = targets.classes.searchsorted(rule.classes)
     places = np.full(len(targets.classes), -1)
@@ -108,4 +119,5 @@ def calibrated(
             return [together[test].reshape(shape) for _, test in folds]
         return [refitted(*fold, settings).reshape(shape) for fold in folds]
 
-    return with_sigmoid(model, targets, default_folds(targets, seed), held_out, settings)
+    found = out_of_fold(targets, default_folds(targets, seed), held_out, settings)
+    return with_sigmoid_of(model, targets, *found)

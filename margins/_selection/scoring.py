@@ -17,11 +17,25 @@ from margins._base.lazy import cached_property
 from margins._model.conventions import sorted_scores
 from margins._model.model import Model
 from margins._selection.folds import Fold
-from margins._selection.metrics import ClassCounts, Moments, log_loss, mean, r_squared
+from margins._selection.metrics import (
+    ClassCounts,
+    Moments,
+    log_loss,
+    mean,
+    r_squared,
+    ranking_score,
+)
 from margins._selection.predictors import common_codes, model_of, predictions, probabilities
-from margins._selection.targets import CLASSIFICATION, RANKING, REGRESSION, Pairs, Targets
+from margins._selection.targets import (
+    CLASSIFICATION,
+    RANKING,
+    REGRESSION,
+    MultiLabel,
+    Pairs,
+    Targets,
+)
 
-_OF_LABELS: dict[str, Callable[[ClassCounts], Any]] = {
+OF_LABELS: dict[str, Callable[[ClassCounts], Any]] = {
     "accuracy": lambda counts: counts.accuracy,
     "balanced_accuracy": lambda counts: counts.balanced_accuracy,
     "matthews_corrcoef": lambda counts: counts.matthews,
@@ -31,6 +45,7 @@ _OF_LABELS: dict[str, Callable[[ClassCounts], Any]] = {
     "f1_macro": lambda counts: counts.macro(counts.f1),
     "precision_macro": lambda counts: counts.macro(counts.precision),
     "recall_macro": lambda counts: counts.macro(counts.recall),
+    "f1_micro": lambda counts: counts.pooled.f1[0],
     "f1_weighted": lambda counts: np.average(counts.f1, weights=counts.actual),
 }
 _OF_VALUES: dict[str, Callable[[Floats, Floats, Floats], float]] = {  # of y, errors and weights
@@ -41,9 +56,10 @@ _OF_VALUES: dict[str, Callable[[Floats, Floats, Floats], float]] = {  # of y, er
 }
 _OF_RANKS = ("roc_auc", "average_precision")
 _TWO_CLASSES = ("f1", "precision", "recall", *_OF_RANKS)
-_OF_POSITIVES = ("f1", "precision", "recall", "average_precision")
+_ONE_LABEL = ("f1", "precision", "recall", "balanced_accuracy", "matthews_corrcoef")
+OF_POSITIVES = ("f1", "precision", "recall", "average_precision")
 LOG_LOSS = "neg_log_loss"
-NAMES = (*_OF_LABELS, *_OF_RANKS, LOG_LOSS, *_OF_VALUES)
+NAMES = (*OF_LABELS, *_OF_RANKS, LOG_LOSS, *_OF_VALUES)
 PINBALL, ORDERED_PAIRS = "neg_mean_pinball_loss", "ordered_pairs"
 """The names of the default scores of `Quantile` and of `Ranking`."""
 
@@ -114,8 +130,15 @@ class Scorer:
                 return Scorer(pinball, targets)
             if isinstance(targets, Pairs):
                 return Scorer(ordered_pairs, targets)
+            if isinstance(targets, MultiLabel):
+                return Scorer("f1_micro", targets)
             return Scorer("r2" if classes is None else "accuracy", targets)
         scorer = Scorer(scoring, targets)
+        if isinstance(targets, MultiLabel) and scoring in _ONE_LABEL:
+            raise InputError(
+                f"scoring={scoring!r} is for rows that have one label each. For several, use "
+                "'f1_micro', which pools the labels, or 'f1_macro', which weighs each alike."
+            )
         if _second_argument(scoring) in _TAKES_PROBABILITIES:
             raise InputError(
                 f"{scorer.name} takes probabilities, but a metric is given predictions or decision "
@@ -149,7 +172,7 @@ class Scorer:
     @property
     def notes(self) -> tuple[str, ...]:
         """Which class is the positive one, where that matters and is not the label 1."""
-        if self.scoring not in _OF_POSITIVES or self.targets.classes is None:
+        if self.scoring not in OF_POSITIVES or self.targets.classes is None:
             return ()
         positive = self.targets.classes.tolist()[1]
         return () if positive == 1 else (f"The positive class is {positive!r}, the larger label.",)
@@ -179,8 +202,10 @@ class Scorer:
         if self.ranks and (model := model_of(predictor)) and not hasattr(predictor, "classes_"):
             return self.of_decision(model, model.decision_function(X), rows)
         method = "decision_function" if self.ranks else "predict"
-        answers = predictions(predictor, X, method, self.targets.values.shape[1:])
-        return self._of_answers(predictor, answers, rows)
+        outputs = self.targets.values.shape[1:]
+        if isinstance(self.targets, MultiLabel) and (model := model_of(predictor)):
+            outputs = np.shape(model.b)
+        return self._of_answers(predictor, predictions(predictor, X, method, outputs), rows)
 
     def of_decision(self, model: Model, decision: Floats, rows: Indices) -> float:
         """The same for a model whose f is known at these rows."""
@@ -195,7 +220,7 @@ class Scorer:
         Where w is nearly 0, each fit may rank its own rows well, though f differs more from fit to
         fit than from row to row. No sigmoid could then give probabilities that tell rows apart.
         """
-        scored = [(rows, sorted_scores(model, decision)) for model, decision, rows in fits]
+        scored = [(rows, self._aligned(m, sorted_scores(m, f))) for m, f, rows in fits]
         if not scored:
             return []
         rows, f = (np.concatenate(part) for part in zip(*scored, strict=True))
@@ -204,14 +229,21 @@ class Scorer:
 
     def _of_probabilities(self, classes: Any, p: Floats, rows: Indices) -> float:
         """A class that the predictor does not know has the probability 0."""
+        if isinstance(self.targets, MultiLabel):
+            return self(rows, self.targets.aligned(classes, p))
         assert self.targets.classes is not None
         both, places, given = common_codes(self.targets.classes, classes)
         spread = np.zeros((len(p), len(both)))
         spread[:, given] = p
         return self(rows, spread[:, places])
 
+    def _aligned(self, predictor: Any, answers: Any) -> Any:
+        if isinstance(self.targets, MultiLabel) and (model := model_of(predictor)):
+            return self.targets.aligned(np.asarray(model.classes), answers)
+        return answers
+
     def _of_answers(self, predictor: Any, answers: Any, rows: Indices) -> float:
-        targets = self.targets
+        targets, answers = self.targets, self._aligned(predictor, answers)
         if (known := targets.classes) is None or self.ranks:
             return self(rows, targets.answers(rows, inputs.floats(answers, "the prediction")))
         if np.array_equal(getattr(model_of(predictor), "classes", ()), known):
@@ -230,9 +262,10 @@ class Scorer:
             return self(test, np.broadcast_to(totals / totals.sum(), (len(test), len(classes))))
         tau = self.scoring.tau if isinstance(self.scoring, Pinball) else None
         shape = len(test), *self.targets.values.shape[1:]
-        return self(test, np.full(shape, self.targets.constant(train, tau)))
+        answer = Targets.constant if self.scoring == LOG_LOSS else type(self.targets).constant
+        return self(test, np.full(shape, answer(self.targets, train, tau)))
 
-    def baseline(self, folds: Iterable[Fold]) -> float:
+    def baseline(self, folds: Iterable[tuple[Indices, Indices]]) -> float:
         """The mean of that score over the folds."""
         return float(np.mean([self.constant(*fold) for fold in folds]))
 
@@ -262,7 +295,7 @@ class Scorer:
             )
         return kept
 
-    def require_gain(self, folds: list[Fold]) -> None:
+    def require_gain(self, folds: Iterable[tuple[Indices, Indices]]) -> None:
         """Refuse a caller's metric that prefers a constant answer to the right one."""
         if callable(self.scoring) and self._perfect < self.baseline(folds):
             raise InputError(
@@ -277,6 +310,8 @@ class Scorer:
     def _is_informative(self, rows: Indices) -> bool:
         """Whether right answers score differently from wrong ones, as they do where y varies."""
         right, classes = self.targets.values[rows], self.targets.classes
+        if isinstance(self.targets, MultiLabel):
+            return math.isfinite(self._score(rows, right))
         if np.ptp(right) or not np.ptp(self.targets.values[self.targets.used]):
             return True
         wrong = right + self.targets.unit if classes is None else (right + 1) % len(classes)
@@ -295,6 +330,10 @@ class Scorer:
                 else (classes[actual], classes[answers])
             )
             return float(self.scoring(*pair, **self._keywords(rows)))
+        if self.ranks:
+            return ranking_score(self.scoring, actual, answers, weights)
+        if isinstance(self.targets, MultiLabel):
+            return _of_label_sets(self.scoring, actual, answers, weights)
         if classes is None:
             return _OF_VALUES[self.scoring](actual, answers - actual, weights)
         if self.scoring == LOG_LOSS:
@@ -302,14 +341,19 @@ class Scorer:
                 answers == actual if answers.ndim == 1 else answers[np.arange(len(rows)), actual]
             )
             return -log_loss(given, weights)
-        if not self.ranks:
-            counts = ClassCounts.of(actual, answers, weights, len(classes))
-            return float(_OF_LABELS[self.scoring](counts))
-        from sklearn import metrics
-
-        metric = getattr(metrics, f"{self.scoring}_score")
-        return float(metric(actual, answers, sample_weight=weights))
+        return float(
+            OF_LABELS[self.scoring](ClassCounts.of(actual, answers, weights, len(classes)))
+        )
 
     def _keywords(self, rows: Indices) -> dict[str, Floats]:
         weights = self.targets.weights[rows]
         return {"sample_weight": weights} if np.ptp(weights) else {}
+
+
+def _of_label_sets(name: str, actual: Any, answers: Any, weights: Floats) -> float:
+    if name == LOG_LOSS:
+        return -log_loss(np.where(actual, answers, 1.0 - answers), weights)
+    if name == "accuracy":
+        return mean((actual == answers).all(axis=1), weights)
+    counts = ClassCounts.of_labels(actual, answers, weights)
+    return float(OF_LABELS[name](counts)) if actual.any() else math.nan

@@ -17,9 +17,11 @@ from margins._distributed.blocks import Blocks
 from margins._distributed.passes import Passes, Watch, checked_client
 from margins._driver.progress import progress_bar
 from margins._driver.settings import Settings
+from margins._model.quantiles import Quantiles
 from margins._selection.folds import Fold, sample
 from margins._selection.grid import GridLine, GridPoint, Paths
-from margins._selection.paths import Job, PreparedFold, Study
+from margins._selection.paths import Job, PreparedFold, Scored, Study, measured
+from margins._selection.targets import Targets
 
 Advance = Callable[[float], Any]
 
@@ -35,6 +37,15 @@ class Round:
     on_all_rows: bool
     folds: dict[int, Fold]
     scores: dict[GridPoint, Floats] = field(default_factory=dict)
+    errors: dict[GridPoint, list[Any]] = field(default_factory=dict)
+    """Each fold's `Scored.errors`."""
+
+    def error_quantiles(self, point: GridPoint, targets: Targets) -> Quantiles | None:
+        """Those of a regression's held-out errors at this setting."""
+        if any(each is None for each in self.errors[point]):
+            return None
+        rows = np.concatenate([measured(test) for _, test in self.folds.values()])
+        return Quantiles.of_errors(np.concatenate(self.errors[point]), targets.weights[rows])
 
     @property
     def means(self) -> dict[GridPoint, float]:
@@ -74,10 +85,12 @@ class Search:
         self.rounds.append(Round(rows, size is None, dict(sorted(folds.items()))))
         return self.rounds[-1]
 
-    def add(self, paths: Paths, title: str, *, stop_early: bool = False) -> None:
+    def add(
+        self, paths: Paths, title: str, *, stop_early: bool = False, optional: bool = False
+    ) -> None:
         """Score the points that the last round lacks. `stop_early` ends a path after its peak.
 
-        Nothing can be returned without a score, so the very first line has no deadline.
+        A search needs a score, so the very first line has no deadline, unless it is `optional`.
         """
         last, jobs = self.rounds[-1], list[tuple[GridLine, Job]]()
         baseline = self.study.scorer.baseline(last.folds.values()) if stop_early else math.inf
@@ -85,21 +98,24 @@ class Search:
         batches = [[*last.folds]] if together else [[k] for k in last.folds]
         for line, wanted in paths.items():
             Cs = tuple(C for C in wanted if GridPoint(line, C) not in last.scores)
-            first = not (jobs or any(earlier.scores for earlier in self.rounds))
+            first = not (optional or jobs or any(earlier.scores for earlier in self.rounds))
             deadline = math.inf if first else self._deadline
             for batch in batches if Cs else ():
                 steps = {k: self._preprocessing(k, line.standard) for k in batch}
                 prepared = (PreparedFold(*last.folds[k], steps[k]) for k in batch)
                 jobs.append((line, Job(line, Cs, (*prepared,), deadline, baseline)))
-        found: dict[GridPoint, list[float]] = {}
+        found: dict[GridPoint, list[Scored]] = {}
         results = self._run([job for _, job in jobs], title) if jobs else []
         for (line, job), path in zip(jobs, results, strict=True):
             for C, scores in zip(job.Cs, path, strict=False):
                 found.setdefault(GridPoint(line, C), []).extend(scores)
-        last.scores.update({c: np.array(s) for c, s in found.items() if len(s) == len(last.folds)})
+        for point, each in found.items():
+            if len(each) == len(last.folds):
+                last.scores[point] = np.array([fold.score for fold in each])
+                last.errors[point] = [fold.errors for fold in each]
         self.cut_short |= time.time() >= self._deadline
 
-    def _run(self, jobs: list[Job], title: str) -> list[list[Floats]]:
+    def _run(self, jobs: list[Job], title: str) -> list[list[list[Scored]]]:
         fits = sum(len(job.Cs) * len(job.folds) for job in jobs)
         layout = f"{title}: {{percentage:3.0f}}%|{{bar:20}}| {{elapsed}}"
         with progress_bar(self._settings.progress, total=fits, bar_format=layout) as bar:
@@ -112,20 +128,20 @@ class Search:
 
             return self._on_threads(jobs, advance)
 
-    def _on_threads(self, jobs: list[Job], advance: Advance) -> list[list[Floats]]:
+    def _on_threads(self, jobs: list[Job], advance: Advance) -> list[list[list[Scored]]]:
         study, threads = self.study, self._settings.threads or thread_count()
         fitting = max(study.memory // max(map(study.footprint, jobs)), 1)
         concurrent = study.learner.concurrent(study.data.targets.classes)
         workers = min(threads, len(jobs), fitting) if concurrent else 1
         buffer = cache(lambda _thread: np.empty(max(map(study.stored, jobs))))
 
-        def run(job: Job) -> list[Floats]:
+        def run(job: Job) -> list[list[Scored]]:
             return study.run(job, threads // workers, advance, buffer(get_ident()))
 
         with limit_threads(workers):
             return parallel_map(run, jobs)
 
-    def _on_cluster(self, jobs: list[Job], watch: Watch) -> list[list[Floats]]:
+    def _on_cluster(self, jobs: list[Job], watch: Watch) -> list[list[list[Scored]]]:
         """One task gives the study to every job. Scattered data would die with its worker."""
         study, threads = self.study, self._settings.threads or 1
         once = Blocks.made([lambda: study])

@@ -39,7 +39,7 @@ def whole_grid(search: Search, grid: Grid, *, refine: bool, time_limited: bool) 
     """
     paths, winner = grid.paths, None
     if time_limited:
-        usual = _default_gamma(search.study.data)
+        usual = default_gamma(search.study.data)
         order = sorted(paths, key=lambda line: abs(math.log((line.gamma or usual) / usual)))
         pilot = search.begin(_least_sample(search), _TESTED)
         search.add({line: paths[line] for line in order}, "a sample", stop_early=True)
@@ -124,13 +124,13 @@ def _ranking(search: Search, latest: Round) -> list[GridPoint]:
 def _first_lines(data: TrainingData, grid: Grid, free_scale: bool) -> list[GridLine]:
     """The lines of the first round. The likeliest come first, in case time runs out."""
     scalings = (True, False) if free_scale and grid.free_gamma else (False,)
-    usual = {s: _default_gamma(replace(data, standard=s)) for s in scalings if grid.free_gamma}
+    usual = {s: default_gamma(replace(data, standard=s)) for s in scalings if grid.free_gamma}
     rbf = [GridLine(RBF(gamma=usual[s] * _STEP**k), s) for k in _FIRST_GAMMAS for s in usual]
     fixed = [GridLine(k, s) for k in grid.kernels for s in scalings]
     return grid.in_each_variant([*rbf[:2], *fixed, *rbf[2:]])
 
 
-def _default_gamma(data: TrainingData) -> float:
+def default_gamma(data: TrainingData) -> float:
     """1 over the features' total variance, to three digits."""
     (X,) = data.features(data.preprocessing, None, data.targets.used)
     mean = np.asarray(X.mean(axis=0)).ravel()

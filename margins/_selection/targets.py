@@ -1,6 +1,7 @@
 """What is to be predicted: classes or a quantity, and how much each row counts."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -8,12 +9,18 @@ import numpy as np
 
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels
-from margins._base.errors import InputError
+from margins._base.errors import InputError, warn
 from margins._base.lazy import cached_property
-from margins._selection.metrics import Moments
-from margins._tables.sources import declared_order, declares_categories, taken
+from margins._learners.multiclass.subproblems import label_factors
+from margins._selection.metrics import Moments, commonest_labels
+from margins._tables.label_sets import LabelSets, combined_tags
+from margins._tables.sources import column_of, declared_order, declares_categories, taken
+from margins._tables.table import Column
 
 CLASSIFICATION, REGRESSION, RANKING = "classification", "regression", "ranking"
+MULTI_LABEL, NOVELTY = "multilabel", "novelty"
+TASKS = ("auto", CLASSIFICATION, REGRESSION, MULTI_LABEL, NOVELTY)
+"""Those that a caller may name."""
 
 MOST_CLASSES = 1000
 """Partitions count the values of y up to here."""
@@ -67,7 +74,7 @@ class Targets:
     """y, checked, with its weights. Folds and samples are made of its entries."""
 
     classes: Labels | None
-    """None for regression."""
+    """None unless each row has one class."""
     values: Any
     """Each row's position among the classes, or its value: a row of them for several outputs."""
     weights: Floats
@@ -97,10 +104,22 @@ class Targets:
         `settled` is the task of the learner, where that is known. `pairs` says whether it ranks,
         and None that it is the usual one, whose y must be flat.
         """
-        task = inputs.choice(task, "task", ("auto", CLASSIFICATION, REGRESSION))
+        task = inputs.choice(task, "task", TASKS)
         needs = dict(implied or {})
         needs |= {} if class_weight is None else {"class_weight": CLASSIFICATION}
         needs |= {} if task == "auto" else {f"task={task!r}": task}
+        if task == NOVELTY:
+            _require(task, needs)
+            return Unlabelled(None, np.zeros(n), inputs.weights(sample_weight, n), None)
+        if y is None:
+            raise InputError(
+                "y is missing. Give the answer for each row, or pass task='novelty' to find "
+                "unusual rows without any."
+            )
+        classifies = pairs is None or CLASSIFICATION in needs.values()
+        if not pairs and (found := _label_sets(y, task, classifies)):
+            _require(MULTI_LABEL, needs)
+            return MultiLabel.of(*found, inputs.weights(sample_weight, n), class_weight)
         shape = () if pairs is None else inputs.as_array(y, "y").shape
         if pairs or (len(shape) == 2 and shape[1] > 1):
             ranks = pairs or (shape[1] == 2 and shape[0] != n)
@@ -122,6 +141,10 @@ class Targets:
         if len(values := inputs.floats(y, "y")) != n:
             raise InputError(f"X has {n} rows but y has {len(values)}. Give one per row.")
         return Targets(None, values, inputs.weights(sample_weight, n), np.asarray(y))
+
+    @property
+    def task(self) -> str:
+        return REGRESSION if self.classes is None else CLASSIFICATION
 
     def rows(self, entries: Indices) -> Indices:
         """The rows of X that these entries refer to."""
@@ -155,14 +178,18 @@ class Targets:
 
         Multiplying y, C and ε by one factor multiplies f by it, so C and ε follow this unit.
         """
-        return Moments.of(self.values, self.weights).unit if self.classes is None else 1.0
+        return Moments.of(self.values, self.weights).unit if self.task == REGRESSION else 1.0
 
-    def training_weights(self, rows: Indices) -> Floats | None:
-        """Sample weight times class weight for a fit to these rows; None if there are neither."""
+    def weight_arguments(self, rows: Indices) -> dict[str, Any]:
+        """What tells a learner the weights in a fit to these rows, if there are any."""
         weights, codes = self.weights[rows], self.values[rows]
         if self.classes is None or self.class_weight is None:
-            return weights if (self.weights != 1).any() else None
-        return np.asarray(weights * self.class_factors(rows)[codes])
+            return {"sample_weight": weights} if (self.weights != 1).any() else {}
+        return {"sample_weight": weights * self.class_factors(rows)[codes]}
+
+    def is_constant(self, rows: Indices) -> bool:
+        """Whether these rows all have the same labels, so that no classifier can be fitted."""
+        return self.task in (CLASSIFICATION, MULTI_LABEL) and not np.ptp(self.values[rows], 0).any()
 
     def class_factors(self, rows: Indices) -> Floats:
         """The weight of each class, in a fit to these rows."""
@@ -187,6 +214,7 @@ class Pairs(Targets):
     n: int
 
     entries = "pairs"
+    task = RANKING
 
     @staticmethod
     def _of_table(y: Any, n: int, sample_weight: Any) -> "Pairs":
@@ -217,7 +245,104 @@ class Pairs(Targets):
         return 0.0
 
 
+class Unlabelled(Targets):
+    """Rows that have weights, but no y."""
+
+    task = NOVELTY
+
+    def for_learner(self, entries: Indices) -> None:
+        return None
+
+
+class MultiLabel(Targets):
+    """`values` has a column of 0 and 1 for each label, and `given` holds the `LabelSets`."""
+
+    task = MULTI_LABEL
+
+    @staticmethod
+    def of(sets: LabelSets, reason: str, weights: Floats, class_weight: Any) -> "MultiLabel":
+        sets.check(weights)
+        label_factors(class_weight, sets, weights)  # which checks them
+        note = f"The task is multi-label with {len(sets.labels)} labels, because {reason}."
+        return MultiLabel(None, sets.matrix.astype(np.int8), weights, sets, class_weight, (note,))
+
+    def for_learner(self, entries: Indices) -> LabelSets:
+        """A fold may have no row with some rare label. Its fit goes without that label."""
+        learned = (sets := self.given[entries]).varying(self.weights[entries])
+        return LabelSets(sets.labels[learned], sets.matrix[:, learned])
+
+    def columns_of(self, labels: Labels) -> Indices:
+        """Where each of a model's labels stands in `values`, or −1."""
+        return np.asarray(self.given.places(labels))
+
+    def aligned(self, labels: Labels, answers: Any, no: float = 0.0) -> Floats:
+        """A model's answers for its own labels, as a column for each of ours.
+
+        A label that it lacks gets the commoner answer: 1, or else `no`.
+        """
+        full = np.tile(np.where(self.values.mean(axis=0) > 0.5, 1.0, no), (len(answers), 1))
+        places = self.columns_of(labels)
+        full[:, places[places >= 0]] = answers[:, places >= 0]
+        return full
+
+    def weight_arguments(self, rows: Indices) -> dict[str, Any]:
+        given = self.class_weight
+        given = inputs.ClassWeights(given) if hasattr(given, "items") else given
+        return super().weight_arguments(rows) | ({} if given is None else {"class_weight": given})
+
+    def class_factors(self, rows: Indices) -> Floats:
+        """For each label, the weight of the rows with it over that of the rows without."""
+        without, having = label_factors(self.class_weight, self.given[rows], self.weights[rows]).T
+        return np.asarray(having / without)
+
+    def constant(self, rows: Indices, tau: float | None = None) -> Any:
+        return commonest_labels(super().constant(rows))
+
+
+def holds_tags(y: Column, option: str) -> str | None:
+    """Why a column of text is to be split into tags, if it is. A doubtful case gets a warning."""
+    if not (found := combined_tags(y)):
+        return None
+    keeps = f"{option.format(CLASSIFICATION)} takes each different text as one class"
+    if found[1]:
+        return f"labels such as {found[0]!r} are lists of tags ({keeps})"
+    warn(
+        f"labels such as {found[0]!r} look like several tags, but each different text was taken as "
+        f"one class. To learn each tag, give {option.format(MULTI_LABEL)}. To keep the classes "
+        f"without this warning, give {option.format(CLASSIFICATION)}."
+    )
+    return None
+
+
+def _label_sets(y: Any, task: str, classifies: bool) -> tuple[LabelSets, str] | None:
+    """The labels of a y that may have several in a row, and what shows that it may.
+
+    Unless the learner `classifies`, a table of numbers is left for one with several outputs.
+    """
+    if task == REGRESSION:
+        return None
+    if (sets := LabelSets.of(y)) is not None:
+        if classifies or task == MULTI_LABEL or not _is_table(y):
+            return sets, "a row of y can have several"
+        return None
+    reason = "that was asked for" if task == MULTI_LABEL else None
+    if not reason and (given := inputs.as_array(y, "y")).ndim == 1 and given.dtype.kind in "OU":
+        guessed = task == "auto" and not declares_categories(y)
+        reason = holds_tags(column_of(given), "task={!r}") if guessed else None
+    if reason is None and not (classifies and np.ndim(y) == 2 and np.shape(y)[1] > 1):
+        return None
+    sets = LabelSets.of(y, sure=True)
+    assert sets is not None
+    return sets, str(reason)
+
+
+def _is_table(y: Any) -> bool:
+    with suppress(ValueError):  # its rows differ in length
+        return np.ndim(y) == 2 and np.asarray(y).dtype.kind in "biuf"
+    return False
+
+
 def _require(task: str, needs: Mapping[str, str | None]) -> None:
     for name, need in needs.items():
-        if need not in (None, task):
+        if need not in (None, task) and (need, task) != (CLASSIFICATION, MULTI_LABEL):
             raise InputError(f"{name} is for {need}, but the task is {task}. Change one of them.")

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from margins._base import inputs
-from margins._base.arrays import Indices, Matrix, dense
+from margins._base.arrays import Floats, Indices, Matrix, dense
 from margins._base.errors import InputError, warn
 from margins._base.formatting import named_rows
 from margins._base.lazy import cached_property
@@ -31,13 +31,16 @@ from margins._selection.preparation import (
     preprocessing_for,
     read_columns,
 )
-from margins._selection.targets import Targets
+from margins._selection.targets import NOVELTY, MultiLabel, Targets
+from margins._selection.thresholds import Threshold
 from margins._tables.columns import Columns
+from margins._tables.label_sets import LabelSets
 from margins._tables.schema import positions
 from margins._tables.sources import column_of, table_of, taken
 from margins._tables.summaries import rows_to_leave_out
 from margins._tables.table import Table
 
+_ABOUT_COLUMNS = ("categorical", "text", "date_format", "calendar")
 _MOST_FILLED = 25_000_000  # values of sparse rows that may be made dense, at 200 MB
 
 
@@ -56,18 +59,20 @@ class TrainingData:
     """How the rows were read."""
     standard: bool = False
     """Whether each numeric column gets a standard deviation of 1 in place of the range."""
+    threshold: Threshold | None = None
 
     @staticmethod
     def read(X: Any, y: Any, *, scale: Any, **others: Any) -> "TrainingData":
         """Read X and y. `others` are the arguments of `read_columns` and of `Targets.read`."""
-        about_X = {name: others.pop(name, None) for name in ("categorical", "text", "date_format")}
+        about_X = {name: others.pop(name, None) for name in _ABOUT_COLUMNS}
         scale, table, notes = checked_scale(scale), table_of(X, flat_text=True), list[str]()
         if table.file is None and len(summaries := _summaries(table, y, about_X)):
             # A row of weight 0 takes its place, so that the caller's row numbers stay right.
             rows = np.arange(len(table))
             weights = inputs.weights(others.get("sample_weight"), len(table)).copy()
             rows[summaries], weights[summaries] = np.delete(rows, summaries)[0], 0
-            table, y, others["sample_weight"] = table[rows], taken(y, rows), weights
+            y = None if y is None else taken(y, rows)
+            table, others["sample_weight"] = table[rows], weights
             notes.append(f"Left out {named_rows(summaries.tolist())}, summing up the others.")
         columns, found = read_columns(table, **about_X)
         read_targets = partial(Targets.read, y, len(columns), **others)
@@ -101,14 +106,20 @@ class TrainingData:
     def preprocessing_of(self, rows: Indices) -> Preprocessing:
         """The preprocessing that these training rows give."""
         columns, weights = self.columns[self.targets.rows(rows)], self.targets.row_weights(rows)
-        found = preprocessing_for(columns, Statistics.of(columns, weights), self.scale)
-        if not self.standard:
-            return found
-        from sklearn.preprocessing import StandardScaler
+        statistics = Statistics.of(columns, weights)
+        found = preprocessing_for(columns, statistics, self.scale)
+        origin, factor = found.origin, found.factor
+        if self.standard:
+            from sklearn.preprocessing import StandardScaler
 
-        with np.errstate(invalid="ignore"):  # a column may be empty
-            spread = StandardScaler(with_mean=False).fit(columns.numbers, None, weights).scale_
-        origin, factor = found.fill * (found.origin != 0), np.where(found.factor, 1 / spread, 0)
+            with np.errstate(invalid="ignore"):  # a column may be empty
+                spread = StandardScaler(with_mean=False).fit(columns.numbers, None, weights).scale_
+            origin, factor = found.fill * (origin != 0), np.where(factor, 1 / spread, 0)
+        if self.targets.task == NOVELTY:
+            # A change in a column that never varied is unusual: scale it as if one row had made it.
+            constant = (factor == 0) & (statistics.known > 0)
+            origin = np.where(constant, found.fill, origin)
+            factor = np.where(constant, len(rows) ** 0.5 / np.fmax(np.abs(origin), 1), factor)
         return replace(found, origin=origin, factor=factor)
 
     @cached_property
@@ -142,7 +153,7 @@ class TrainingData:
         rows: Indices | None = None,
         deadline: float = math.inf,
     ) -> "Trained":
-        """Fit to these rows, or to all. With `folds`, fit any probabilities that it lacks."""
+        """Fit to these rows, or to all. With `folds`, the model is `calibrated` on them."""
         targets, kernel = self.targets, learner.arguments.get("kernel")
         rows = np.arange(len(targets.values)) if rows is None else rows
         (X,) = self.features(self.preprocessing, kernel, rows)
@@ -153,16 +164,26 @@ class TrainingData:
         def refitted(train: Indices, test: Indices, settings: Settings) -> Any:
             X, X_test = self.features(self.preprocessing_of(train), kernel, train, test)
             refit = solve_before(deadline, learner.problem_on(X, targets, train), settings)
-            return refit.decision_function(X_test)
+            decision = refit.decision_function(X_test)
+            if isinstance(targets, MultiLabel):
+                return targets.aligned(refit.model.classes, decision, no=-1.0)
+            return decision
 
         def held_out(folds: list[tuple[Indices, Indices]], settings: Settings) -> list[Any]:
             return [refitted(*fold, settings) for fold in folds]
 
-        if folds is not None and not has_probabilities(model):
+        if folds is not None and (self.threshold or not has_probabilities(model)):
             within = [Fold(*(part[np.isin(part, rows)] for part in fold)) for fold in folds]
-            model = probabilities.with_sigmoid(model, targets, within, held_out, settings)
+            found = probabilities.out_of_fold(targets, within, held_out, settings)
+            model = self.calibrated(model, *found)
         constant = model.classes is not None and _is_constant(solution.model, X)
         return Trained(model, problem, solution, len(rows), constant)
+
+    def calibrated(self, model: Model, rows: Indices, decision: Floats) -> Model:
+        """With probabilities and any threshold, given f at rows that its fits had not seen."""
+        if not has_probabilities(model):
+            model = probabilities.with_sigmoid_of(model, self.targets, rows, decision)
+        return self.threshold.applied(model, rows, decision) if self.threshold else model
 
     def fit_before(
         self, deadline: float, learner: BoundLearner, settings: Settings, folds: list[Fold] | None
@@ -193,13 +214,15 @@ def _is_constant(model: Model, X: Matrix) -> bool:
 
 def _summaries(table: Table, y: Any, named: dict[str, Any]) -> Indices:
     """The rows that hold totals of the others, in X and y together."""
-    answers = inputs.as_array(y, "y")
-    if answers.shape not in ((len(table),), (len(table), 1)) or not (
-        table.names or table.matrix is None
-    ):
+    if not (table.names or table.matrix is None):
         return np.empty(0, np.intp)
+    target = None
+    if y is not None and LabelSets.of(y) is None:
+        if (answers := inputs.as_array(y, "y")).shape not in ((len(table),), (len(table), 1)):
+            return np.empty(0, np.intp)
+        target = column_of(answers.ravel())
     kept = [j for name in ("categorical", "text") for j in positions(table, named[name], name)]
-    return rows_to_leave_out(table, kept, column_of(answers.ravel()))
+    return rows_to_leave_out(table, kept, target)
 
 
 @dataclass(frozen=True, eq=False)

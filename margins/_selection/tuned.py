@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from margins._base.errors import warn
-from margins._base.formatting import aligned, printable
+from margins._base.formatting import aligned, html_table, printable
+from margins._model.conventions import is_multi_label
 from margins._model.model import Model
 from margins._model.record import plain_setting, scored
 from margins._selection.grid import GridPoint
@@ -14,6 +15,9 @@ from margins._selection.learners import FOLD_GAP, REMEDY
 from margins._selection.scoring import LOG_LOSS
 from margins._selection.search import Round, Search
 from margins._selection.training import Trained
+
+MADE_UP = "share of made-up rows flagged"
+"""The score of a novelty model."""
 
 _COLUMNS = ("kernel", "C", "gamma", "scale", "rows", "score", "spread")
 
@@ -24,9 +28,26 @@ def _shown(value: Any) -> str:
 
 
 class Table(tuple[dict[str, Any], ...]):
-    """A row for each setting tried. `pandas.DataFrame(table)` takes it as it is."""
+    """A dict for each setting that `tune` tried. `pandas.DataFrame(table)` takes it as it is.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+    >>> mg.tune(X, y, kernel="linear", C=[1, 10], folds=3, refine=False).table
+    kernel   C  gamma   score  spread
+    linear   1         1.0000  0.0000
+    linear  10         1.0000  0.0000
+    """
 
     def __repr__(self) -> str:
+        return aligned(self._cells())
+
+    def _repr_html_(self) -> str:
+        heading, *rows = self._cells()
+        return html_table(heading, rows)
+
+    def _cells(self) -> list[list[str]]:
         varied = [name for name in ("scale", "rows") if len({row.get(name) for row in self}) > 1]
         varied = [*(name for name in (self[0] if self else ()) if name not in _COLUMNS), *varied]
         rows = [["kernel", "C", "gamma", *varied, "score", "spread"]]
@@ -36,23 +57,34 @@ class Table(tuple[dict[str, Any], ...]):
             figures = ["not certified", ""] if math.isnan(row["score"]) else figures
             more = [_shown(row.get(name, "")) for name in varied]
             rows.append([row["kernel"], C, gamma, *more, *figures])
-        return aligned(rows)
+        return rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuned:
-    """The best setting, how it and the others scored, and its model fitted to all rows."""
+    """The result of `tune`: the best setting, its model, and how every setting scored.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+    >>> tuned = mg.tune(X, y, kernel="linear", C=[1, 10], folds=3, refine=False)
+    >>> tuned.best, tuned.scoring, tuned.score, tuned.baseline
+    ({'kernel': 'linear', 'C': 1.0, 'gamma': None}, 'accuracy', 1.0, 0.5)
+    """
 
     model: Model
+    """The best setting's model, fitted to all rows. It takes raw rows."""
     solution: Any
-    """The refit and its certificate. Its w and support vectors are in preprocessed coordinates."""
+    """That fit with its certificate. Its w and support vectors are those of the scaled features."""
     best: dict[str, Any]
-    """Its "kernel", "C" and "gamma", and any `parameters`, "epsilon" or "scale" of a race's."""
+    """The "kernel", "C" and "gamma", and any `parameters`, "epsilon", "nu" or "scale"."""
     score: float
-    """Its mean over the folds. Being the best of many, it is a little optimistic."""
+    """Its mean score over the folds. Being the best of many, it is a little optimistic."""
     spread: float
     """Its standard deviation across the folds."""
     scoring: str
+    """The name of the score."""
     baseline: float
     """The score of always answering the commonest class, or the mean."""
     table: Table
@@ -62,17 +94,28 @@ class Tuned:
     _one_fold: bool = False
 
     def __repr__(self) -> str:
+        lines = [f"{name}: {value}" for name, value in self._summary()]
+        return printable("\n".join([*lines, *self.notes]))
+
+    def _repr_html_(self) -> str:
+        every = f"<details><summary>Every setting</summary>{self.table._repr_html_()}</details>"
+        return html_table(None, self._summary(), range(2), self.notes) + every
+
+    def _summary(self) -> list[tuple[str, str]]:
         hidden = ("kernel", "scale", *(name for name in ("C", "gamma") if self.best[name] is None))
         numbers = [f"{k} = {_shown(v)}" for k, v in self.best.items() if k not in hidden]
-        constant = "a constant" if self.model.classes is None else "the commonest class"
+        constant = "the commonest label" if is_multi_label(self.model) else "the commonest class"
+        constant = "a constant" if self.model.classes is None else constant
         constant = {"r2": "the mean", LOG_LOSS: "the classes' shares"}.get(self.scoring, constant)
+        baseline = (
+            "flagging at random" if self.scoring == MADE_UP else f"always answering {constant}"
+        )
         spread = " on one fold" if self._one_fold else f" ± {self.spread:.4f}"
-        lines = [
-            f"best of {len(self.table)} settings: {', '.join([self.best['kernel'], *numbers])}",
-            f"cross-validated {self.scoring}: {self.score:.4f}{spread}",
-            f"baseline, always answering {constant}: {self.baseline:.4f}",
+        return [
+            (f"best of {len(self.table)} settings", ", ".join([self.best["kernel"], *numbers])),
+            (f"cross-validated {self.scoring}", f"{self.score:.4f}{spread}"),
+            (f"baseline, {baseline}", f"{self.baseline:.4f}"),
         ]
-        return printable("\n".join([*lines, *self.notes]))
 
 
 def outcome(
@@ -82,9 +125,14 @@ def outcome(
     data, scorer, scores = search.study.data, search.study.scorer, last.scores[best]
     score, baseline = float(scores.mean()), scorer.baseline(last.folds.values())
     notes = [*data.notes, *notes, *scorer.notes, *_search_notes(search, last, refit.rows)]
+    if data.threshold:
+        notes.append(data.threshold.note(refit.model, data.targets))
     if refit.constant and score > baseline:
         score = baseline
-        notes.append("The fit to all rows has w = 0, unlike some folds, and scores as a constant.")
+        notes.append(
+            "The fit to all rows gives every row the same answer (w = 0), though some folds did "
+            "not. So its score is the baseline's."
+        )
     if best.line.standard:
         notes.append("The numeric columns are standardised, and not scaled to [-1, 1].")
     if score <= baseline:
@@ -92,8 +140,12 @@ def outcome(
         notes.append("No setting beats the baseline." + advice * (data.targets.classes is not None))
     elif edges:
         verb = "lies" if len(edges) == 1 else "lie"
-        notes.append(f"The best {' and '.join(edges)} {verb} at the edge of the grid.")
-    model = replace(refit.model, training=scored(refit.model.training, score, scorer.name))
+        notes.append(
+            f"The best {' and '.join(edges)} {verb} at the edge of the grid, so a wider one may do "
+            "better."
+        )
+    record, errors = refit.model.training, last.error_quantiles(best, data.targets)
+    model = replace(refit.model, training=scored(record, score, scorer.name), _held_out=errors)
     tube = {k: v for k, v in search.study.learner.arguments.items() if k == "epsilon"}
     absent = {} if search.study.learner.takes("C") else {"C": None}
     table = Table(row | absent for row in _table(search.rounds))
@@ -112,9 +164,9 @@ def _search_notes(search: Search, last: Round, fitted: int) -> Iterator[str]:
     if search.cut_short:
         yield "The time limit ended the search."
     if not last.on_all_rows:
-        yield f"The score is that of a fit to {last.rows:,} {rows}, tested on others."
+        yield f"The score comes from a fit to only {last.rows:,} {rows}, tested on others."
     elif len(last.folds) < len(search.folds):
-        yield f"The score is that of {len(last.folds)} of the {len(search.folds)} folds."
+        yield f"The score comes from {len(last.folds)} of the {len(search.folds)} folds."
     if fitted < n:
         yield f"The time limit allowed a final fit to {fitted:,} of the {n:,} {rows}."
 

@@ -10,7 +10,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Matrix
 from margins._base.errors import InputError, Report, warn
 from margins._base.formatting import listed
-from margins._tables import times
+from margins._tables import calendar, times
 from margins._tables.categories import Categories
 from margins._tables.guessing import require_decimal_mark
 from margins._tables.schema import Schema
@@ -27,6 +27,7 @@ class Columns:
     numbers: Matrix
     """NaN marks a missing value. Times are here too, in days."""
     categories: tuple[Categories, ...]
+    """Those of the categorical columns, then those of the schema's calendar."""
     texts: dict[int, Counts]
     """By where each text column stands."""
 
@@ -47,6 +48,8 @@ class Columns:
                 f"{inputs.LARGEST_VALUE:g}. Correct that value, or leave it empty."
             )
         categories = tuple(Categories.of(table.column(j)) for j in schema.categorical)
+        for j, part in schema.calendar:
+            categories += (calendar.categories(values[:, numeric.searchsorted(j)], part),)
         texts = {j: Counts.of(table.column(j), rule) for j, rule in schema.texts.items()}
         return Columns(schema, table.names, values, categories, texts)
 

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from margins._base.arrays import Indices
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
-from margins._tables import guessing, times, words
+from margins._tables import calendar, guessing, times, words
 from margins._tables.categories import MISSING, Categories
 from margins._tables.cells import COMMA, is_gap
 from margins._tables.identifiers import are_addresses, why_no_data
@@ -43,6 +43,8 @@ class Schema:
     """Where the training table had further columns, which are no data."""
     decimal_comma: bool = False
     """Whether the training file had them, which settles a number such as 1,125 in a new one."""
+    calendar: tuple[tuple[int, str], ...] = ()
+    """(A column of dates, a part such as "weekday") for each further set of categories."""
 
     @cached_property
     def numeric(self) -> Indices:
@@ -92,6 +94,18 @@ def inferred(
         decimal_comma,
     )
     return table.without_columns(left_out), schema, notes
+
+
+def with_calendar(table: Table, schema: Schema) -> Schema:
+    """The schema in which each column of dates also gives its weekday, month and hour."""
+    dates = {j: format for j, format in schema.times.items() if format != times.SPAN}
+    if not dates:
+        raise InputError(
+            f"{table.option('calendar').rstrip('=')} needs a column of dates, and there is none. "
+            f"Leave it out, or say how the dates are spelled with {table.option('date_format')}."
+        )
+    days = {j: times.read(table, j, format)[0] for j, format in dates.items()}
+    return replace(schema, calendar=tuple((j, p) for j in days for p in calendar.parts_of(days[j])))
 
 
 def positions(table: Table, given: Any, argument: str) -> list[int]:

@@ -119,6 +119,11 @@ def from_model(model: Model) -> Any:
             f"this is a {type(model).__name__}, not a model. Pass a solution's .model, or what "
             "mg.load returns."
         )
+    if conventions.is_multi_label(model):
+        raise InputError(
+            "a multi-label model has no estimator. Use its own predict, whose 0/1 matrix "
+            "scikit-learn's metrics take."
+        )
     if model.classes is not None:
         return ModelClassifier(model)
     return (ModelOutlierDetector if conventions.is_region(model) else ModelRegressor)(model)

@@ -89,9 +89,9 @@ def test_a_ranking_file_is_not_taken_for_classes_unasked(command):
     command("train t --task classification -o m")
 
 
-def test_two_targets_are_refused(command):
+def test_two_targets_that_are_no_labels_are_refused(command):
     write("t.csv", "a,b,y", *ROWS)
-    assert "given twice" in command("train t.csv --target b --target y -o m", status=2).err
+    assert "for each target" in command("train t.csv --target b --target y -o m", status=1).err
 
 
 def test_the_test_file_is_scored_by_the_chosen_scoring(command):

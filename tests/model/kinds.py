@@ -10,6 +10,7 @@ import margins as mg
 from margins import estimators
 from margins._model.functions import Hyperplane
 from margins._model.libsvm_rows import NumberedRows
+from margins._model.raw_rows import has_probabilities
 from margins._model.rules import rule_for
 
 X = np.array([[i % 5 - 2, (7 * i) % 11 / 4, i / 10] for i in range(30)])
@@ -76,6 +77,9 @@ LOG = NOTES.assign(
 )
 NUMBERED = NumberedRows(X)
 NUMBERED.first_index = 0
+TAGS = [
+    {"ja"} & {answer} | ({"far"} if k > 1 else set()) for answer, k in zip(Y, THREE, strict=True)
+]
 
 SINCE_VERSION_3 = {
     "schema": (lambda: _tuned(LOG, Y), LOG),
@@ -83,6 +87,11 @@ SINCE_VERSION_3 = {
     "multinomial": (_of(mg.Logistic(X, THREE, kernel=RBF, class_weight={0: 9})), X),
     "compressed": (lambda: mg.Multiclass(X, THREE, kernel=RBF).solve().model.compress(8), X),
     "index_zero": (_of(mg.SoftMargin(NUMBERED, Y)), X),
+    "labels": (_of(mg.Multiclass(X, TAGS, kernel=RBF)), X),
+    "likely_labels": (lambda: _tuned(TABLE, TAGS, probability=True, class_weight={"ja": 3}), TABLE),
+    "novelty": (lambda: mg.tune(TABLE, task="novelty", nu=0.2, gamma=0.5).model, TABLE),
+    "intervals": (lambda: _tuned(X, np.sin(X[:, 0])), X),
+    "calendar": (lambda: _tuned(NOTES, Y, calendar=True), NOTES),
 }
 EVERY_KIND = KINDS | SINCE_VERSION_2 | SINCE_VERSION_3
 SAVED = [
@@ -105,6 +114,8 @@ def behaviour(model, rows):
     seen["predicted"] = (
         predicted.tolist() if predicted.dtype.kind in "if" else list(map(str, predicted))
     )
-    if model._calibration is not None:
+    if model._held_out is not None and predicted.dtype.kind == "f":
+        seen["interval"] = np.ravel(model.predict_interval(rows)).tolist()
+    if has_probabilities(model):
         seen["probabilities"] = model.predict_proba(rows).ravel().tolist()
     return seen

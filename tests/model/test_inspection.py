@@ -42,7 +42,7 @@ def test_a_linear_models_weights_are_scikit_learns():
     model, peer = released("linear"), SVC(kernel="linear", tol=1e-9).fit(X, Y)
     assert_allclose([*model.w, model.b], [*peer.coef_[0], *peer.intercept_], atol=1e-5)
     assert (model.kernel, model.feature_names) == (mg.Linear(), ("x0", "x1", "x2"))
-    with pytest.raises(mg.MarginsError, match="into w"):
+    with pytest.raises(mg.MarginsError, match="no support vectors"):
         _ = model.support_vectors
     many = released("one_against_rest")
     assert_allclose(X @ many.w + many.b, many.decision_function(X))

@@ -169,6 +169,10 @@ def objects(version):
         learners = mg.HardMargin, mg.Regression, mg.NuRegression, mg.Ranking, mg.CrammerSinger
         others["unfitted"] = list(map(estimators.regressor, learners)), "numbers"
     if version > 2:
+        problems["labels"] = mg.Multiclass(X, np.column_stack([Y == "ja", THREE > 1]), kernel=rbf)
+        others["novelty"] = mg.tune(TABLE, task="novelty", gamma=0.5), "table"
+        dated = {"calendar": True, "date_format": DAY_FIRST, **few}
+        others["intervals"] = mg.tune(RICH, X[:, 1], **dated).model, "rich"
         problems["logistic"] = mg.Logistic(X, Y, class_weight="balanced")
         problems["kernels"] = mg.MultipleKernel(X, Y, [rbf, rbf.on([0]), mg.Linear()], p=2)
         others["unfitted_kernels"] = estimators.classifier(mg.MultipleKernel), "numbers"

@@ -263,10 +263,10 @@ def test_dicts_lists_and_polars_need_neither_pandas_nor_pyarrow():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False True True\n"
 
 
-def test_lists_are_refused_as_features_and_as_labels():
+def test_lists_are_refused_as_features_and_as_the_labels_of_two_classes():
     lists = pd.Series([["a"], ["a", "b"], ["b", "a"]] * 4)
     with pytest.raises(mg.MarginsError, match="a list or a set of labels"):
-        mg.tune(np.arange(12.0)[:, None], lists)
+        mg.SoftMargin(np.arange(12.0)[:, None], lists)
     with pytest.raises(mg.MarginsError, match="column 'tags' holds lists"):
         mg.tune(pd.DataFrame({"tags": lists}), [0, 1] * 6)
 

@@ -33,31 +33,60 @@ from margins._learners.multiclass.solution import (
     worst_status,
 )
 from margins._learners.multiclass.starts import Earlier
-from margins._learners.multiclass.subproblems import Subproblems, present_classes
+from margins._learners.multiclass.subproblems import Subproblems, label_factors, present_classes
 from margins._learners.problem import LINEAR, Problem
 from margins._learners.soft_margin import SoftMargin
 from margins._model.record import training_record
-from margins._model.rules import Largest, Vote
+from margins._model.rules import EachLabel, Largest, Rule, Vote
 from margins._native.fallback import avoids_compiler, standing_in
 from margins._solution import Solution
+from margins._tables.label_sets import LabelSets
 
 _SHARED = ("X", "y", "kernel", "sample_weight", "class_weight")
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Multiclass(Problem[MulticlassSolution]):
-    """A classifier for any number of classes, made of two-class problems.
+    """A classifier for any number of classes, or for several labels in a row (multi-label).
 
-    strategy: "ovo" trains on each pair of classes and predicts by their votes. "ovr" trains each
-        class against the rest and predicts the one with the largest decision value.
-    learner: `SoftMargin`, `HardMargin` or `NuMargin`. Its own arguments, such as `C`, follow.
+    It is made of two-class problems, each with its own certificate. In `solve`, `time_limit`,
+    `threads` and `memory` are for all of them together, and the route "auto" never uses CVXPY.
 
-    Class weights are worked out once, over all classes. A class of weight 0 is left out.
-    In `solve`, `time_limit`, `threads` and `memory` are for all subproblems together, and the route
-    "auto" never goes through CVXPY.
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        The rows, as numbers.
+    y : array
+        A label for each row. For several in a row, a 0/1 matrix or data frame, or a list or set of
+        tags for each row. The model then predicts a 0/1 matrix, in the order of its `classes`.
+    strategy : "ovo" or "ovr"
+        "ovo", one against one, trains on each pair of classes and predicts by their votes. "ovr",
+        one against the rest, trains each class against all others and predicts the one with the
+        largest score. Several labels in a row always take "ovr".
+    learner : class
+        `SoftMargin`, `HardMargin` or `NuMargin`.
+    kernel : Kernel
+        Linear by default.
+    sample_weight : array
+        How much each row counts.
+    class_weight : "balanced" or dict
+        How much each class counts, worked out once over all classes. A class of weight 0 is left
+        out. With several labels in a row, a label's weight counts only in its own problem.
+    **arguments
+        The learner's own, such as `C`.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.Multiclass([[0], [5], [10]], ["low", "middle", "high"], C=10).solve()
+    >>> solution.predict([[1], [6], [12]]).tolist()
+    ['low', 'middle', 'high']
+    >>> X, tags = [[0, 0], [0, 4], [4, 0], [4, 4]], [[], ["tall"], ["wide"], ["tall", "wide"]]
+    >>> mg.Multiclass(X, tags).solve().predict([[5, 5], [0, 5]]).tolist()
+    [[1, 1], [1, 0]]
     """
 
-    y: Labels
+    y: Any
     strategy: str
     learner: type[Classification]
     sample_weight: Any
@@ -97,7 +126,7 @@ class Multiclass(Problem[MulticlassSolution]):
             "class_weight": self.class_weight,
         }
         arguments = ", ".join(f"{k}={v!r}" for k, v in shown.items() if v is not None)
-        classes = "" if self._partitions else f"{len(self._parts.classes)} classes, "
+        classes = "" if self._partitions else f"{len(self._parts.classes)} {self._noun}, "
         return (
             f"Multiclass({self._shape}, {classes}strategy={self.strategy!r}, "
             f"learner={self.learner.__name__}, {arguments})"
@@ -106,6 +135,10 @@ class Multiclass(Problem[MulticlassSolution]):
     _parts: ClassVar[Subproblems]
     _binary: ClassVar[Classification]
     """The learner, with its checked arguments and no rows."""
+
+    @property
+    def _noun(self) -> str:
+        return "classes" if self._parts.present is None else "labels"
 
     @property
     def _learner_arguments(self) -> dict[str, Any]:
@@ -123,7 +156,8 @@ class Multiclass(Problem[MulticlassSolution]):
 
     @property
     def _takes_partitions(self) -> bool:
-        return self._binary._takes_partitions
+        shape = getattr(vars(self)["y"], "shape", ())
+        return self._binary._takes_partitions and shape[1:] in ((), (1,))
 
     def _check_learner(self, arguments: dict[str, Any]) -> None:
         learner, own = self.learner, _own_arguments(self.learner)
@@ -139,6 +173,9 @@ class Multiclass(Problem[MulticlassSolution]):
 
     def _check_data(self) -> None:
         super()._check_data()
+        if (sets := LabelSets.of(self.y)) is not None:
+            self._check_label_sets(sets)
+            return
         data = self._data.with_labels(self.y).with_weights(self.sample_weight)
         self._hold(data, "y", "sample_weight")
         weights = data.weights(self.class_weight)
@@ -152,6 +189,25 @@ class Multiclass(Problem[MulticlassSolution]):
         codes = np.where(present, np.cumsum(present) - 1, present.sum()).astype(np.int16)
         rows = frozen(data.classes[present]), codes[data.codes], weights if weighted else None
         self._set(_parts=Subproblems(*rows, paired, self.learner, self._learner_arguments))
+
+    def _check_label_sets(self, sets: LabelSets) -> None:
+        data = dataclasses.replace(self._data, y=sets, classes=None, codes=None)
+        self._hold(data := data.with_weights(self.sample_weight), "y", "sample_weight")
+        sets.check(weights := data.weights())
+        label_factors(self.class_weight, sets, weights)  # which checks them
+        self._set(class_weight=inputs.kept_class_weight(self.class_weight), strategy="ovr")
+        rows = sets.labels, np.zeros(len(sets), np.intp), data.sample_weight
+        parts = Subproblems(*rows, False, self.learner, self._learner_arguments, sets.matrix)
+        self._set(_parts=parts)
+
+    def with_rows(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """The same problem with more rows at the end, each of which has one label."""
+        if self._parts.present is not None:
+            raise InputError(
+                "a multi-label problem cannot take more rows. State it again with all of them, and "
+                "pass the old solution to solve as warm_start."
+            )
+        return super().with_rows(X, y, sample_weight=sample_weight)
 
     def _solve(self, run: Run, route: str = "auto", warm_start: Any = None) -> MulticlassSolution:
         if self._partitions and str(route) in ("auto", "sparse"):
@@ -180,7 +236,8 @@ class Multiclass(Problem[MulticlassSolution]):
             found = Parts.of(parts, self.X, self._gram, batch, entries, apart)
         status, gap = worst_status(found.figures), found.figures["gap"].max()
         record = training_record(self.learner.__name__, self._settings, self._n, status, gap)
-        rule = Vote(parts.classes) if parts.paired else Largest(parts.classes)
+        alone = Largest if parts.present is None else EachLabel
+        rule: Rule = (Vote if parts.paired else alone)(parts.classes)
         model = self._data.heading.model(found.function, rule, training=record)
         return MulticlassSolution(model, Solutions(found, self._data.heading))
 
@@ -215,6 +272,12 @@ class Multiclass(Problem[MulticlassSolution]):
         base = parts.posed(everything, self._data, parts.labels(0, everything), self.kernel)
         if not self._gram.linear and 8 * self._n**2 <= run.memory // 2:
             keep_kernel_matrix(base, np.empty(self._n**2))
+        if isinstance(self.y, LabelSets) and self.class_weight is not None:
+            factors = label_factors(self.class_weight, self.y, self._data.weights())
+            return lambda number, rows: base.replace(
+                y=parts.labels(number, rows),
+                class_weight=dict(zip((-1, 1), factors[number], strict=True)),
+            )
         return lambda number, rows: self._against_rest(base, parts.labels(number, rows))
 
     def _against_rest(self, base: Classification, signs: Labels) -> Classification:

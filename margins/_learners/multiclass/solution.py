@@ -71,9 +71,20 @@ class Solutions(Mapping[Any, Solution]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MulticlassSolution:
-    """A certified answer to each subproblem, and the model that combines them."""
+    """What `Multiclass.solve` returns: each two-class problem's solution, and their joint model.
+
+    Examples
+    --------
+    >>> import margins as mg
+    >>> solution = mg.Multiclass([[0], [4], [10]], ["a", "b", "c"], C=10).solve()
+    >>> solution.status, list(solution.solutions)
+    ('optimal', [('a', 'b'), ('a', 'c'), ('b', 'c')])
+    >>> round(solution.solutions["a", "b"].margin, 3)
+    2.0
+    """
 
     model: Model
+    """The model, which predicts new rows and can be saved."""
     solutions: Solutions
     """By (smaller label, larger label) for "ovo", and by label for "ovr"."""
 
@@ -83,7 +94,7 @@ class MulticlassSolution:
         return worst_status(self.solutions._figures)
 
     def predict(self, X: Any) -> Labels:
-        """The caller's own label for each row."""
+        """The label of each row, or a 0/1 matrix where a row may have several."""
         return self.model.predict(X)
 
     def decision_function(self, X: Any) -> Floats:

@@ -14,7 +14,7 @@ from margins._learners.multiclass.solution import MulticlassSolution
 from margins._learners.multiclass.subproblems import Subproblems
 from margins._model.functions import Hyperplane, Lookup
 from margins._model.model import Model
-from margins._model.rules import Largest, Value, Vote
+from margins._model.rules import EachLabel, Largest, Value, Vote
 from margins._solution import Solution
 
 
@@ -26,8 +26,9 @@ class Earlier:
         self.found = given.solutions._parts if isinstance(given, MulticlassSolution) else None
         model = given if self.found is None else given.model
         keys: list[Any] = []
-        if isinstance(model, Model) and isinstance(model._rule, Vote if parts.paired else Largest):
-            labels = model._rule.classes.tolist()
+        alike = Vote if parts.paired else Largest | EachLabel
+        if isinstance(model, Model) and isinstance(model._rule, alike):
+            labels = np.asarray(model.classes).tolist()
             keys = list(combinations(labels, 2)) if parts.paired else labels
         self.numbers = np.array([parts.numbers.get(key, -1) for key in keys], np.intp)
         """For each earlier subproblem, its number here or −1."""

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, Mask
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
 from margins._form.terms import RowTerms
 from margins._kernels.kernels import Kernel
 from margins._learners.classification import Classification
+from margins._tables.label_sets import LabelSets
 
 MOST_CLASSES = 1000
 """One against one then has half a million subproblems."""
@@ -34,6 +36,8 @@ class Subproblems:
     """One against one, and not against the rest."""
     learner: type[Classification]
     arguments: dict[str, Any]
+    present: Mask | None = None
+    """Where a row may have several labels, whether it has each. `codes` then says nothing."""
 
     def __len__(self) -> int:
         k = len(self.classes)
@@ -79,14 +83,15 @@ class Subproblems:
         """The subproblem's y at these rows."""
         if self.paired:
             return self.classes[self.codes[rows]]
-        return np.where(self.codes[rows] == number, 1, -1)
+        own = self.codes[rows] == number if self.present is None else self.present[rows, number]
+        return np.where(own, 1, -1)
 
     def name(self, number: int) -> str:
         """For messages."""
         key = self.keys[number]
         if self.paired:
             return f"classes {key[0]!r} and {key[1]!r}"
-        return f"class {key!r} against the rest"
+        return f"class {key!r} against the rest" if self.present is None else f"label {key!r}"
 
     def posed(self, rows: Indices, X: Any, y: Labels, kernel: Kernel) -> Classification:
         """The learner's problem on these rows, which have this X and y."""
@@ -102,6 +107,17 @@ class Subproblems:
         """Those of the learner for these rows, on these sides."""
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
         return self.without_data._terms(signs, weights)
+
+
+def label_factors(class_weight: Any, sets: LabelSets, weights: Floats) -> Floats:
+    """For each label, the weights of the rows without it and with it, as two columns."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.column_stack([weights @ ~sets.matrix, weights @ sets.matrix])
+        return np.asarray(weights.sum() / 2 / totals)
+    own = inputs.class_factors(class_weight, sets.labels, np.empty(0, np.intp), weights)
+    if not own.all():
+        raise InputError("class_weight is 0 for a label. Leave that label out of y instead.")
+    return np.column_stack([np.ones(len(own)), own])
 
 
 def present_classes(labels: Any, totals: Any) -> Mask:

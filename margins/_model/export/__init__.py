@@ -19,6 +19,7 @@ from margins._model.export.precision import needs_float64
 from margins._model.export.predictions import label_tensor, outputs
 from margins._model.functions import Function, affine_part
 from margins._model.preprocessing import Preprocessing
+from margins._model.quantiles import Quantiles
 
 _OPERATOR_SETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 3}, 8
 
@@ -29,6 +30,7 @@ def to_onnx(
     calibration: Calibration | None,
     preprocessing: Preprocessing | None,
     columns: tuple[str, ...] | None,
+    held_out: Quantiles | None,
 ) -> Any:
     """The `onnx.ModelProto` of a model with these parts."""
     onnx = require("onnx", "onnx")
@@ -57,13 +59,14 @@ def to_onnx(
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return helper.make_tensor_value_info(name, kind, ["rows", *shape])
 
-    results = outputs(features, function, rule, calibration, precision)
+    results = outputs(features, function, rule, calibration, precision, held_out)
     several = affine_part(function).b.shape
+    each_label = several if isinstance(rule, rules.EachLabel) else ()
     kinds = {
         "prediction": (real, *several)
         if isinstance(rule, rules.Value)
-        else (label_tensor(rule).dtype,),
-        "probabilities": (real, len(label_tensor(rule))),
+        else (label_tensor(rule).dtype, *each_label),
+        "probabilities": (real, *(each_label or [len(label_tensor(rule))])),
         "decision": (real, *several),
     }
     names = list(inputs.distinct_names([*given, *results])[len(given) :])

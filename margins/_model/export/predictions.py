@@ -11,6 +11,7 @@ from margins._model.calibration import EVEN, PAIR_FLOOR, Calibration
 from margins._model.export.decision import decision
 from margins._model.export.graph import INT64, Tensor, refusal
 from margins._model.functions import Function, affine_part
+from margins._model.quantiles import Quantiles
 
 
 def outputs(
@@ -19,6 +20,7 @@ def outputs(
     rule: rules.Rule,
     calibration: Calibration | None,
     precision: int,
+    held_out: Quantiles | None = None,
 ) -> dict[str, Tensor]:
     """The prediction, any probabilities and the decision values, from float64 features.
 
@@ -32,19 +34,31 @@ def outputs(
     found = {"decision": scores}
     if calibration is None:
         chosen = _chosen(f, rule)
+        if held_out is not None:  # as `Quantiles.share_below`
+            reached = (f >= held_out.values).cast().sum().cast(INT64)
+            share = f.graph("Gather", np.append(0.0, held_out.levels), reached)
+            found = {"probabilities": share.beside(1 - share).cast(precision), **found}
     else:
         p, threshold = probabilities(f, calibration, rule), calibration.threshold
         weighted = p * np.array(calibration.class_weights) if calibration.class_weights else p
-        chosen = weighted.argmax() if threshold == EVEN else (p.take([1]) > threshold).cast(INT64)
+        if isinstance(rule, rules.EachLabel):
+            chosen = (weighted > 1 - p).cast(INT64)
+        else:
+            chosen = (
+                weighted.argmax() if threshold == EVEN else (p.take([1]) > threshold).cast(INT64)
+            )
         found = {"probabilities": p.cast(precision), **found}
     labels = label_tensor(rule)
     chosen = nan_if_invalid.then("IsNaN").then("Where", np.array(len(labels), np.int64), chosen)
-    label = f.graph("Gather", labels, chosen.flat(), title="a_row_has_NaN_or_infinity")
+    chosen = chosen if isinstance(rule, rules.EachLabel) else chosen.flat()
+    label = f.graph("Gather", labels, chosen, title="a_row_has_NaN_or_infinity")
     return {"prediction": label, **found}
 
 
 def label_tensor(rule: rules.Rule) -> Labels:
-    """The classes in a type that ONNX has; for a region, −1 and +1."""
+    """The classes in a type that ONNX has; for a region, −1 and +1; for each label, 0 and 1."""
+    if isinstance(rule, rules.EachLabel):
+        return np.array([0, 1], np.int64)
     labels: Labels = getattr(rule, "classes", np.array([-1, 1]))
     if labels.dtype.kind in "bf":
         return labels if labels.dtype.kind == "b" else labels.astype(np.float64)
@@ -64,7 +78,7 @@ def tally(f: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def _chosen(f: Tensor, rule: rules.Rule) -> Tensor:
     """The position of each row's prediction among the labels."""
     match rule:
-        case rules.Sign():
+        case rules.Sign() | rules.EachLabel():
             return (f > 0).cast(INT64)
         case rules.Inside(tolerance):
             return (f >= -tolerance).cast(INT64)
@@ -84,6 +98,8 @@ def _chosen(f: Tensor, rule: rules.Rule) -> Tensor:
 def probabilities(f: Tensor, calibration: Calibration, rule: Any) -> Tensor:
     """The probability of each class, as `Calibration` gives it."""
     logits = f * calibration.slope + calibration.offset
+    if isinstance(rule, rules.EachLabel):
+        return _log_sigmoid(logits).then("Exp")
     if isinstance(rule, rules.Sign):
         return _log_sigmoid((logits * -1).beside(logits)).then("Exp")
     if isinstance(rule, rules.Largest):

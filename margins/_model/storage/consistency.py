@@ -6,7 +6,17 @@ from typing import Any
 from margins._base.inputs import MOST_FEATURES
 from margins._model.calibration import EVEN, Classifier
 from margins._model.functions import Ball, Expansion, Function, Hyperplane
-from margins._model.rules import Inside, Largest, RankedVote, Rule, Sign, Thresholds, Value, Vote
+from margins._model.rules import (
+    EachLabel,
+    Inside,
+    Largest,
+    RankedVote,
+    Rule,
+    Sign,
+    Thresholds,
+    Value,
+    Vote,
+)
 from margins._model.storage.values import expect
 
 
@@ -33,6 +43,9 @@ def check(parts: dict[str, Any]) -> None:
         fits = fits and len(calibration.class_weights) in (0, len(rule.classes))
         fits = fits and (isinstance(rule, Largest) or not calibration.softmax)
         expect(fits, "the calibration does not fit the decision functions")
+    if held_out := parts.get("_held_out"):
+        fits = isinstance(rule, Value | Inside) and held_out.values.shape[1:] == shape
+        expect(fits, "the held-out quantiles do not fit the decision functions")
     expect(parts.get("compression_error", 0) >= 0, "the compression error is negative")
     expect(parts.get("_first_index", 1) in (0, 1), "the first index is neither 0 nor 1")
 
@@ -68,7 +81,7 @@ def _inputs(rule: Rule) -> tuple[int, ...]:
         expect(sorted(rule.order.tolist()) == places, "the order is not one of the classes")
     if isinstance(rule, Vote):
         return (math.comb(len(rule.classes), 2),)
-    if isinstance(rule, Largest):
+    if isinstance(rule, Largest | EachLabel):
         return (len(rule.classes),)
     if isinstance(rule, Thresholds):
         expect(rule.thresholds.shape == (len(rule.classes) - 1,), "the thresholds do not fit")

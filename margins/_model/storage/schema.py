@@ -13,6 +13,7 @@ from margins._kernels import kernels
 from margins._model import functions, rules
 from margins._model.calibration import Calibration
 from margins._model.preprocessing import Preprocessing
+from margins._model.quantiles import Quantiles
 from margins._model.record import TrainingRecord
 from margins._model.storage.consistency import outputs
 from margins._model.storage.values import CODECS, ArchiveFiles, Codec, expect, tuple_of
@@ -41,18 +42,22 @@ KINDS: dict[str, Any] = {
     "ranked_vote": rules.RankedVote,
     "largest": rules.Largest,
     "thresholds": rules.Thresholds,
+    "each_label": rules.EachLabel,
     "tf_idf": Vocabulary,
     "scale_and_encode": Preprocessing,
     "platt": Calibration,
     "record": TrainingRecord,
+    "quantiles": Quantiles,
 }
 
 # The version that added each. A new entry is written only where it differs from its default.
 _NEW_KINDS = dict.fromkeys(("constant", "power", "columns", "slice", "thresholds", "record"), 2)
+_NEW_KINDS |= dict.fromkeys(("each_label", "quantiles"), 3)
 _NEW_ENTRIES = dict.fromkeys(("vocabularies", "times", "spelled", "threshold"), 2)
 _NEW_ENTRIES |= dict.fromkeys(
     ("time_formats", "left_out", "decimal_comma", "rule", "class_weights", "softmax"), 3
 )
+_NEW_ENTRIES |= dict.fromkeys(("calendar", "calendar_parts"), 3)
 
 
 def _codec(annotation: Any) -> Codec:
@@ -113,6 +118,7 @@ _PARTS = {
     "_fixed_width": ("fixed_width", _codec(bool)),
     "training": ("training", _codec(TrainingRecord)),
     "compression_error": ("compression_error", _codec(float)),
+    "_held_out": ("held_out", _codec(Quantiles)),
 }
 
 
