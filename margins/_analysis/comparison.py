@@ -131,12 +131,13 @@ def _judge(a: Solution, b: Solution) -> tuple[bool, str]:
     distance = float(np.abs(a._training.scores - b._training.scores).max())
     if not (a._training.curvature and b._training.curvature):
         return True, (
-            "They agree: both are optimal, with the same objective. This problem may have several "
-            f"best w, so f − b is not judged; it differs by at most {distance:.1e}."
+            "They agree: both are optimal, with the same objective. This problem may have "
+            "several best w, so the two are not required to match. On the training rows, w·φ(x) "
+            f"differs by at most {distance:.1e}."
         )
     return True, (
-        "They agree: both are optimal, with the same objective, and f − b differs by at most "
-        f"{distance:.1e} on the training rows, which their gaps allow."
+        "They agree: both are optimal, with the same objective, and w·φ(x) differs by at most "
+        f"{distance:.1e} on the training rows, which is within what their gaps allow."
     )
 
 
@@ -184,7 +185,10 @@ def _objective_mismatch(a: Solution, b: Solution) -> str | None:
     upper = min(s.certificate.primal + _doubt(s) for s in (a, b))
     if lower <= upper:
         return None
-    return f"the objectives differ by {abs(a.objective - b.objective):.3g}, beyond their gaps"
+    return (
+        f"the objectives differ by {abs(a.objective - b.objective):.3g}, which is more than their "
+        "gaps allow"
+    )
 
 
 def _function_mismatch(a: Solution, b: Solution) -> str | None:
@@ -200,7 +204,7 @@ def _function_mismatch(a: Solution, b: Solution) -> str | None:
     row = int(np.argmax(difference - allowed))
     if not difference[row] <= allowed[row]:
         return (
-            f"f − b differs by {difference[row]:.3g} at row {row}, where their gaps allow "
+            f"w·φ(x) differs by {difference[row]:.3g} at row {row}, where their gaps allow "
             f"{allowed[row]:.1e}"
         )
     if one.beta is None or other.beta is None:

@@ -70,7 +70,7 @@ def leave_one_out(problem: Any) -> LeaveOneOut:
     if not (view := View.of(problem)).unit_margin:
         raise InputError(
             f"leave_one_out needs a HardMargin or a SoftMargin, not {problem!r}: for other "
-            "learners every row matters. Use cross_validate."
+            "learners, leaving out any row can change the model. Use cross_validate."
         )
     solution, dual = problem.solve(), view.form
     beta = training(solution).beta

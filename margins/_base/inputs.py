@@ -109,7 +109,9 @@ def as_array(values: Any, name: str) -> Labels:
     try:
         return np.asarray(values)
     except ValueError:
-        raise InputError(f"the rows of {name} differ in length. Give each one width.") from None
+        raise InputError(
+            f"the rows of {name} differ in length. Give every row the same number of values."
+        ) from None
 
 
 def floats(values: Any, name: str, *, copy: bool = True) -> Floats:
@@ -135,8 +137,8 @@ def floats(values: Any, name: str, *, copy: bool = True) -> Floats:
                 remedy = "Write numbers as in 0.5 or '1/2'."
                 if name == "X" and given.ndim == 1:
                     remedy = (
-                        "Give free text to tune. For a kernel on strings or sets, give Precomputed "
-                        "its matrix, or use estimators.SVC."
+                        "To learn from free text, pass it to tune. For a kernel on strings or "
+                        "sets, give Precomputed its matrix, or use estimators.SVC."
                     )
                 elif name == "X":
                     remedy = "Fill in missing values and encode categories and dates, as tune does."

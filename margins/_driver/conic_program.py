@@ -49,9 +49,10 @@ def check_size(canonical: Canonical, why: str) -> None:
         size = f"{MOST_KERNEL_ROWS:,} rows with a kernel, and this has {rows:,}"
         size = size if rows > MOST_KERNEL_ROWS else f"{MOST_ENTRIES:,} entries of X"
         raise InputError(
-            f"this problem must be solved whole, as {why}. That takes up to {size}. Use fewer "
-            "rows. There is no limit with kinks, squares and smooth losses in the objective, "
-            "linear constraints, and a penalty or a bound on the norms alone."
+            f"this problem needs a general solver that holds all of it in memory, because {why}. "
+            f"Such a solver takes up to {size}. Use fewer rows. There is no limit for a problem "
+            "that has only piecewise linear, squared or smooth losses in its objective, linear "
+            "constraints, and a penalty or a bound on the norms of its functions."
         )
 
 
@@ -113,7 +114,7 @@ class ConicProgram:
             yield Outcome("active set", finished[1], finished[0])
         elif solver == "CLARABEL":
             idle = conic_finish.without_idle_multipliers(self.conic, point)
-            yield Outcome("active set", 0, idle, "only zeroed the idle multipliers")
+            yield Outcome("active set", 0, idle, "only zeroed inactive constraints' multipliers")
         # While Clarabel is still to come, an answer without exact zeros must not end the solve.
         if solver == "CLARABEL" or not run.proves(raw) or run.expired():
             yield Outcome(label, 0, point, "its answer before the finish", value)

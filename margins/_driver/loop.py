@@ -87,7 +87,8 @@ def run_stages(state: State, stages: Iterable[Stage]) -> Any:
     if state.best is None:
         raise SolverError(
             f"no solver gave an answer to the problem ({run.steps[-1].solver}: "
-            f"{run.steps[-1].note}). It may be infeasible or unbounded by a hair. Scale the "
-            "features and the terms to similar sizes, allow more time, or leave finish=True."
+            f"{run.steps[-1].note}). It may be infeasible or unbounded by a very small amount. "
+            "Scale the features and the terms to similar sizes, allow more time, or leave "
+            "finish=True."
         )
     return state.best

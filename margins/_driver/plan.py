@@ -120,7 +120,7 @@ def plan(state: State) -> Iterator[Stage]:
 
 def _norm_plan(state: State, task: NormTask) -> Iterator[Stage]:
     """The search and the cones, of which the route says which comes first."""
-    conic, small = ConicTask(task.canonical, "it has norms, and is small"), state.route == "osqp"
+    conic, small = ConicTask(task.canonical, "it is small and uses norms"), state.route == "osqp"
     if small:
         state.task = conic
         yield from plan(state)
@@ -165,7 +165,10 @@ def choose_route(task: Any, route: Any, warm_start: Any, settings: Settings) -> 
     if isinstance(task, ConicTask):
         if route not in ("auto", "osqp") or warm_start is not None:
             refused = f"route {route!r}" if warm_start is None else "a warm_start"
-            raise InputError(f"{refused} cannot serve here, as {task.obstacle}. Leave it out.")
+            raise InputError(
+                f"{refused} cannot be used, because this problem needs a general solver: "
+                f"{task.obstacle}. Leave that argument out."
+            )
         return "osqp"
     searched = isinstance(task, NormTask) and any(s.listed for s in task.penalty.spaces)
     task = task.first if isinstance(task, NormTask) else task

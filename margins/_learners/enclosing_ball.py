@@ -56,8 +56,9 @@ class EnclosingBall(Region):
         super()._check_arguments()
         if isinstance(self.kernel, Precomputed):
             raise InputError(
-                "EnclosingBall needs k(x, x) to place a new row, and precomputed values lack it. "
-                "Use Custom(function), or OneClass, which is the same where k(x, x) is constant."
+                "EnclosingBall needs k(x, x) to predict a new row, and precomputed values do not "
+                "include it. Use Custom(function), or OneClass, which is the same where k(x, x) "
+                "is constant."
             )
 
     def _primal(self, space: PrimalSpace) -> Program:

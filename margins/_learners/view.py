@@ -45,14 +45,15 @@ class View:
         if not isinstance(problem, Learner):
             raise InputError(
                 "the first argument must be a problem such as SoftMargin(X, y), but is a "
-                f"{type(problem).__name__}. Pass the problem, then its solution; of a Multiclass, "
-                "pose two classes at a time."
+                f"{type(problem).__name__}. Pass the problem first, and then its solution. In "
+                "place of a Multiclass, make a problem of two of its classes."
             )
         view = View(problem._gathered if problem._partitions else problem)
         if rowwise and not view.rowwise:
             raise InputError(
-                f"this needs a problem with one constraint on f for each row, which {problem!r} is "
-                "not. Use solve(), explain or plot.boundary."
+                "this needs a problem with one margin constraint for each row, such as "
+                f"SoftMargin or Regression. For {problem!r}, use solve(), explain or "
+                "plot.boundary."
             )
         return view
 

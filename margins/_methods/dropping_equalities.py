@@ -17,7 +17,7 @@ from margins._form.form import Candidate, Form
 class WithoutEqualities:
     """A reduction. `form` has the `rest` of the original's variables."""
 
-    NOTE = "without the constraints that speak of no function"
+    NOTE = "without the constraints that involve no function"
 
     original: Form
     rest: Indices

@@ -201,8 +201,8 @@ class Canonical:
         ):
             where = next((self._described(s) for s in self.sources if not s.finite), "the problem")
             raise InputError(
-                f"{where} holds NaN or infinity. Leave out rows with a missing value, and a bound "
-                "that is infinite. For an infinite cost, write a constraint."
+                f"{where} holds NaN or infinity. Leave out any row with a missing value, and any "
+                "bound that is infinite. In place of an infinite cost, write a constraint."
             )
         numbers = Point(*(np.arange(len(part), dtype=np.float64) for part in (conic.q, conic.b)))
         values, self._rows = self.compilation.named(numbers)
@@ -365,15 +365,18 @@ class Canonical:
         if not self.conic.cones.polyhedral:
             source = self.sources[self.owner[self.conic.cones.flat]]
             what = self._described(source)
-            return f"{what} is no kink, square, smooth loss or penalty on norms alone"
+            return (
+                f"{what} is not piecewise linear, a square, a smooth loss or a penalty on norms "
+                "alone"
+            )
         if self.conic.P.nnz > np.count_nonzero(self.conic.P.diagonal()):
-            return "the objective has a quadratic that is no sum of squares"
+            return "the objective has a quadratic term that is not a sum of squares"
         for link, penalty in zip(self.links, self.penalties, strict=True):
             searched = self.penalty.of(link.space) is not None and not np.ptp(penalty)
             if not (searched or (penalty.min() > 0 and self.penalty.of(link.space) is None)):
                 return f"nothing penalises or bounds the whole norm of {link.space.name}"
             if not link.space.linear and link.split(self.mentioned)[1].any():
-                return "the problem speaks of single entries of a kernel's w"
+                return "the problem uses single entries of a kernel's w"
         return None
 
     def rounding(self, sizes: Floats, z: Floats) -> float:

@@ -79,9 +79,10 @@ def stated(objective: Any, constraints: dict[str, Any]) -> Program:
         )
     if n := max(map(trees.crossed, [program.objective.cvxpy, *given.values()])):
         raise InputError(
-            f"a column of shape ({n}, 1) meets a vector of shape ({n},), one of them a function's "
-            "values, which would pair every row with every other. Give both one shape, as with "
-            "y.ravel(). If you do mean all pairs, make the vector a row, as with [None, :]."
+            f"an expression combines a column of shape ({n}, 1) with a vector of shape ({n},), "
+            "and one of them holds a function's values. That would pair every row with every "
+            "other. Give both one shape, as with y.ravel(). If you do mean all pairs, make the "
+            "vector a row, as with [None, :]."
         )
     used = {leaf.id for leaf in program.problem().variables()}
     for space in spaces:
@@ -95,7 +96,10 @@ def stated(objective: Any, constraints: dict[str, Any]) -> Program:
 
 def _scalar(term: Any) -> Any:
     if isinstance(term, cp.Maximize):
-        raise InputError("a primal is minimised. Pass the negative of what you would maximise.")
+        raise InputError(
+            "the objective of a primal is always minimised. Pass the negative of what you want "
+            "to maximise."
+        )
     term = term.expr if isinstance(term, cp.Minimize) else term
     term = cp.Constant(term) if isinstance(term, numbers.Real) else term
     if not isinstance(term, cp.Expression):
@@ -105,7 +109,8 @@ def _scalar(term: Any) -> Any:
         )
     if term.size != 1 or not term.is_real():
         raise InputError(
-            f"an objective is one real number, but this has shape {term.shape}. Use cp.sum."
+            f"an objective must be one real number, but this has shape {term.shape}. Add up its "
+            "entries with cp.sum."
         )
     return cp.sum(term) if term.shape else term
 

@@ -102,8 +102,9 @@ class Function:
         """
         if not self._space.linear:
             raise AbsentError(
-                f"with {self._space.kernel!r}, w has no entries to speak of, as only the linear "
-                "kernel's has. Use norm or norm_squared, or constrain the function's values."
+                f"with {self._space.kernel!r}, w is not a vector with an entry for each column, "
+                "as it is with the linear kernel. Use norm or norm_squared, or constrain the "
+                "function's values."
             )
         if self._space.first is None:
             self._space.w.used_early = True
@@ -134,12 +135,15 @@ def _checked_kernels(kernel: Any) -> Kernel | tuple[Kernel, ...]:
 def _checked_classes(classes: Any, outputs: int | None, thresholds: Any) -> Labels | None:
     if thresholds is not None and not (isinstance(thresholds, cp.Expression) and outputs is None):
         raise InputError(
-            "thresholds must be a CVXPY variable, and cut a single output. Pass "
-            "cp.Variable(len(classes) - 1), and leave outputs out."
+            "thresholds must be a CVXPY variable, and the function must have a single output. "
+            "Pass cp.Variable(len(classes) - 1), and leave outputs out."
         )
     if classes is None:
         if thresholds is not None:
-            raise InputError("thresholds part classes. Pass the classes too, in their order.")
+            raise InputError(
+                "thresholds need the classes that they separate. Pass the classes too, lowest "
+                "first."
+            )
         return None
     given = inputs.as_array(classes, "classes")
     distinct, codes = inputs.labels(classes, given.size)

@@ -182,8 +182,9 @@ class Space:
         if (new := np.unique(equal[equal >= known])).size:
             if isinstance(self.kernel, Precomputed):
                 raise InputError(
-                    f"row {new[0] - known} is not a row of the Gram matrix, and a new point needs "
-                    "kernel values that precomputed ones lack. Use Custom(function)."
+                    f"row {new[0] - known} is not a row of the Gram matrix. A new point needs its "
+                    "kernel value with itself, which a precomputed matrix does not give. Use "
+                    "Custom(function)."
                 )
             self.points = stack([self.points, X[new - known]])
         return np.where(equal < known, equal, known + np.searchsorted(new, equal))

@@ -17,8 +17,8 @@ from margins._modelling.trees import UNSIZED, Evaluation, Weights, kind
 
 _NEAR = 100  # a slice, a difference or a stack changes a length by less than this
 _TOO_EARLY = (
-    "this expression needs the length of w, but was written before the first f(X), which tells "
-    "it. Call the function on its rows first, as in scores = f(X), and then use f.w."
+    "this expression needs the length of w, which is not known until the first call of f(X). "
+    "Call the function on its rows first, as in scores = f(X), and then use f.w."
 )
 
 

@@ -100,8 +100,8 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         if len(labels := set(model.predict(rows).tolist())) == 1 < len(set(plain.predict(rows))):
             warn(
                 f"with probability=True, the training rows are all predicted as {labels.pop()!r}: "
-                "held-out rows showed too little for a probability to follow the decision value. "
-                "Use more rows, or probability=False."
+                "on held-out rows, the decision value said too little about the class to fit a "
+                "probability to it. Use more rows, or probability=False."
             )
         return model
 

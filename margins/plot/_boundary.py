@@ -88,7 +88,10 @@ def boundary(
     canvas.coordinates(view := View.of(problem, rowwise=False))
     if isinstance(solution, LinearClassifier):
         if not view.classifier:
-            raise InputError(f"a line parts two classes, which {problem!r} lacks. Leave it out.")
+            raise InputError(
+                f"a LinearClassifier separates two classes, but {problem!r} is not a two-class "
+                "problem. Leave it out."
+            )
         fit: SolvedProblem = _GivenLine(problem, cast(Any, solution))
         wrong = np.sum((fit.f > 0) != (view.y > 0))
         line = f"w = {vector(solution.w.tolist())}, b = {number(solution.b)}"

@@ -60,7 +60,7 @@ def test_one_problem_agrees_however_it_is_written():
         (mg.SoftMargin(X, Y, penalty="l1"), mg.SoftMargin(X, -Y, penalty="l1"), "other labels"),
         (mg.SoftMargin(X, Y), mg.SoftMargin(X[:, ::-1], Y), "other rows"),
         (mg.SoftMargin(X + 1000, Y), mg.SoftMargin(X + 2000, Y), "other rows"),
-        (mg.Regression(X, TARGET), mg.Regression(X, -TARGET), "f − b differs"),
+        (mg.Regression(X, TARGET), mg.Regression(X, -TARGET), "w·φ(x) differs"),
         (mg.Regression(X, TARGET), mg.Regression(X, TARGET + 1), "b differs by 1"),
         (FOUR, mg.SoftMargin(FOUR.X, FOUR.y, C=10), "the same objective and model"),
     ],

@@ -200,5 +200,5 @@ def test_a_map_with_a_root_has_rational_multipliers():
     answer = mg.exact(mg.HardMargin([[0], [2]], [-1, 1], kernel=phi))
     assert (answer.alpha, answer.b) == ((F(1, 12), F(1, 12)), -1)
     assert answer.decision_function([[0], ["1/2"]]).tolist() == [-1, F(-3, 4)]
-    with pytest.raises(mg.MarginsError, match="no short w"):
+    with pytest.raises(mg.MarginsError, match="short vector"):
         _ = answer.w

@@ -207,7 +207,7 @@ def spoiled(values, value):
         (cut(X), lazily([LABELS[1:]]), None, "X has 24000 rows but y has length 23999"),
         (lazily([X[:0]]), LABELS[:0], None, "X has no rows"),
         (lazily([X[:2], X[:2, :2]]), [0, 1, 0, 1], None, "partition 1 has 2 columns"),
-        (lazily([lambda: RANDOM.random((2, 2))]), [0, 1], None, "not those of the pass before"),
+        (lazily([lambda: RANDOM.random((2, 2))]), [0, 1], None, "other rows than it did"),
     ],
 )
 def test_bad_rows_are_reported_with_their_partition(rows, y, weights, message):

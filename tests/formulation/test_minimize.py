@@ -158,7 +158,7 @@ def test_the_error_names_the_parts_at_fault(cause, kernel, rows):
 def test_a_column_beside_a_vector_is_refused_unless_all_pairs_are_meant(outputs):
     f, other = mg.Function(outputs=outputs), y if outputs else y[:, None]
     for error in (other - f(X), 1 - cp.multiply(other, f(X)), cp.maximum(f(X) / 2, other)):
-        with pytest.raises(mg.MarginsError, match=r"\(40, 1\) meets .* \(40,\)"):
+        with pytest.raises(mg.MarginsError, match=r"\(40, 1\) with .* \(40,\)"):
             mg.minimize(f.norm_squared + cp.sum(error))
     with pytest.raises(mg.MarginsError, match="every row with every other"):
         mg.minimize(f.norm_squared, above=f(X) >= other)

@@ -70,8 +70,9 @@ class Exact:
         """The weight vector, over the columns of the kernel's `feature_map`."""
         if self._w is None:
             raise AbsentError(
-                f"with {self._data.view.kernel!r} there is no short w in fractions. Use alpha, or "
-                "solve().w. For a polynomial kernel, explain(problem) writes out w with its roots."
+                f"with {self._data.view.kernel!r}, w cannot be written as a short vector of "
+                "fractions. Use alpha, or solve().w. For a polynomial kernel, explain(problem) "
+                "writes out w with its roots."
             )
         return self._w
 

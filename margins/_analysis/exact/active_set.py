@@ -25,7 +25,7 @@ def minimised(data: RationalData, start: Fractions) -> Fractions:
             free = sorted(free + violators)
         else:
             return beta
-    raise SolverError("the exact method did not settle. Use problem.solve().")
+    raise SolverError("the exact method did not reach an optimum. Use problem.solve().")
 
 
 def _inside(data: RationalData, beta: Fractions) -> Any:
@@ -63,8 +63,8 @@ def _step(data: RationalData, beta: Fractions, free: list[int]) -> int | None:
         length, blocking = 1, None
     if length == math.inf:
         raise SolverError(
-            "read exactly, the classes are not separable, though they are to rounding. Give "
-            "the numbers as fractions, or use SoftMargin."
+            "in exact arithmetic the classes are not separable, although they seem so in "
+            "floating point. Give the numbers as fractions, or use SoftMargin."
         )
     beta[free] += length * step[:k]
     return blocking

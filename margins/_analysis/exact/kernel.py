@@ -55,8 +55,8 @@ def values(kernel: Kernel, A: Fractions, B: Fractions) -> Fractions:
         "need not be rational"
     )  # fmt: skip
     raise InputError(
-        f"the values of {type(kernel).__name__} {kind}, so no fractions give the answer. Use "
-        "solve(), or a linear, polynomial, mapped or precomputed kernel."
+        f"the values of {type(kernel).__name__} {kind}, so the answer cannot be written in "
+        "fractions. Use solve(), or a linear, polynomial, mapped or precomputed kernel."
     )
 
 
@@ -135,7 +135,7 @@ def _rooted(column: Fractions) -> tuple[list[Any], int]:
             return parts, square
     raise InputError(
         f"phi gives {next(v for v in column if _rational(v) is None)!r}, which looks irrational, "
-        "so no fractions give the answer. Use solve(), or a Polynomial kernel."
+        "so the answer cannot be written in fractions. Use solve(), or a Polynomial kernel."
     )
 
 

@@ -165,7 +165,7 @@ class _LagrangeDual:
             MULTIPLIERS,
             " The parameters have their values here, and are symbols again in the dual."
             * bool(self.derived.parameters.symbols),
-            " A bound on the norms needs none: $L$ is minimised within it." * bool(bounds),
+            " A bound on the norms needs no multiplier: $L$ is minimised within it." * bool(bounds),
         )
         yield from lagrangian([preface, Display(lines, labels)], objective, terms, conditions)
         squares = [
@@ -198,8 +198,8 @@ class _LagrangeDual:
                 "The condition for ",
                 Phrase(self.notation.term(caught.argument)),
                 f" brings in the conjugate ${loss}*(p)$, the largest value of $p u − {loss}(u)$. "
-                f"A loss of weight $c$ whose multiplier is $c p$ leaves $−c {loss}*(p)$ in $L$, "
-                "where",
+                "If a loss has the weight $c$ and the multiplier $c p$, minimising over $u$ "
+                f"leaves the term $−c {loss}*(p)$ in $L$, where",
             )
             yield Display([("", f"{loss}*(p) = {conjugate}")])
         if self.derived.norms:
@@ -233,12 +233,12 @@ class _LagrangeDual:
     def implications(self) -> Iterator[Element]:
         yield Heading("What the conditions imply")
         derived, text = self.derived, self.derived.text(self.notation)
-        yield Paragraph("Put back into $L$, each condition removes its variable from it.")
+        yield Paragraph("Substituting each condition into $L$ removes one primal variable from it.")
         for leaf, rows in self.equalities:
             held, columns = self.text.dual.B[rows].indices, self.text.dual.column[rows]
             left = derived.equalities.items()
             if names := [n for n, k in left if np.isin(derived.dual.column[k], columns).any()]:
-                outcome = ["stays in the dual, as ", Verbatim(names[0]), "."]
+                outcome = ["becomes a constraint of the dual, named ", Verbatim(names[0]), "."]
             elif (own := derived.blocks.get(self._owner(held))) and text.boxes(own.variables):
                 box = text.boxes(own.variables)
                 outcome = [f"gives some multipliers in terms of the others, which leaves ${box}$."]
@@ -246,7 +246,7 @@ class _LagrangeDual:
                 outcome = ["gives some multipliers in terms of the others."]
             yield Paragraph("The condition for ", Phrase(self.notation.term(leaf)), " ", *outcome)
         yield from self._conjugates()
-        yield Paragraph("In the multipliers that remain,")
+        yield Paragraph("In terms of the multipliers that remain, the weights are:")
         yield Display([("", equation) for equation in self._weights(text).values()])
 
     def _owner(self, multipliers: Any) -> str:

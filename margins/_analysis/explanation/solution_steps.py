@@ -138,8 +138,8 @@ def _intercept(worked: Worked) -> Iterator[Element]:
             + [f"≤ {number(high)}"] * (high < math.inf)
         )
         yield Paragraph(
-            f"No support vector pins $b$ down, so every ${' '.join(ends)}$ is optimal. By "
-            f"convention it is the {'middle' if len(ends) == 3 else 'finite end'}."
+            f"No support vector fixes $b$, so every ${' '.join(ends)}$ is optimal. By convention, "
+            f"$b$ is the {'middle' if len(ends) == 3 else 'finite end'} of that range."
         )
         return
     free = np.flatnonzero((worked.alpha > 0) & (worked.alpha < worked.costs) & (worked.slack == 0))
@@ -180,7 +180,8 @@ def _polynomial(worked: Worked) -> Iterator[Element]:
     name = "w·φ(x) + b" if worked.fit.ball else "f(x)"
     yield Heading("The feature map")
     yield Paragraph(
-        "This kernel is $φ(u)·φ(v)$ for a short $φ$, so $w$ and $f$ can be written out:"
+        "This kernel is $φ(u)·φ(v)$ for a feature map $φ$ with few entries, so $w$ and $f$ can "
+        "be written out:"
     )
     yield Display(
         [
@@ -240,8 +241,8 @@ def _check(solution: Solution, exact: Exact | None) -> Iterator[Element]:
         "primal_feasibility": "every constraint of the primal holds",
         "dual_feasibility": "every $α$ is within its bounds",
         "balance": "the equalities of the dual hold",
-        "stationarity": "$w$ is what the multipliers make it",
-        "complementary_slackness": "a constraint with room has a multiplier of 0",
+        "stationarity": "$w$ equals the sum that the multipliers give",
+        "complementary_slackness": "a constraint that is not tight has a multiplier of 0",
     }
     # An exact answer was checked in fractions before it got here.
     rows = [
@@ -261,7 +262,9 @@ def _check(solution: Solution, exact: Exact | None) -> Iterator[Element]:
         )
     elif math.isfinite(certificate.gap):
         verdict = (
-            "so the answer is optimal" if solution.status == "optimal" else "too wide for a proof"
+            "so the answer is optimal"
+            if solution.status == "optimal"
+            else "which is too wide to prove that the answer is optimal"
         )
         yield Paragraph(
             f"The optimum lies between the dual value ${number(certificate.dual)}$ and the primal "

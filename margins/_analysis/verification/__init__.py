@@ -136,7 +136,8 @@ def verify(
         given_none = alpha is None and support is None and not any_scale
         if not given_none or (estimator is None) == (w is None and margin is None):
             raise InputError(
-                f"an answer to a {view.name} is a Solution, or w= or margin=. Give one."
+                f"for {view.name}, verify can check only a Solution, or else w= or margin=. Give "
+                "one of those."
             )
         return _by_its_optimum(view, estimator, w, b, margin, tol, half)
     given, notes = read_parts(view, w, b, alpha), list[str]()
@@ -167,7 +168,7 @@ def verify(
             found, slip = claims.margin_failures(optimum, margin, tol, half)
             failures, notes = failures + found, notes + slip
     passed = (
-        "it is true of an optimum"
+        "what you gave holds for an optimum"
         if given.blank
         else f"it meets every KKT condition to within {tol:g}"
     )
@@ -192,7 +193,8 @@ def _by_its_optimum(
     if margin is not None:
         found, notes = claims.margin_failures(optimum, margin, tol, half)
         failures += found
-    gap, passed = relative_gap(objective, optimum.certificate.dual), "it is true of the optimum"
+    gap = relative_gap(objective, optimum.certificate.dual)
+    passed = "what you gave holds for the optimum"
     return Verification(tuple(failures), tuple(notes), objective, gap, optimum.objective, passed)
 
 

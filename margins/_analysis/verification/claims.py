@@ -17,6 +17,12 @@ from margins._base.formatting import named_rows
 from margins._solution import Solution
 
 _SOME = 1e-4  # against the largest α, the least that a row must be able to hold to count
+_IDLE = (
+    "{} cannot be among the support vectors, because α is 0 for any row that meets its constraint "
+    "with room to spare, or that has weight 0"
+)
+_MISSING = "a support vector is missing, as no optimum uses only the rows given. Look again at {}"
+_UNUSED = "being on the margin is not enough: any optimum that uses only these rows has α = 0 in {}"
 
 
 def read_support(support: Any, n: int) -> Indices:
@@ -49,10 +55,10 @@ def support_failures(conditions: Conditions, claimed: Indices) -> list[Failure]:
 
     low, high = optimal_box(conditions)
     if len(idle := np.setdiff1d(claimed, dual.rows[high > 0])):
-        return failure(idle, "α must be 0 in {}, on the safe side of the margin or of weight 0")
+        return failure(idle, _IDLE)
     high = np.where(np.isin(dual.rows, claimed), high, 0.0)
     if len(missing := np.setdiff1d(known, claimed)) and not optimal(low, high):
-        return failure(missing, "no optimal α is 0 in all the other rows. Look again at {}")
+        return failure(missing, _MISSING)
 
     def can_be_used(j: int) -> bool:
         own = np.arange(dual.size) == j
@@ -66,8 +72,7 @@ def support_failures(conditions: Conditions, claimed: Indices) -> list[Failure]:
         for row in np.setdiff1d(claimed, shown)
         if not any(map(can_be_used, np.flatnonzero(dual.rows == row).tolist()))
     ]
-    reason = "being on the margin is not enough: every optimum on these rows has α = 0 in {}"
-    return failure(unused, reason) if unused else []
+    return failure(unused, _UNUSED) if unused else []
 
 
 def margin_failures(
@@ -87,7 +92,7 @@ def margin_failures(
         "That is the margin, rounded. To accept it, use decimals=.": true,
     }
     notes = [note for note, slip in slips.items() if abs(claimed - slip) < half + 5e-3 * slip]
-    message = f"it is {true:.6g}, not {claimed:.6g}"
+    message = f"the margin is {true:.6g}, not {claimed:.6g}"
     return [Failure("margin", (), abs(claimed - true), message)], notes[-1:]
 
 

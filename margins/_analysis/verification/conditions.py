@@ -267,11 +267,11 @@ class Conditions:
         if known.any():
             who = f"with the α given, {who}"
         if imbalance > 4 * tol + 1e-9 and able:
-            message = f"{who}, and no such α makes Σ {self.term} what it must be"
+            message = f"{who}, and no such α gives Σ {self.term} the value that the dual requires"
             return [Failure("balance", tuple(able), imbalance, message)]
-        message = f"{who}, so no multipliers give this w: a better one exists"
+        message = f"{who}, so no multipliers α give this w, and a better w exists"
         if known.any():
-            message = f"{who}, and no such α both balances and gives w"
+            message = f"{who}, and no such α gives both this w and the sum that the dual requires"
         return [Failure("stationarity", tuple(able), max(imbalance, distance), message)]
 
     def _objective(

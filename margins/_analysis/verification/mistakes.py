@@ -12,7 +12,7 @@ from margins._base.arrays import Floats
 
 SIGNED = (
     "These α have the signs of y, so they look like the products αᵢyᵢ. Each α is 0 or more. The "
-    "other conditions were checked on their sizes."
+    "other conditions were checked on their absolute values."
 )
 _MOST_PLACES = 6
 _ALIKE = 2e-3  # relative; numbers this close are taken to be meant as the same

@@ -540,8 +540,9 @@ class Restricted(_OfOne):
         _refuse_precomputed(self.kernel)
         if not self.columns or not all(isinstance(j, numbers.Integral) for j in self.columns):
             raise InputError(
-                f"a kernel cannot be on the columns {list(self.columns)}. Give positions, such as "
-                "[0, 2]. For a data frame, X.columns.get_indexer(names) finds them."
+                f"a kernel cannot be restricted to the columns {list(self.columns)}. Give "
+                "positions, such as [0, 2]. For a data frame, X.columns.get_indexer(names) finds "
+                "them."
             )
         self._set(columns=tuple(map(int, self.columns)))
 

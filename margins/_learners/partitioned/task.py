@@ -80,8 +80,9 @@ class Reader:
         part = Partition.of(self.classes is not None, *blocks)
         if not np.allclose(part.mark, self.mark, rtol=1e-9, atol=0):
             raise InputError(
-                "the rows are not those of the pass before. Give a collection that comes out the "
-                "same each time: seed what is random, or persist() it."
+                "the Dask collection gave other rows than it did in the previous pass. Give a "
+                "collection that comes out the same each time: seed what is random, or persist() "
+                "it."
             )
         if self.classes is not None and part.classes is not None:
             part = part._replace(y=self.classes.searchsorted(part.classes)[part.y])

@@ -133,7 +133,7 @@ def test_a_path_pickles():
 
 REFUSED = {
     "piecewise linear": lambda: mg.path(TWO.replace(loss="squared_hinge")),
-    "one constraint on f": lambda: mg.path(mg.Ordinal([[0], [2]], [0, 1])),
+    "one margin constraint": lambda: mg.path(mg.Ordinal([[0], [2]], [0, 1])),
     "Use SoftMargin": lambda: mg.path(mg.HardMargin([[0], [2]], [0, 1])),
     "L2 penalty": lambda: mg.path(TWO.replace(penalty="l1")),
     "5,000 rows": lambda: mg.path(mg.SoftMargin(*blobs(5001, 1))),
