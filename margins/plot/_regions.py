@@ -9,9 +9,10 @@ from margins._base.arrays import Floats, dense
 from margins._base.errors import InputError
 from margins._distributed.gathering import gathered
 from margins._kernels.kernels import Precomputed
-from margins._learners.multiclass import tabulated
+from margins._learners.multiclass.solution import Solutions, tabulated
 from margins._model import conventions
 from margins._model.model import Model
+from margins._solution import Solution, in_memory
 from margins.plot import _canvas as canvas
 from margins.plot._canvas import INK, TINT
 
@@ -35,8 +36,8 @@ def draw_trained(ax: Any, model: Model, trained: Any, X: Any, y: Any) -> tuple["
     rows = vectors[:0] if X is None else _in_users_units(model, model._function_and_features(X)[1])
     if model.predict(np.vstack([rows[:1], vectors[:1]])).ndim > 1:
         raise InputError("this model gives each row several answers, and a picture shows one.")
-    ax, numeric = canvas.axes_or_new(ax), model.classes is None and not conventions.is_region(model)
-    if numeric:
+    y, ax = None if y is None else inputs.per_row(y, "y", len(rows)), canvas.axes_or_new(ax)
+    if model.classes is None and not conventions.is_region(model):
         y = None if y is None else inputs.vector(y, "y", len(rows))
         _values(ax, model, rows if len(rows) else vectors, y)
     else:
@@ -118,8 +119,11 @@ def _require_drawable(model: Model) -> None:
 def _support_vectors(trained: Any, model: Model) -> Any:
     """As the model's features. A linear model has none of its own, but its solution has."""
     solution = getattr(trained, "solution", trained)
-    if hasattr(solution, "status"):
-        return gathered(tabulated(solution).vectors)[0]
+    if isinstance(solution, Solution):
+        solution = in_memory(solution)
+        return solution.support_vectors[: len(solution.support)]
+    if isinstance(getattr(solution, "solutions", None), Solutions):  # and not in Dask's partitions
+        return tabulated(solution).vectors
     return getattr(model, "support_vectors", np.empty((0, conventions.width(model))))
 
 

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +46,19 @@ def test_a_tuned_model_is_drawn_in_the_users_units_whatever_the_order_of_the_col
         assert_allclose(points(ax, "class b"), [[400, 0], [500, 1]], atol=1e-9)
         assert regions_at(ax, X) == [0, 0, 1, 1, 2, 2]
         assert np.isclose(points(ax, "support vector"), [400, 0]).all(axis=1).any()
+
+
+@pytest.mark.parametrize("learner", [mg.Logistic, mg.CrammerSinger])
+def test_a_solution_of_several_functions_is_drawn_too(learner):
+    rows = [[1, 0], [0, 1], [-1, -1]]
+    ax = plot.boundary(learner(rows, ["a", "b", "c"], C=10).solve(), X=rows)
+    assert regions_at(ax, rows) == [0, 1, 2]
+
+
+def test_a_multiclass_on_partitions_is_drawn_without_its_support_vectors():
+    rows = da.from_array((X / [100, 1]).to_numpy(), chunks=(3, 2))
+    ax = plot.boundary(mg.Multiclass(rows, y, C=10))
+    assert regions_at(ax, rows.compute()) == [0, 0, 1, 1, 2, 2]
 
 
 def test_a_tuned_regression_is_its_curve():
