@@ -13,7 +13,6 @@ extensions = [
     "myst_parser",
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
-    "sphinx.ext.napoleon",
     "sphinx_gallery.gen_gallery",
     "sphinx-mathjax-offline",  # copies MathJax into the site, which then needs no network
     "course_notebook",
@@ -32,11 +31,8 @@ templates_path = ["_templates"]
 exclude_patterns = ["_templates"]
 default_role = "literal"
 add_module_names = False
-autodoc_typehints = "none"  # the docstrings give the types in words, which Sphinx must not parse
+autodoc_typehints = "none"  # the docstrings give the types in words
 autodoc_member_order = "groupwise"
-napoleon_google_docstring = False
-napoleon_custom_sections = [("Attributes", "params_style")]
-napoleon_use_param = napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {

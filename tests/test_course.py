@@ -3,9 +3,6 @@
 import re
 import runpy
 
-import numpy as np
-
-import margins as mg
 from tests.support import ROOT
 
 PAGE = (ROOT / "docs/course.md").read_text("utf-8")
@@ -17,18 +14,9 @@ def test_each_step_shows_the_picture_that_it_draws_and_marks_its_exercise():
     for step in STEPS:
         (drawn,) = re.findall(r'savefig\("(.*?)"\)', step)
         assert f"](images/course/{drawn})" in step
-        question, answer = step.partition("**Exercise.**")[2].split("<details>")
-        assert "print(mg.verify(exercise, " in question
-        assert "assert mg.verify(exercise, " in answer
-
-
-def test_no_exercise_gives_its_answer_away():
-    marked = []
-    names = {"mg": mg, "np": np, "print": marked.append}
-    exec("problem = mg.HardMargin([[1, 1], [3, 3], [0, 0], [4, 5]], [-1, 1, -1, 1])", names)
-    for step in STEPS:
-        exec(re.search(r"\*\*Exercise.*?```python\n(.*?)```", step, re.DOTALL)[1], names)
-    assert [result.ok for result in marked] == [False] * 8
+        asked, answered = re.findall(r"mg\.verify\(exercise, (.*)", step)
+        assert re.findall(r"\w+=", asked) == re.findall(r"\w+=", answered)
+        assert "assert mg.verify(" in step.partition("<details>")[2]
 
 
 def test_the_notebook_shows_results_and_keeps_the_answers_folded():

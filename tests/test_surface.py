@@ -1,17 +1,18 @@
-"""The public names and signatures are those in surface.txt, and the manual shows each of them."""
+"""The public names and signatures are those in surface.txt, and the manual has each of them."""
 
 import dataclasses
+import functools
 import inspect
+import pydoc
 import re
 import typing
-
-from sklearn import svm
 
 import margins
 from margins import estimators, plot, textbook
 from margins._cli.arguments import parser
 from tests.support import ROOT
 
+MODULES = (margins, estimators, plot, textbook)
 NOT_CALLED = (
     margins.Formulation, margins.Model, margins.Solution, textbook.Example,
     margins.MarginsError, margins.MarginsWarning, margins.NotSeparableError, margins.InputError,
@@ -59,9 +60,15 @@ def results(value):
     return [kind for name, hint in hints.items() if name[0] != "_" for kind in classes_in(hint)]
 
 
+def public():
+    """Every public class and function."""
+    return set(filter(callable, (getattr(m, name) for m in MODULES for name in m.__all__)))
+
+
 def surface():
+    """A line for each public name and member, and the classes that those lines speak of."""
     lines, reached = [], []
-    for module in (margins, estimators, plot, textbook):
+    for module in MODULES:
         for name in module.__all__:
             value = getattr(module, name)
             made_by_users = callable(value) and value not in NOT_CALLED
@@ -78,24 +85,42 @@ def surface():
     for name, command in parser()._subparsers._group_actions[0].choices.items():
         options = sorted(set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", command.format_usage())))
         lines.append(f"margins {name} {' '.join(options)}")
-    return list(dict.fromkeys(lines))
+    return list(dict.fromkeys(lines)), set(filter(members, reached))
 
 
 def test_the_public_surface_is_the_promised_one():
-    assert surface() == (ROOT / "tests/fixtures/surface.txt").read_text("utf-8").splitlines()
+    assert surface()[0] == (ROOT / "tests/fixtures/surface.txt").read_text("utf-8").splitlines()
 
 
-def test_the_manual_shows_every_public_name():
+def test_the_reference_has_a_page_for_every_public_name_and_result():
+    listed = re.findall(r"^   ~?([\w.]+)$", (ROOT / "docs/reference.rst").read_text("utf-8"), re.M)
+    assert {pydoc.locate(f"margins.{name}") for name in listed} == public() | surface()[1]
+
+
+def test_the_manual_shows_every_command_and_option():
     pages = {ROOT / "README.md", *(ROOT / "docs").glob("*.md")} - {ROOT / "docs/architecture.md"}
     manual = "\n".join(page.read_text("utf-8") for page in pages)
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))
     shown = {*re.findall(r"\w+", code), *re.findall(r"--?[\w-]+", code), "-h"}
-    # It says that the estimators have the parameters and attributes of scikit-learn's.
-    for twin in (svm.SVC(), svm.LinearSVC(), svm.OneClassSVM()):
-        shown |= {*dir(type(twin)), *vars(twin.fit([[0], [1]], [0, 1]))}
-    for line in surface():
+    for line in surface()[0]:
         if line.startswith("margins "):
-            names = line.split()[1:]
-        else:
-            names = [line.partition("(")[0].rpartition(".")[2], *re.findall(r"(\w+)=", line)]
-        assert set(names) <= shown, line
+            assert set(line.split()[1:]) <= shown, line
+
+
+def undescribed(value):
+    """The arguments and members of a function or a class that no docstring speaks of."""
+    text, names = inspect.getdoc(value) or "", []
+    if inspect.isfunction(value) or (value in public() and value not in NOT_CALLED):
+        names += [name for name in inspect.signature(value).parameters if name[0] != "_"]
+    for name, member in members(value).items() if inspect.isclass(value) else ():
+        source = "".join(map(inspect.getsource, filter(ours, value.__mro__)))
+        if inspect.isfunction(member) or isinstance(member, (property, functools.cached_property)):
+            names += [] if inspect.getdoc(member) else [name]
+        elif not re.search(rf'{name}\b.*\n +"""', source):
+            names.append(name)
+    return sorted(set(names) - set(re.findall(r"\w+", text)))
+
+
+def test_the_docstrings_describe_every_argument_and_member():
+    missing = {value.__name__: undescribed(value) for value in public() | surface()[1]}
+    assert {name: names for name, names in missing.items() if names} == {}

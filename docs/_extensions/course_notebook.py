@@ -22,8 +22,8 @@ def as_cell(code):
 
 
 def as_prose(text):
-    """Without links to the manual, as the notebook travels alone."""
-    return re.sub(r"\[([^\]\[]+)\]\((?!https?:)[^)]+\)", r"\1", text).strip()
+    """Links to the manual become italics, as the notebook travels alone."""
+    return re.sub(r"\[([^\]\[]+)\]\((?!https?:)[^)]+\)", r"*\1*", text).strip()
 
 
 def cells(page):

@@ -1,6 +1,15 @@
-"""Read docstrings as `help()` shows them, with formulas in plain text."""
+"""Read NumPy-style docstrings as `help()` shows them, with formulas in plain text."""
 
 import re
+
+from sphinx.ext.napoleon import Config, NumpyDocstring
+
+# Types stay words. As fields, "array, table or matrix" would link to whatever is named `table`.
+STYLE = Config(
+    napoleon_custom_sections=[("Attributes", "params_style")],
+    napoleon_use_param=False,
+    napoleon_use_rtype=False,
+)
 
 
 def indent(line):
@@ -33,7 +42,8 @@ def escaped(line):
 
 
 def process(app, what, name, value, options, lines):
-    lines[:] = as_restructured_text(list(lines))
+    """Napoleon is not told `what`, as it takes the words before a property's colon for a type."""
+    lines[:] = [*NumpyDocstring(list(as_restructured_text(lines)), STYLE).lines(), ""]
 
 
 def signature(app, what, name, value, options, arguments, returned):
@@ -44,4 +54,4 @@ def signature(app, what, name, value, options, arguments, returned):
 
 def setup(app):
     app.connect("autodoc-process-signature", signature)
-    app.connect("autodoc-process-docstring", process, priority=400)  # before Napoleon reads them
+    app.connect("autodoc-process-docstring", process)

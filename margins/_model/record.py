@@ -19,10 +19,13 @@ class TrainingRecord:
     """What made a model."""
 
     learner: str
+    """The name of the learner, such as "SoftMargin"."""
     settings: dict[str, Setting]
     """The learner's arguments. One that is no number, such as the kernel, is given as text."""
     rows: int
+    """The number of training rows."""
     status: str
+    """The status of the solve, such as "optimal"."""
     gap: float | None
     """The certified gap, the largest where there are subproblems. None where there is none."""
     score: float | None = None
