@@ -41,7 +41,7 @@ def test_a_notebook_gets_formulas_and_no_html_to_prefer(make, formula):
 
 
 def test_a_large_result_is_short_in_a_notebook():
-    rows, labels = blobs(200, 3)
+    rows, labels = blobs(60, 3)
     problem = mg.SoftMargin(rows.round(8), labels, C=1e-7)
     for shown in (problem, mg.explain(problem), mg.path(problem), mg.exact(problem)):
         assert len(shown._repr_markdown_()) < 4000

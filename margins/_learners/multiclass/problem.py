@@ -111,9 +111,19 @@ class Multiclass(Problem[MulticlassSolution]):
         self._take_data()
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some arguments changed, as in `problem.replace(C=10)`.
+        """A copy of the problem with some arguments changed.
 
-        A new learner keeps those arguments of the old one that it takes too.
+        Parameters
+        ----------
+        **changes
+            New values for any arguments of the constructor. A new learner keeps those arguments of
+            the old one that it takes too.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> mg.Multiclass([[0], [2], [4]], ["a", "b", "c"]).replace(C=10).C
+        10.0
         """
         taken = _own_arguments(changes.get("learner", self.learner))
         kept = {name: value for name, value in self._learner_arguments.items() if name in taken}
@@ -201,7 +211,19 @@ class Multiclass(Problem[MulticlassSolution]):
         self._set(_parts=parts)
 
     def with_rows(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
-        """The same problem with more rows at the end, each of which has one label."""
+        """The same problem with more rows at the end, each of which has one label.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The new rows, their labels and any weights, as in `SoftMargin.with_rows`.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.Multiclass([[0], [2]], ["a", "b"]).with_rows([4], "c").y)
+        ['a' 'b' 'c']
+        """
         if self._parts.present is not None:
             raise InputError(
                 "a multi-label problem cannot take more rows. State it again with all of them, and "

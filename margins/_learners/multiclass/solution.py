@@ -94,11 +94,36 @@ class MulticlassSolution:
         return worst_status(self.solutions._figures)
 
     def predict(self, X: Any) -> Labels:
-        """The label of each row, or a 0/1 matrix where a row may have several."""
+        """The label of each row, or a 0/1 matrix where a row may have several.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> print(mg.Multiclass([[0], [2], [4]], ["a", "b", "c"]).solve().predict([[2], [9]]))
+        ['b' 'c']
+        """
         return self.model.predict(X)
 
     def decision_function(self, X: Any) -> Floats:
-        """f(x) for each row, with a column for each subproblem in the order of `solutions`."""
+        """f(x) for each row, with a column for each subproblem in the order of `solutions`.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix of shape (m, d)
+            Rows with the same columns as the training rows.
+
+        Examples
+        --------
+        >>> import margins as mg
+        >>> result = mg.Multiclass([[0], [2], [4]], ["a", "b", "c"]).solve()
+        >>> print(result.decision_function([[0]]).round(3))
+        [[-1. -1. -3.]]
+        """
         return self.model.decision_function(X)
 
     def __repr__(self) -> str:
