@@ -107,13 +107,16 @@ def test_the_manual_shows_every_command_and_option():
             assert set(line.split()[1:]) <= shown, line
 
 
+source_of = functools.cache(inspect.getsource)
+
+
 def undescribed(value):
     """The arguments and members of a function or a class that no docstring speaks of."""
     text, names = inspect.getdoc(value) or "", []
     if inspect.isfunction(value) or (value in public() and value not in NOT_CALLED):
         names += [name for name in inspect.signature(value).parameters if name[0] != "_"]
     for name, member in members(value).items() if inspect.isclass(value) else ():
-        source = "".join(map(inspect.getsource, filter(ours, value.__mro__)))
+        source = "".join(map(source_of, filter(ours, value.__mro__)))
         if inspect.isfunction(member) or isinstance(member, (property, functools.cached_property)):
             names += [] if inspect.getdoc(member) else [name]
         elif not re.search(rf'{name}\b.*\n +"""', source):
