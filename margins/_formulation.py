@@ -12,7 +12,7 @@ from margins._certificate.certificate import Certified
 from margins._driver.aggregation import AggregatedTask
 from margins._driver.loop import DEFAULT_CHOICE, Choice, State
 from margins._driver.norm_search import NormTask
-from margins._driver.plan import choose_route, solve, written_task
+from margins._driver.plan import choose_route, solution_of, written_task
 from margins._driver.result import Origin
 from margins._driver.run import Run
 from margins._driver.settings import Settings
@@ -304,7 +304,8 @@ class Formulation:
             client=client,
         )
         route, run = route if choice == DEFAULT_CHOICE else "osqp", Run(settings)
-        return self._announced(self._solve(run, route, warm_start, self._side, choice), run)
+        with run.interruptible():
+            return self._announced(self._solve(run, route, warm_start, self._side, choice), run)
 
     def _solve(
         self, run: Run, route: str, warm_start: Any, side: str = "", choice: Choice = DEFAULT_CHOICE
@@ -316,16 +317,19 @@ class Formulation:
             margin = (self._original or self._program).constraints.get("margin")
             if learner and margin is self._program.constraints.get("margin"):
                 learner._check_solvable(run)
-            best = solve(state := State(task, run, route, warm_start, choice))
-            if learner and isinstance(task, TextbookTask):
-                return learner._answer(best, run, state.route, side)
-            answer: Answer = state.task.answer(best)
-            if best is not state.latest:  # whose values the CVXPY objects hold
-                answer.save_values()
-            solution = written_solution(
-                answer, run, state.route, side, self._origin, *self._names(answer)
-            )
-            return learner._adopted(solution) if learner else solution
+            state = State(task, run, route, warm_start, choice)
+            return solution_of(state, lambda best: self._solution(state, best, side))
+
+    def _solution(self, state: State, best: Any, side: str) -> Solution:
+        learner, run = self._learner, state.run
+        if learner and isinstance(state.task, TextbookTask):
+            return learner._answer(best, run, state.route, side)
+        answer: Answer = state.task.answer(best)
+        if best is not state.latest:  # whose values the CVXPY objects hold
+            answer.save_values()
+        names = self._names(answer)
+        solution = written_solution(answer, run, state.route, side, self._origin, *names)
+        return learner._adopted(solution) if learner else solution
 
     def _announced(self, solution: Solution, run: Run) -> Solution:
         return announced(solution, run.settings)

@@ -111,6 +111,8 @@ class Training:
     kernel_weights: Floats | None = None
     norm_weights: Floats | None = None
     """Where the search for the weights of a penalty on norms ended, and the next may start."""
+    score_error: float = 0.0
+    """A bound on the error in `scores`, where the certificate had no need of exact ones."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

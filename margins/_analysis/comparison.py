@@ -199,7 +199,7 @@ def _function_mismatch(a: Solution, b: Solution) -> str | None:
     for s in (a, b):
         gap = max(s.certificate.primal - s.certificate.dual, 0.0) + _doubt(s)
         reach += math.sqrt(2 * gap / s._training.curvature) + _ROUNDING * s._training.norm
-    allowed = reach * one.radii
+    allowed = reach * one.radii + one.score_error + other.score_error
     difference = np.abs(one.scores - other.scores).reshape(len(allowed), -1).max(axis=1)
     row = int(np.argmax(difference - allowed))
     if not difference[row] <= allowed[row]:

@@ -19,6 +19,7 @@ R = TypeVar("R")
 _count: ContextVar[int | None] = ContextVar("threads", default=None)
 _executor: ContextVar[ThreadPoolExecutor | None] = ContextVar("executor", default=None)
 _abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
+_watcher: ContextVar[Callable[[int], None] | None] = ContextVar("watcher", default=None)
 
 
 class _Pools:
@@ -112,6 +113,23 @@ def stop_if_abandoned() -> None:
     """Only the main thread hears Ctrl-C. Long work calls this, so that workers stop as well."""
     if any(event.is_set() for event in _abandoned.get()):
         raise KeyboardInterrupt
+
+
+@contextmanager
+def watching(watcher: Callable[[int], None]) -> Iterator[None]:
+    """Hear of the work that is done in this block, from whichever thread does it."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+def work_done(amount: int) -> None:
+    """Report a piece of long work, and stop if nobody waits for the rest."""
+    stop_if_abandoned()
+    if watcher := _watcher.get():
+        watcher(amount)
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -9,6 +9,7 @@ import numpy as np
 from margins._base.arrays import ROUNDOFF, Floats, clipped, magnitude
 from margins._certificate.multipliers import estimated_prices, midpoints, multiplier_intervals
 from margins._certificate.objective import DualSums, Primal, PrimalValue
+from margins._certificate.screening import ScreenedScores
 from margins._form.form import Candidate, Form
 
 
@@ -60,6 +61,8 @@ class Certified:
     """‖w‖ of the model."""
     prices: Floats = field(default_factory=lambda: np.empty(0), kw_only=True)
     """μ for each row of E."""
+    score_error: float = field(default=0.0, kw_only=True)
+    """A bound on the error in the scores and residuals that screening left inexact."""
 
     def with_intercept_less(self, amount: float) -> "Certified":
         return replace(
@@ -123,9 +126,20 @@ def bounds(primal: float, dual: float, error: float) -> dict[str, Any]:
     return {"primal": primal, "dual": dual + 0.0, "gap": gap, "resolution": resolution}
 
 
-def certify(form: Form, candidate: Candidate) -> Certified:
-    """Recompute everything from the data, β and w, whatever the solver believed."""
-    return _assess(form, replace(candidate, scores=None))
+def certify(form: Form, candidate: Candidate, screen: bool = False) -> Certified:
+    """Recompute everything from the data, β and w, whatever the solver believed.
+
+    With `screen`, a score that is proved to add nothing to either bound may be inexact.
+    """
+    scores = ScreenedScores.of(form, candidate.beta) if screen else None
+    if scores is None:
+        return _assess(form, replace(candidate, scores=None))
+    while True:
+        found = _assess(form, replace(candidate, scores=scores.values))
+        leeway = np.abs(found.intervals - found.multipliers[:, None])
+        leeway = leeway[np.isfinite(leeway)].max(initial=0.0)
+        if not scores.refine(found.residuals, found.stretch, leeway):
+            return replace(found, score_error=found.stretch * scores.largest_error)
 
 
 def estimate(form: Form, candidate: Candidate) -> Certified:

@@ -13,11 +13,12 @@ from margins._form.l1 import L1Form
 class FormTask:
     """A form, where it starts, and how its candidates are certified.
 
-    `points` are the rows of its Gram matrix, or None if those are not single points.
+    `points` are the rows of its Gram matrix, or None if those are not single points. `screen` is
+    for a caller that needs no exact score of a row far on the safe side of the margin.
     """
 
-    def __init__(self, form: Form, points: Matrix = None) -> None:
-        self.form, self.points = form, points
+    def __init__(self, form: Form, points: Matrix = None, screen: bool = False) -> None:
+        self.form, self.points, self._screen = form, points, screen
 
     @property
     def large_route(self) -> str:
@@ -41,4 +42,4 @@ class FormTask:
         return starts.warm_start(self.form, self.points, warm_start, run)
 
     def certify(self, candidate: Candidate, run: Run) -> Certified:
-        return certify(self.form.using(run.cache), candidate)
+        return certify(self.form.using(run.cache), candidate, self._screen)

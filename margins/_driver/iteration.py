@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from margins._certificate.certificate import Certified
+from margins._driver import large_start
 from margins._driver.loop import Outcome, Stage, State
 from margins._driver.settings import POLISHED_ROWS
 from margins._form.form import Candidate, Form
@@ -42,6 +43,10 @@ def iterate(state: State, route: str, compiled: bool) -> Stage:
         else _quadratic_methods(merging.form, route, compiled)
     )
     candidate, target, before = merging.reduce(state.start), run.settings.tol / 2, None
+    if large_start.pays(merging.form, candidate):
+        candidate = (yield from large_start.large_start(state, merging, methods[0][1])) or candidate
+        if run.expired() and state.best is not None:
+            return
     polish = run.settings.polish and form.gram.n <= POLISHED_ROWS
     for count in range(1, _MOST_ATTEMPTS + 1):
         name, method = methods[0]

@@ -1,6 +1,6 @@
 """From a task and the arguments of `solve` to a route, and to the stages that it has."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from margins._base import inputs
@@ -24,6 +24,7 @@ from margins._methods.dropping_equalities import WithoutEqualities
 from margins._methods.tied_outputs import TiedOutputs
 from margins._modelling.canonical import Canonical
 from margins._native.fallback import avoids_compiler, standing_in
+from margins._solution import Solution
 
 ROUTES = ("auto", "osqp", "sparse", "working_set", "highs")
 
@@ -36,6 +37,15 @@ _OSQP_BYTES_PER_ENTRY = 200  # CVXPY's and OSQP's copies of the matrix, and its 
 def solve(state: State) -> Any:
     """The best certified answer to the state's task. Its steps are left in the run."""
     return run_stages(state, plan(state))
+
+
+def solution_of(state: State, build: Callable[[Any], Solution]) -> Solution:
+    """The solution that `build` makes of the best answer. After Ctrl-C, the run can make one."""
+    try:
+        return build(solve(state))
+    except KeyboardInterrupt:
+        state.run.best_solution = lambda: state.best and build(state.best)
+        raise
 
 
 def solve_form(

@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from margins._base.errors import MarginsError
 from margins._base.threads import limit_threads, stop_if_abandoned
 from margins._certificate.certificate import Certificate, proves
 from margins._distributed.products import SharingCache
@@ -14,7 +15,7 @@ from margins._driver.progress import QUIET_SECONDS, progress_bar
 from margins._driver.settings import Settings
 from margins._form.form import Candidate, Form
 from margins._kernels.column_cache import ColumnCache
-from margins._solution import Status, Step, status_of
+from margins._solution import Solution, Status, Step, status_of
 
 _STEP_SECONDS = 1e-6  # of SMO on a stored matrix; it takes longer on any other
 _HISTORY = 500  # estimates of the gap that a solution keeps, for its picture
@@ -30,6 +31,8 @@ class Run:
         """Whether a stage has shown that the primal's hard constraints can be met."""
         self.cache: ColumnCache | None = None
         """Of kernel columns, while the run is active."""
+        self.best_solution: Callable[[], Solution | None] = lambda: None
+        """Builds the best answer that has been certified so far."""
         self.history: list[tuple[float, float]] = []
         self._started = self._stage_started = time.monotonic()
         self._bar: Any = None
@@ -40,6 +43,7 @@ class Run:
         """Apply the limits on threads and memory, and close the progress bar at any end."""
         client, memory, outer = self.settings.client, self.memory, self.cache
         self.cache = cache = ColumnCache(memory) if client is None else SharingCache(client, memory)
+        cache.show = self._show_product
         try:
             with limit_threads(self.settings.threads):
                 yield self
@@ -48,6 +52,19 @@ class Run:
             self.cache = outer
             if self._bar is not None:
                 self._bar.close()
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Give a `KeyboardInterrupt` the best solution so far as its `solution`, or else None."""
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            vars(interrupt)["solution"] = None
+            with suppress(MarginsError):  # the best answer is no model at all
+                vars(interrupt)["solution"] = self.best_solution()
+            if vars(interrupt)["solution"]:
+                interrupt.add_note("The best answer so far is this exception's `solution`.")
+            raise
 
     @property
     def memory(self) -> int:
@@ -121,8 +138,19 @@ class Run:
 
     def tell(self, doing: str) -> None:
         """Say beside the bar what is going on."""
-        self._shown = *self._shown[:2], f", {doing}"
+        self._shown = *self._shown[:2], doing and f", {doing}"
         self._draw(*self._shown)
+
+    @contextmanager
+    def doing(self, what: str) -> Iterator[None]:
+        """Say so beside the bar, for the length of this block."""
+        self.tell(what)
+        yield
+        self.tell("")
+
+    def _show_product(self, share: float | None) -> None:
+        gap, support, doing = self._shown
+        self._draw(gap, support, doing + ("" if share is None else f", kernel product {share:.0%}"))
 
     def _draw(self, gap: float, support: int, doing: str) -> None:
         progress, elapsed = self.settings.progress, time.monotonic() - self._started

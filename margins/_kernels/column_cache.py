@@ -6,11 +6,15 @@ first sight. Columns cover only the rows that the solver still works on. No cloc
 the answer depends on the data alone.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from margins._base.arrays import Floats, Indices
+from margins._base.threads import watching
+from margins._kernels.known_product import KnownProduct
 from margins._kernels.storage import Storage, gathered, weighted_rows
 
 # In the multiply-adds of `Storage.cost`, for each value:
@@ -29,7 +33,11 @@ class ColumnCache:
 
     def __init__(self, memory: int) -> None:
         self._memory, self._reserved = memory, memory // 3
+        self.show: Callable[[float | None], None] = lambda _: None
+        """Is told what share of a long product is done, and None at its end."""
         self._matrices: dict[Any, CachedColumns] = {}
+        self.products: dict[Any, KnownProduct] = {}
+        """The last large product of each Gram matrix."""
 
     def over(self, storage: Storage, owner: Any, n: int) -> Storage:
         """The storage of an owner's n × n matrix, with the columns that are kept of it."""
@@ -39,6 +47,21 @@ class ColumnCache:
         if owner not in self._matrices:
             self._matrices[owner] = CachedColumns(storage, n, self)
         return self._matrices[owner].of(storage)
+
+    @contextmanager
+    def showing(self, values: int) -> Iterator[None]:
+        """Show the progress of a product of so many kernel values."""
+        done = 0
+
+        def count(amount: int) -> None:
+            nonlocal done
+            before, done = done, done + amount
+            if 100 * done // values > 100 * before // values:
+                self.show(min(done / values, 1.0))
+
+        with watching(count):
+            yield
+        self.show(None)
 
     def computes_once(self, storage: Storage, n: int) -> bool:
         """Whether every column of this matrix would be kept from its first use to the end."""
@@ -62,6 +85,8 @@ class ColumnCache:
     def close(self) -> None:
         """End the solve."""
         self.clear()
+        self.products.clear()
+        self.show = lambda _: None
 
 
 class CachedColumns(Storage):

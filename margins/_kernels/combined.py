@@ -72,7 +72,7 @@ def _side_by_side(parts: Sequence[FunctionAtoms], entries: float) -> Matrix:
 class Combined(Gram):
     """Entry (i, j) is aᵢ·aⱼ. It is an operator, built on the parts' own products."""
 
-    dear = False
+    dear = bounds_float32 = False
 
     def __init__(self, parts: Sequence[FunctionAtoms]) -> None:
         self.grams, matrices = [part.gram for part in parts], [part.A for part in parts]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Indices
-from margins._base.threads import parallel_map, spans, stop_if_abandoned
+from margins._base.threads import parallel_map, spans, work_done
 from margins._kernels.dots import DotRows
 from margins._kernels.storage import FEW_VALUES, Blas, Tiled
 from margins._native.fallback import SMALL, avoids_compiler, standing_in
@@ -47,6 +47,12 @@ class Fused(Tiled):
     @property
     def side(self) -> int:
         return self.most_rows
+
+    @property
+    def summed(self) -> int:
+        from margins._native.fused import SUMMED
+
+        return self.side if self._avoids_compiler() else SUMMED + self.side // SUMMED + 1
 
     def tile(self, rows: Any, columns: Any) -> Any:
         return self.block(rows, columns)
@@ -92,7 +98,6 @@ class Fused(Tiled):
             for own in inner:
                 self._sweep(self.a, points[own], self.b, points[own], weights[own], sums[own])
             for part in [*spans(band.start, self.side), *inner[:-1]]:
-                stop_if_abandoned()
                 own = slice(max(band.start, part.stop), band.stop)
                 passing = self.b, points[part], weights[part]
                 self._sweep(
@@ -176,3 +181,4 @@ class Fused(Tiled):
             members if targets is None else targets,
             np.asarray(mirrored, np.float64),
         )
+        work_done(len(rows) * m * (2 if len(mirrored) else 1))

@@ -1,5 +1,6 @@
 """The Gram matrix of the training rows, as an operator that is never stored whole unless asked."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,12 @@ from margins._base.arrays import (
 )
 from margins._base.errors import InputError
 from margins._base.lazy import cached_property
+from margins._kernels import known_product
 from margins._kernels.column_cache import ColumnCache
 from margins._kernels.duplicates import first_equal_row
+from margins._kernels.float32_error import float32_error, is_bounded
 from margins._kernels.kernels import Kernel, Linear, Precomputed
+from margins._kernels.known_product import KnownProduct
 from margins._kernels.matrices import (
     Definiteness,
     definiteness,
@@ -33,6 +37,7 @@ from margins._kernels.sums import SumRows, terms_of
 _LARGEST_KERNEL_VALUE = 1e220
 _FLOPS = 5e10  # operations in a second of a Cholesky factorisation
 _DEAR = 50  # in the units of `Storage.cost`: about 80 dense features
+_LONG_PRODUCT = 10**9  # values, which take about a second, so that the progress is worth showing
 _FEW_ROWS = 200  # up to here, preparing the rows costs more than it saves
 
 
@@ -165,7 +170,29 @@ class Gram:
         rows, used = np.arange(self.n) if rows is None else rows, coefficients != 0
         if not len(columns := np.flatnonzero(used if used.ndim == 1 else used.any(axis=1))):
             return np.zeros((len(rows), *coefficients.shape[1:]))
-        return self._storage(float32).times(rows, columns, coefficients[columns])
+        return self._product_of(rows, columns, coefficients[columns], float32)
+
+    def _product_of(
+        self, rows: Indices, columns: Indices, weights: Floats, float32: bool
+    ) -> Floats:
+        return self._storage(float32).times(rows, columns, weights)
+
+    @property
+    def bounds_float32(self) -> bool:
+        """Whether `bounded_times` is available, as it is for most uses of the RBF kernel."""
+        rows = getattr(self._storages[-1], "b", None) if self.has_float32 else None
+        return rows is not None and is_bounded(rows)
+
+    def bounded_times(self, coefficients: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        """K[rows, :] @ coefficients in float32, and a proved bound on the error of each entry."""
+        storage: Any = self._storages[-1]
+        total = float(np.abs(coefficients).sum())
+        # The two signs apart cost no more than together, and give the sum of the terms' sizes.
+        up, down = (
+            total * Gram.times(self, np.maximum(side / total, 0.0), rows, float32=True)
+            for side in (coefficients, -coefficients)
+        )
+        return up - down, float32_error(storage.b, rows, up + down, total, storage.summed)
 
     @cached_property
     def definiteness(self) -> Definiteness:
@@ -221,6 +248,33 @@ class _CachedGram(Gram):
 
     def _storage(self, float32: bool) -> Storage:
         return self._cache.over(self._original._storage(float32), self._original, self.n)
+
+    def times(
+        self, coefficients: Floats, rows: Indices | None = None, *, float32: bool = False
+    ) -> Floats:
+        if float32 or self.linear or not (known := self._known(coefficients)):
+            return super().times(coefficients, rows, float32=float32)
+        rows, whole = np.arange(self.n) if rows is None else rows, super().times
+        return known.times(coefficients, rows, lambda c, at: (whole(c, at), 0.0), exact=True)[0]
+
+    def bounded_times(self, coefficients: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        if known := self._known(coefficients):
+            return known.times(coefficients, rows, super().bounded_times, exact=False)
+        return super().bounded_times(coefficients, rows)
+
+    def _product_of(
+        self, rows: Indices, columns: Indices, weights: Floats, float32: bool
+    ) -> Floats:
+        values = len(rows) * len(columns)
+        with self._cache.showing(values) if values > _LONG_PRODUCT else nullcontext():
+            return super()._product_of(rows, columns, weights, float32)
+
+    def _known(self, coefficients: Floats) -> KnownProduct | None:
+        if coefficients.ndim > 1 or np.count_nonzero(coefficients) < known_product.LEAST_COLUMNS:
+            return None
+        if self._original not in self._cache.products:
+            self._cache.products[self._original] = KnownProduct(self.n)
+        return self._cache.products[self._original]
 
     @property
     def has_float32(self) -> bool:

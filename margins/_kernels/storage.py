@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, stored
-from margins._base.threads import parallel_map, spans, stop_if_abandoned
+from margins._base.threads import parallel_map, spans, work_done
 from margins._kernels.dots import DotRows
 from margins._kernels.kernels import Kernel
 from margins._native.fallback import avoids_compiler, standing_in
@@ -122,6 +122,11 @@ class Tiled(Storage):
         return min(math.isqrt(self.task_bytes // 32), self.most_rows)
 
     @property
+    def summed(self) -> int:
+        """The most additions that a term of a product passes through before it is in float64."""
+        return self.side
+
+    @property
     def most_rows(self) -> int:
         """For one piece of work. An eighth of the data's size is always allowed."""
         room = max(self.task_bytes, stored(self.B))
@@ -160,8 +165,8 @@ class Tiled(Storage):
 
         def fill(span: slice) -> None:
             for members, coefficients in parts:
-                stop_if_abandoned()
                 result[span] += self.tile(rows[span], members) @ coefficients
+                work_done((span.stop - span.start) * len(members))
 
         parallel_map(fill, spans(len(rows), self.side))
         return result

@@ -13,7 +13,7 @@ from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified, certify
 from margins._driver.form_task import FormTask
 from margins._driver.loop import State
-from margins._driver.plan import choose_route, solve
+from margins._driver.plan import choose_route, solution_of
 from margins._driver.result import FittedFunction, Report, build_solution
 from margins._driver.run import Run
 from margins._form.form import Candidate, Form
@@ -104,11 +104,12 @@ class DirectLearner(Learner):
                 in_passes = str(route) in ("auto", "sparse")
                 found = self._partitions.solution(self, run, warm_start) if in_passes else None
                 return found or self._gathered._solve(run, route, warm_start)
-            task = FormTask(self._standard, self.X)
+            task = FormTask(self._standard, self.X, screen=True)
             route = choose_route(task, route, warm_start, run.settings)
             if route != "osqp":
                 self._check_solvable(run)
-                return self._answer(solve(State(task, run, route, warm_start)), run, route, "")
+                state = State(task, run, route, warm_start)
+                return solution_of(state, lambda best: self._answer(best, run, route, ""))
         return self._reread(self._for_osqp()._solve(run, route, None), run)
 
     def _reread(self, solution: Solution, run: Run) -> Solution:
@@ -192,5 +193,6 @@ class DirectLearner(Learner):
             stretch=certified.stretch,
             curvature=terms.scale if self._form_class is Form else 0.0,
             beta=reading.beta,
+            score_error=certified.score_error,
             capacity=float(terms.cap.sum()),
         )

@@ -104,8 +104,8 @@ class Problem(ABC, Generic[Answer]):
             allow_indefinite=allow_indefinite,
             client=client,
         )
-        run = Run(settings)
-        return self._announced(self._solve(run, route, warm_start), run)
+        with (run := Run(settings)).interruptible():
+            return self._announced(self._solve(run, route, warm_start), run)
 
     @abstractmethod
     def replace(self, **changes: Any) -> Self:

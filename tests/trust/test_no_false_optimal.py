@@ -109,7 +109,8 @@ def test_every_learner_is_right_on_every_shortcut():
     print(dict(counts), dict(taken))
     solved, failed = counts[True, "optimal"], counts[True, "inaccurate"] + counts[True, "undecided"]
     assert solved >= 0.99 * (solved + failed) > 0.3 * counts.total()
-    assert min(taken[name] for name in ("merging", "float32", "sifting")) > 0
+    shortcuts = "merging", "float32", "sifting", "band", "screening", "known product"
+    assert min(taken[name] for name in shortcuts) > 0
 
 
 def test_rounding_at_a_kink_counts_against_clarabels_answer():

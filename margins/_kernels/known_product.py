@@ -1,0 +1,51 @@
+"""The last large product K·c of a solve, from which a product with nearly the same c follows.
+
+K·c′ = K·c + K·(c′ − c), and the second term needs only the columns that changed. Every value is
+still computed from the data. A product is never more than this one step from a whole one, so
+rounding errors do not pile up.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from margins._base.arrays import Floats, Indices
+
+LEAST_COLUMNS = 4000
+"""A product with fewer is not worth remembering."""
+_MOST_CHANGED = 1 / 2  # of the columns
+_MOST_MASS = 1 / 6  # of Σ|c|, which sets the size of the rounding error
+
+Product = Callable[[Floats, Indices], tuple[Floats, Floats | float]]
+"""(c, rows) ↦ K[rows]·c, and a bound on each error, which is 0 for a product in float64."""
+
+
+class KnownProduct:
+    """K·c at some rows."""
+
+    def __init__(self, n: int) -> None:
+        self._coefficients, self._values = np.zeros((2, n))
+        self._errors = np.full(n, np.inf)
+
+    def times(
+        self, coefficients: Floats, rows: Indices, product: Product, exact: bool
+    ) -> tuple[Floats, Floats]:
+        """What `product` gives. If it is `exact`, only known values in float64 serve."""
+        change, columns = coefficients - self._coefficients, np.count_nonzero(coefficients)
+        few = np.count_nonzero(change) <= _MOST_CHANGED * columns
+        if not (few and np.abs(change).sum() <= _MOST_MASS * np.abs(coefficients).sum()):
+            if 2 * min(columns, len(rows)) < np.count_nonzero(self._coefficients):  # worth less
+                values, error = product(coefficients, rows)
+                return values, np.broadcast_to(error, len(rows))
+            self._coefficients, self._errors[:], change = coefficients.copy(), np.inf, 0 * change
+        values, errors = self._values[rows], self._errors[rows]
+        known = errors == 0 if exact else np.isfinite(errors)
+        if not known.all():
+            values[~known], errors[~known] = product(coefficients, rows[~known])
+        if not change.any():
+            self._values[rows], self._errors[rows] = values, errors
+        elif known.any():
+            moved, error = product(change, rows[known])
+            values[known] += moved
+            errors[known] += error
+        return values, errors
