@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from margins._base.errors import InputError, SolverError, warn
+from margins._base.formatting import in_bytes
 from margins._base.lazy import require
 from margins._base.threads import limit_threads, thread_count
 from margins._distributed.blocks import Blocks, located, mapped
@@ -70,6 +71,10 @@ class Passes:
         self._client: Any = getattr(self._get, "__self__", None)
         self.sent = self.received = 0
         """Bytes of the last pass's jobs, and of their results."""
+
+    @property
+    def traffic(self) -> str:
+        return f"{in_bytes(self.sent)} out, {in_bytes(self.received)} back"
 
     @property
     def threads(self) -> int:

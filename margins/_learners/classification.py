@@ -8,7 +8,7 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, frozen
 from margins._base.errors import InputError
-from margins._base.lazy import cp
+from margins._base.lazy import cached_property, cp
 from margins._form.terms import RowTerms, one_sided
 from margins._learners.partitioned.survey import Survey
 from margins._learners.partitioned.task import Task
@@ -26,8 +26,12 @@ class Classification(TextbookLearner):
 
     _task = "classifier"
     _classes: ClassVar[Labels]
-    _signs: ClassVar[Floats]
-    """y as −1 and +1."""
+    _sides: ClassVar[Indices]
+
+    @cached_property
+    def _signs(self) -> Floats:
+        """y as −1 and +1."""
+        return frozen(np.asarray((2.0 * self._sides - 1)[self._data.codes]))
 
     @property
     def _targets(self) -> Floats:
@@ -36,7 +40,8 @@ class Classification(TextbookLearner):
     def _check_targets(self) -> None:
         self._hold(self._data.with_labels(self.y), "y")
         classes, sides = self._two_classes(self._data.classes)
-        self._set(_classes=classes, _signs=frozen((2.0 * sides - 1)[self._data.codes]))
+        self._set(_classes=classes, _sides=sides)
+        vars(self).pop("_signs", None)
 
     def _two_classes(self, labels: Labels) -> tuple[Labels, Indices]:
         """The model's two classes, and which of them each of the rows' distinct labels is."""

@@ -19,8 +19,9 @@ from margins._driver.run import Run
 from margins._form.form import Candidate, Form
 from margins._form.terms import RowTerms
 from margins._formulation import Formulation
-from margins._kernels.kernels import Precomputed
+from margins._kernels.kernels import Linear, Precomputed
 from margins._learners.learner import Learner
+from margins._learners.partitioned.in_memory import FORM_BYTES, LEAST_ROWS, solution_in_slices
 from margins._learners.partitioned.task import Task
 from margins._learners.reading import Reading
 from margins._model.functions import Function, decision_function
@@ -104,6 +105,10 @@ class DirectLearner(Learner):
                 in_passes = str(route) in ("auto", "sparse")
                 found = self._partitions.solution(self, run, warm_start) if in_passes else None
                 return found or self._gathered._solve(run, route, warm_start)
+            if str(route) in ("auto", "sparse") and self._too_tall(run.memory):
+                found = solution_in_slices(self, run, warm_start)
+                if found:
+                    return found
             task = FormTask(self._standard, self.X, screen=True)
             route = choose_route(task, route, warm_start, run.settings)
             if route != "osqp":
@@ -111,6 +116,14 @@ class DirectLearner(Learner):
                 state = State(task, run, route, warm_start)
                 return solution_of(state, lambda best: self._answer(best, run, route, ""))
         return self._reread(self._for_osqp()._solve(run, route, None), run)
+
+    def _too_tall(self, memory: int) -> bool:
+        """Whether to fit the rows in slices, as only a problem that takes partitions can be."""
+        if not (
+            self._n >= LEAST_ROWS and isinstance(self.kernel, Linear) and self._takes_partitions
+        ):
+            return False
+        return FORM_BYTES * self._terms(np.ones(1), np.ones(1)).size * self._n > memory
 
     def _reread(self, solution: Solution, run: Run) -> Solution:
         """A derived form's answer as this form's, which knows b's range, if it is optimal here."""

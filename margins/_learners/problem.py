@@ -22,7 +22,7 @@ LINEAR = Linear()
 _BY_ROW = ("X", "y", "sample_weight")
 _CACHED = ("_gram", "_standard", "_gathered")
 _FROM_THE_ROWS = (
-    "X", "y", "_data", "_weights", "_signs", "_classes", "_learned", "_places", "_parts"
+    "X", "y", "_data", "_weights", "_sides", "_classes", "_learned", "_places", "_parts"
 )  # fmt: skip
 
 

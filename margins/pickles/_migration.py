@@ -76,11 +76,13 @@ def _partitioned_solutions(state: State) -> State:
 
 
 def _solution_on_partitions(fit: Any, survey: Any, status: Any, *facts: Any) -> Any:
+    from margins._learners.partitioned.partitions import Partitions
     from margins._learners.partitioned.solution import solution_of
 
     steps, history, columns, settings = facts
     report = Report(status, fit.verdict.certificate, "sparse", steps, history)
     rows = SimpleNamespace(survey=survey, heading=Heading(columns))
+    rows.arrays = lambda jobs: Partitions.arrays(rows, jobs)  # type: ignore[arg-type]
     return solution_of(fit, rows, fit.task.without_data._own_arguments | settings, report)
 
 

@@ -35,8 +35,8 @@ _LEAST_BAND = 20  # variables for each feature, with which a sample still tells 
 class Reporting:
     """Passes that move the run's bar, and that are each one of its steps."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, self._passes, self._count = run, Passes(run.settings.client), 0
+    def __init__(self, run: Run, passes: Passes) -> None:
+        self.run, self._passes, self._count = run, passes, 0
 
     def __call__(
         self,
@@ -64,8 +64,7 @@ class Reporting:
                 raise
             run.record("pass", shown[0], math.nan, math.nan, f"{purpose}: time limit")
             raise
-        traffic = f"{in_bytes(passes.sent)} out, {in_bytes(passes.received)} back"
-        run.record("pass", len(jobs), math.nan, math.nan, f"{purpose}: {traffic}")
+        run.record("pass", len(jobs), math.nan, math.nan, f"{purpose}: {passes.traffic}")
         return results
 
 

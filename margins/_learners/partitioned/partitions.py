@@ -1,7 +1,8 @@
 """The rows of a problem that stay in their Dask partitions, and its fit in passes over them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from margins._base import inputs
 from margins._base.arrays import Floats
 from margins._base.errors import InputError
-from margins._distributed.blocks import Blocks, is_collection
+from margins._distributed.blocks import Blocks, is_collection, mapped
+from margins._distributed.passes import Passes
 from margins._driver.run import Run
 from margins._learners.partitioned.survey import Survey
 from margins._learners.partitioned.task import Task
@@ -56,10 +58,9 @@ class Partitions:
         from margins._learners.partitioned.fitting import Fitting, Reporting  # which loads numba
         from margins._learners.partitioned.smooth import SmoothFitting
 
-        passes = Reporting(run)
+        passes = Reporting(run, self._passes(run))
         if self.survey is None:
-            weighted = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
-            self.survey = Survey.of(self.X, {"y": self.y, **weighted}, labelled, passes)
+            self.survey = self._surveyed(labelled, passes)
         if not (tasks := tasks_of(self.survey)):
             return []
         fitting = SmoothFitting if tasks[0].unit_terms.smooth else Fitting
@@ -79,6 +80,23 @@ class Partitions:
             return None
         (fit,) = fits
         return solution_of(fit, self, self.recorded(problem._arguments), report_of(fit, run))
+
+    def arrays(self, jobs: Sequence[Callable[..., dict[str, Any]]]) -> Callable[..., Any]:
+        """The array of each name, of which every partition's job gives a piece. They are lazy."""
+        members = mapped(jobs, self.survey.sources)
+
+        def array(name: str, lengths: Any = None, dtype: Any = float, trailing: Any = ()) -> Any:
+            lengths = None if lengths is None else lengths.tolist()
+            return mapped([itemgetter(name)] * len(jobs), [members], lengths).array(dtype, trailing)
+
+        return array
+
+    def _passes(self, run: Run) -> Any:
+        return Passes(run.settings.client)
+
+    def _surveyed(self, labelled: bool, passes: Any) -> Any:
+        weighted = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
+        return Survey.of(self.X, {"y": self.y, **weighted}, labelled, passes)
 
     def _starts(self, earlier: Any, count: int) -> list[Floats | None]:
         """The w of an earlier solution or model, followed by its b, for each task."""

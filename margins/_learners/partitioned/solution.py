@@ -1,15 +1,13 @@
-"""The `Solution` of a fit over partitions. Whatever has an entry for each row is a Dask array."""
+"""The `Solution` of a fit over partitions. They make whatever has an entry for each row."""
 
 import math
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from margins._base.arrays import Floats, frozen, squared_norms
-from margins._distributed.blocks import mapped
 from margins._driver.result import FittedFunction, Origin, Report, build_solution
 from margins._driver.run import Run
 from margins._form.terms import RowTerms
@@ -55,7 +53,7 @@ def _members(
         "support": first + support,
         "free_support": first + support[~bounded],
         "bounded_support": first + support[bounded],
-        "coefficients": (coefficients := form.coefficients(beta)),
+        "sizes": np.abs(coefficients := form.coefficients(beta)),
         "dual_coef": coefficients[support],
         "support_vectors": part.X[support],
         "scores": gram.X @ answer.plane.w,
@@ -63,19 +61,12 @@ def _members(
     }
 
 
-def _lazy(fit: PartitionedFit, survey: Survey) -> Callable[..., Any]:
+def _jobs(fit: PartitionedFit, survey: Survey) -> list[Callable[..., dict[str, Any]]]:
     scales, firsts = fit.verdict.scales, np.cumsum([0, *survey.lengths]).tolist()
-    jobs = [
+    return [
         partial(_members, reader, fit.task, answer, scales, first)
         for reader, answer, first in zip(fit.readers, fit.answers, firsts, strict=False)
     ]
-    members = mapped(jobs, survey.sources)
-
-    def array(name: str, lengths: Any = None, dtype: Any = float, trailing: Any = ()) -> Any:
-        lengths = None if lengths is None else lengths.tolist()
-        return mapped([itemgetter(name)] * len(jobs), [members], lengths).array(dtype, trailing)
-
-    return array
 
 
 def plane_of(fit: PartitionedFit) -> tuple[Floats, float, float]:
@@ -93,7 +84,8 @@ def solution_of(
     fit: PartitionedFit, partitions: Any, arguments: dict[str, Any], report: Report
 ) -> Solution:
     """`arguments` are for the model's record."""
-    task, unit, array = fit.task, fit.task.unit_terms, _lazy(fit, partitions.survey)
+    task, unit = fit.task, fit.task.unit_terms
+    array = partitions.arrays(_jobs(fit, partitions.survey))
     (w, b, moved), scales, (low, high) = plane_of(fit), fit.verdict.scales, fit.verdict.interval
     support = fit.counts[:, 0] * scales.all()
     bounded = fit.counts[:, 1:] @ (scales == 1) * scales.all()
@@ -109,7 +101,7 @@ def solution_of(
         norm=float(np.linalg.norm(w)),
         scores=array("scores"),
         radii=array("radii"),
-        alpha=np.abs(array("coefficients")),
+        alpha=array("sizes"),
         slack=values["slack"],
         support=array("support", support, np.intp),
         free_support=array("free_support", support - bounded, np.intp),
@@ -128,6 +120,6 @@ def solution_of(
         report,
         stretch=1.0,
         curvature=1.0,
-        beta=np.concatenate([beta[:, k] for k in range(unit.per_row)]),
+        beta=beta[:, 0] if unit.per_row == 1 else np.concatenate([beta[:, 0], beta[:, 1]]),
         capacity=float(unit.cap.sum()) * task.weight(partitions.survey),
     )

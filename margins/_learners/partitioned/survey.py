@@ -134,6 +134,14 @@ class Survey:
         return Survey._from(sources, tallies, X.shape[1])
 
     @staticmethod
+    def of_aligned(sources: list[Any], labelled: bool, run: Pass) -> "Survey":
+        """From X, y and any weights, which are cut alike."""
+        count = len(sources[0].lengths)
+        jobs = [partial(_tally, labelled, _GLIMPSE // count + 1)] * count
+        tallies = run("counting the classes", jobs, sources)
+        return Survey._from(sources, tallies, tallies[0].glimpse.shape[1])
+
+    @staticmethod
     def _from(sources: list[Blocks], tallies: list[Any], width: int) -> "Survey":
         lengths = [tally.mark[0] for tally in tallies]
         if not (filled := {k: tally for k, tally in enumerate(tallies) if lengths[k]}):
