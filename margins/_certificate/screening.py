@@ -22,12 +22,12 @@ class ScreenedScores:
     def __init__(self, form: Form, beta: Floats, idle: Mask) -> None:
         self._form, self._coefficients = form, form.coefficients(beta)
         self._values, self._errors = np.zeros((2, form.gram.n))
-        self._compute(self._rows_of(~form.by_variable(idle)), exactly=True)
+        self._compute(self._rows_of(~idle[form.rows]), exactly=True)
         rows, known = np.flatnonzero(idle), ~idle
         probed = rows[:: len(rows) // _PROBED + 1]
         self._compute(probed, exactly=False)
         known[probed] = True
-        some, residuals = np.flatnonzero(form.by_variable(known)), np.zeros(form.size)
+        some, residuals = np.flatnonzero(known[form.rows]), np.zeros(form.size)
         residuals[some] = lagrangian_descent(form.subset(some), beta[some], self.values[some])
         loose = len(self._unsure(residuals, 1.0, 0.0)) > _MOST_UNSURE * len(probed)
         self._compute(rows, exactly=loose)

@@ -32,7 +32,7 @@ def pays(form: Form, start: Candidate) -> bool:
     if gram.parts()[0][1] is not None or not gram.definiteness.psd:
         return False
     special = len(form.sums) + len(form.e) + np.count_nonzero(np.isinf(form.cap) | form.curved)
-    kinked = special <= _MOST_EQUALITIES and form.capacity > 0
+    kinked = int(special) <= _MOST_EQUALITIES and form.capacity > 0
     return kinked and np.array_equal(start.beta, cold_start(form).beta)
 
 

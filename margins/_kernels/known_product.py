@@ -31,7 +31,7 @@ class KnownProduct:
         self, coefficients: Floats, rows: Indices, product: Product, exact: bool
     ) -> tuple[Floats, Floats]:
         """What `product` gives. If it is `exact`, only known values in float64 serve."""
-        change, columns = coefficients - self._coefficients, np.count_nonzero(coefficients)
+        change, columns = coefficients - self._coefficients, int(np.count_nonzero(coefficients))
         few = np.count_nonzero(change) <= _MOST_CHANGED * columns
         if not (few and np.abs(change).sum() <= _MOST_MASS * np.abs(coefficients).sum()):
             if 2 * min(columns, len(rows)) < np.count_nonzero(self._coefficients):  # worth less

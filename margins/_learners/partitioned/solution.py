@@ -53,7 +53,7 @@ def _members(
         "support": first + support,
         "free_support": first + support[~bounded],
         "bounded_support": first + support[bounded],
-        "sizes": np.abs(coefficients := form.coefficients(beta)),
+        "coefficients": np.abs(coefficients := form.coefficients(beta)),  # without their signs
         "dual_coef": coefficients[support],
         "support_vectors": part.X[support],
         "scores": gram.X @ answer.plane.w,
@@ -101,7 +101,7 @@ def solution_of(
         norm=float(np.linalg.norm(w)),
         scores=array("scores"),
         radii=array("radii"),
-        alpha=array("sizes"),
+        alpha=array("coefficients"),
         slack=values["slack"],
         support=array("support", support, np.intp),
         free_support=array("free_support", support - bounded, np.intp),

@@ -9,7 +9,7 @@ and gradients are kernel products, and the Hessian comes from a sample.
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
@@ -54,7 +54,7 @@ class _Landmarks:
         self.rank = rank = int(np.count_nonzero(squares > _LEAST_PIVOT * squares.max(initial=0.0)))
         self.rows, self._float32 = rows[pivots[:rank]], form.gram.has_float32
         self._basis = dtrtri(factor[pivots[:rank], :rank], lower=True)[0] if rank else np.eye(0)
-        self.dtype = np.float32 if self._float32 else np.float64
+        self.dtype: Any = np.float32 if self._float32 else np.float64
         self._transposed = self._basis.T.astype(self.dtype)
 
     def features(self, variables: Indices) -> Floats:
@@ -146,7 +146,7 @@ class _Model:
         self.residuals = self.residuals + length * change
         losses, self.beta, _ = form.response(self.residuals)
         self.value = float(self.w @ self.w / 2 + self.multipliers @ self.c + losses.sum())
-        self.share = max(np.count_nonzero(self.beta), landmarks.rank) / form.size
+        self.share = max(int(np.count_nonzero(self.beta)), landmarks.rank) / form.size
 
     def estimate(self, change: Floats) -> Estimate:
         """`change` is how far each residual is from that with fewer landmarks."""
