@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 _count: ContextVar[int | None] = ContextVar("threads", default=None)
 _executor: ContextVar[ThreadPoolExecutor | None] = ContextVar("executor", default=None)
-_abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
+_abandoned: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("abandoned", default=())
 _watcher: ContextVar[Callable[[int], None] | None] = ContextVar("watcher", default=None)
 
 
@@ -111,7 +111,7 @@ def limit_threads(count: int | None) -> Iterator[None]:
 
 def stop_if_abandoned() -> None:
     """Only the main thread hears Ctrl-C. Long work calls this, so that workers stop as well."""
-    if any(event.is_set() for event in _abandoned.get()):
+    if any(abandoned() for abandoned in _abandoned.get()):
         raise KeyboardInterrupt
 
 
@@ -133,29 +133,66 @@ def work_done(amount: int) -> None:
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`function` of each item, in order. The caller's threads are shared out among the calls."""
+    """`function` of each item, in order. The caller's threads are shared out among the calls.
+
+    The caller takes items too, so that short work does not wait for another thread to wake. If
+    calls fail, the error is that of the first item, and the work on later ones is abandoned.
+    """
     threads = thread_count() if len(items) > 1 else 1
     workers = min(threads, len(items))
     if workers <= 1:
         return [function(item) for item in items]
-    abandoned = threading.Event()
+    results: list[Any] = [None] * len(items)
+    numbers, failed, outer = iter(range(len(items))), [len(items)], _abandoned.get()
 
-    def work(item: T) -> R:
-        _abandoned.set((*_abandoned.get(), abandoned))
-        stop_if_abandoned()
+    def work() -> None:
         with limit_threads(threads // workers):
-            return function(item)
+            for k in numbers:
+                _abandoned.set((*outer, lambda k=k: min(failed) < k))  # type: ignore[misc]
+                try:
+                    stop_if_abandoned()
+                    results[k] = function(items[k])
+                except BaseException as error:
+                    results[k] = error
+                    failed.append(k)
+                    if not (isinstance(error, Exception) or min(failed) < k):  # Ctrl-C itself
+                        raise
+                    return
 
     with nullcontext() if _executor.get() else limit_threads(threads):
         pool = _executor.get()
-        futures: list[Future[R]] = []
+        futures: list[Future[None]] = []
         assert pool is not None
         try:
-            futures += (pool.submit(copy_context().run, work, item) for item in items)
-            return [future.result() for future in futures]
-        finally:
-            abandoned.set()
-            wait(futures)
+            futures += (pool.submit(copy_context().run, work) for _ in range(workers - 1))
+            copy_context().run(work)
+            _finish(futures)
+        except BaseException:
+            failed.append(-1)
+            _finish(futures)
+            raise
+    if min(failed) < len(items):
+        raise results[min(failed)]
+    return results
+
+
+def side_by_side(calls: Sequence[Callable[[], None]]) -> None:
+    """Make a few calls of compiled code, each of a millisecond or so, at once.
+
+    At that length every wait for the interpreter's lock counts, so no other Python runs here.
+    """
+    pool = _executor.get()
+    futures = [pool.submit(call) if pool and k else None for k, call in enumerate(calls)]
+    for call, future in zip(calls, futures, strict=True):
+        if future is None or future.cancel():
+            call()
+        else:
+            future.result()
+
+
+def _finish(futures: list[Future[None]]) -> None:
+    """Wait for those that have begun."""
+    wait([future for future in futures if not future.cancel()])
 
 
 def interruptibly(work: Callable[[threading.Event], T], enough: Callable[[], bool] = bool) -> T:

@@ -8,11 +8,12 @@ within a proved bound that is smaller than the residual, and float32 gives that.
 import numpy as np
 
 from margins._base.arrays import Floats, Indices, Mask
-from margins._certificate.multipliers import lagrangian_descent
+from margins._certificate.multipliers import midpoints, multiplier_intervals
 from margins._form.form import Form
 
 _LEAST_VALUES = 2e7  # of the kernel, in float32; with fewer, screening costs more than it saves
 _PROBED = 256  # rows, which show whether the bound is tight enough for the others
+_SPARE = 1.1  # of the bounds, so that the final multipliers seldom ask for more exact scores
 _MOST_UNSURE = 0.45  # of the rows; with more, computing them twice costs more than float32 saves
 
 
@@ -27,10 +28,12 @@ class ScreenedScores:
         probed = rows[:: len(rows) // _PROBED + 1]
         self._compute(probed, exactly=False)
         known[probed] = True
-        some, residuals = np.flatnonzero(known[form.rows]), np.zeros(form.size)
-        residuals[some] = lagrangian_descent(form.subset(some), beta[some], self.values[some])
-        loose = len(self._unsure(residuals, 1.0, 0.0)) > _MOST_UNSURE * len(probed)
+        some = np.flatnonzero(known[form.rows])
+        intervals = multiplier_intervals(form.subset(some), beta[some], self.values[some])
+        at_zero = -form.p - form.per_variable(midpoints(intervals))
+        loose = len(self._unsure(at_zero - self.values, 1.0, 0.0)) > _MOST_UNSURE * len(probed)
         self._compute(rows, exactly=loose)
+        self.refine(at_zero - self.values, _SPARE, 0.0)
 
     @staticmethod
     def of(form: Form, beta: Floats) -> "ScreenedScores | None":

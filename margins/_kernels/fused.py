@@ -1,22 +1,27 @@
 """A function of dot products from one compiled loop, and when that beats BLAS."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from margins._base.arrays import Floats, Indices
-from margins._base.threads import parallel_map, spans, work_done
+from margins._base.threads import parallel_map, side_by_side, spans, thread_count, work_done
 from margins._kernels.dots import DotRows
 from margins._kernels.storage import FEW_VALUES, Blas, Tiled
 from margins._native.fallback import SMALL, avoids_compiler, standing_in
 
 _NARROW = 96  # entries in a row: up to here a strip stays in the first cache
 _MOST_DENSE = 2048  # features: up to here it stays in the second
+_FEW_FEATURES, _FEW_ENTRIES = 512, 24  # of rows so narrow that thousands of them stay there too
 _MOST_SPARSE = 2**22  # the loop has a table with an entry for each feature
 _TASK_WORK = 2**26  # for each piece of work: a few milliseconds
-_LEAST_MIRRORED = 6000  # points of a square product; fewer would leave a thread without a band
+_SHORT_WORK = 2**29  # up to here, threads that ran Python would spend much of the time waiting
+_LEAST_WORK = 2**22  # worth handing to another thread: a few tenths of a millisecond
+_LEAST_MIRRORED = 2000  # points of a square product; fewer would leave a thread without a band
 _BAND, _BANDS_AT_ONCE = 2048, 32  # rows in a piece of that, and pieces whose sums wait in memory
 
 
@@ -49,10 +54,16 @@ class Fused(Tiled):
         return self.most_rows
 
     @property
-    def summed(self) -> int:
-        from margins._native.fused import SUMMED
+    def _passing(self) -> int:
+        """How many points of a product pass in one call."""
+        narrow = self.b.X.shape[1] <= _FEW_FEATURES and self.b.entries <= _FEW_ENTRIES
+        return 4 * self.side if narrow else self.side
 
-        return self.side if self._avoids_compiler() else SUMMED + self.side // SUMMED + 1
+    @property
+    def summed(self) -> int:
+        from margins._native.fused import FLUSHED, SUMMED
+
+        return self._blas.summed if self._avoids_compiler() else SUMMED + FLUSHED // SUMMED + 1
 
     def tile(self, rows: Any, columns: Any) -> Any:
         return self.block(rows, columns)
@@ -70,7 +81,13 @@ class Fused(Tiled):
 
         parts = spans(len(rows), self.side)
         size = self._task(len(columns), min(len(rows), self.side))
-        parallel_map(fill, [(part, span) for part in parts for span in spans(len(columns), size)])
+        places = [(part, span) for part in parts for span in spans(len(columns), size)]
+        # A small block is read next by this thread, and is fastest left in its cache.
+        if len(rows) * len(columns) * self.cost < _TASK_WORK:
+            for place in places:
+                fill(place)
+        else:
+            parallel_map(fill, places)
 
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
         if weights.ndim > 1 and not (self.symmetric and len(self.a.terms) > SMALL):
@@ -97,7 +114,7 @@ class Fused(Tiled):
             inner = [slice(band.start + part.start, band.start + part.stop) for part in inner]
             for own in inner:
                 self._sweep(self.a, points[own], self.b, points[own], weights[own], sums[own])
-            for part in [*spans(band.start, self.side), *inner[:-1]]:
+            for part in [*spans(band.start, self._passing), *inner[:-1]]:
                 own = slice(max(band.start, part.stop), band.stop)
                 passing = self.b, points[part], weights[part]
                 self._sweep(
@@ -105,20 +122,31 @@ class Fused(Tiled):
                 )
             return sums
 
-        total, bands = np.zeros(len(points)), spans(len(points), _BAND)[::-1]
+        size = min(max(len(points) // 8, _BAND // 4), _BAND)
+        total, bands = np.zeros(len(points)), spans(len(points), size)[::-1]
         for some in spans(len(bands), _BANDS_AT_ONCE):
             for sums in parallel_map(product, bands[some]):
                 total[: len(sums)] += sums
         return total
 
     def _times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
+        work = len(rows) * len(columns) * self.cost
+        threads = 1 if work < _LEAST_WORK else min(thread_count(), int(work / _LEAST_WORK) + 1)
+        if weights.ndim == 1 and len(columns) <= self._passing and 0 < work < _SHORT_WORK:
+            sums = np.zeros(len(rows))
+            self._sweep(self.a, rows, self.b, columns, weights, sums, threads=threads)
+            return sums
+
         def product(span: slice) -> Floats:
             sums = np.zeros((*weights.shape[1:], span.stop - span.start))
-            for part in spans(len(columns), self.side):
+            for part in spans(len(columns), self._passing):
                 self._sweep(self.a, rows[span], self.b, columns[part], weights[part].T, sums)
             return sums.T
 
-        pieces = parallel_map(product, spans(len(rows), self._task(len(rows), len(columns))))
+        # A row's sum is the same in any piece, so the pieces may suit the threads.
+        count = -(-len(rows) // self._task(len(rows), len(columns)))
+        count = -(-count // threads) * threads
+        pieces = parallel_map(product, spans(len(rows), -(-len(rows) // max(count, 1))))
         return np.concatenate([np.empty((0, *weights.shape[1:])), *pieces])
 
     def _task(self, packed: int, passing: int) -> int:
@@ -148,7 +176,9 @@ class Fused(Tiled):
         block: Any = (),
         targets: Any = None,
         mirrored: Any = (),
+        threads: int = 1,
     ) -> None:
+        """The loop, for which the passing points are prepared once. `threads` share the rows."""
         from margins._native import fused, simd
 
         dtype, m, d = self.dtype, len(members), others.X.shape[1]
@@ -169,16 +199,15 @@ class Fused(Tiled):
             block = simd.aligned_zeros((fused.SUMMED + len(weights)) * count, entries)
         elif len(mirrored):
             block = np.append(block, np.zeros(count))
-        fused.sweep(
-            listed,
-            fused.Points(*packed.arrays),
-            np.array(rows, np.intp),
-            fused.Passing(entries.reshape(-1), terms, places, root, others.degree),
-            simd.aligned_zeros(size, entries),
-            np.array(weights, dtype, order="C"),
-            np.asarray(sums, np.float64),
-            np.asarray(block, dtype),
-            members if targets is None else targets,
-            np.asarray(mirrored, np.float64),
-        )
+        rows, sums = np.array(rows, np.intp), np.asarray(sums, np.float64)
+        points, weights = fused.Points(*packed.arrays), np.array(weights, dtype, order="C")
+        passing = fused.Passing(entries.reshape(-1), terms, places, root, others.degree)
+        targets = members if targets is None else targets
+        outputs = np.asarray(block, dtype), targets, np.asarray(mirrored, np.float64)
+
+        def call(share: slice) -> Callable[[], None]:
+            own = rows[share], passing, simd.aligned_zeros(size, entries), weights, sums[..., share]
+            return partial(fused.sweep, listed, points, *own, *outputs)
+
+        side_by_side([call(share) for share in spans(len(rows), -(-len(rows) // threads))])
         work_done(len(rows) * m * (2 if len(mirrored) else 1))

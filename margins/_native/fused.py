@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margins._native.jit import compiled, helper
+from margins._native.jit import compiled, helper, inlined
 from margins._native.simd import count, dot, exp2, load, multiply_add, prefetch, store, tanh
 
 ABREAST = 4
@@ -21,6 +21,8 @@ FIRST_FEATURE = _DOTS + ABREAST
 
 SUMMED = 16
 """Terms that are added before they join the rest, which keeps rounding errors small."""
+FLUSHED = 512
+"""Terms after which their sum goes on in float64."""
 
 _AHEAD = 8  # rows of a block that are fetched before they are written
 _PACKED = 32  # features of dense rows that are packed together, so that the strip's part stays near
@@ -117,6 +119,9 @@ def sweep(
                     mirrored[j] += dot(load(block, first), values)
                 if j % SUMMED == SUMMED - 1:
                     whole, total = multiply_add(1, total, whole), zero
+                    if j % FLUSHED == FLUSHED - 1:
+                        _add_lanes(whole, strip, sums, first, last)
+                        whole = zero
             elif last - first == lanes:
                 store(block, targets[j] + first, values)
                 ahead = targets[min(j + _AHEAD, len(targets) - 1)] + first
@@ -132,11 +137,16 @@ def sweep(
                     sums[k, np.uintp(first + i)] += block[np.uintp((SUMMED + k) * lanes + i)]
                 store(block, (SUMMED + k) * lanes, zero)
         else:
-            store(strip, 0, multiply_add(1, total, whole))
-            for i in range(first, min(last, len(sums))):
-                sums[np.uintp(i)] += strip[np.uintp(i - first)]
+            _add_lanes(multiply_add(1, total, whole), strip, sums, first, last)
         if len(packed.indices):  # back to zeros; dense rows overwrite every place anyway
             _pack(packed, rows, first, last, 0.0, places, strip)
+
+
+@inlined
+def _add_lanes(lanes: Any, strip: Any, sums: Any, first: int, last: int) -> None:
+    store(strip, 0, lanes)
+    for i in range(first, min(last, len(sums))):
+        sums[np.uintp(i)] += strip[np.uintp(i - first)]
 
 
 @helper

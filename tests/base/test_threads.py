@@ -101,3 +101,35 @@ def test_two_threads_may_be_inside_one_cached_property_of_two_objects():
 
     with limit_threads(2):
         assert sorted(parallel_map(lambda each: each.met, [Lazy(), Lazy()])) == [0, 1]
+
+
+def test_a_map_raises_the_first_items_error_though_a_later_one_fails_sooner():
+    failed = threading.Event()
+
+    def work(item):
+        if item == 0:
+            assert failed.wait(10)
+            threads.stop_if_abandoned()
+        failed.set()
+        raise ValueError(item)
+
+    with threads.limit_threads(2), pytest.raises(ValueError, match=r"^0$"):
+        threads.parallel_map(work, range(4))
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_a_failure_stops_the_work_on_later_items(error):
+    begun, started = threading.Event(), []
+
+    def work(item):
+        started.append(item)
+        if item == 0:
+            assert begun.wait(10)
+            raise error("first")
+        begun.set()
+        while True:
+            threads.stop_if_abandoned()
+
+    with threads.limit_threads(2), pytest.raises(error, match="first"):
+        threads.parallel_map(work, range(9))
+    assert sorted(started) == [0, 1]

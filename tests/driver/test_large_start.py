@@ -117,6 +117,7 @@ def test_without_the_time_for_all_rows_the_samples_grow(monkeypatch):
 def test_a_long_product_shows_its_progress(monkeypatch):
     shown = []
     monkeypatch.setattr("margins._kernels.gram._LONG_PRODUCT", 10**6)
+    monkeypatch.setattr("margins._kernels.fused._LEAST_MIRRORED", 100)
     monkeypatch.setattr(Run, "_draw", lambda run, gap, support, doing: shown.append(doing))
     CASES["hinge"][0]().solve(progress=True, threads=1)
     assert ", fitting a model of low rank" in shown

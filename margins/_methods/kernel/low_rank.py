@@ -55,7 +55,7 @@ class _Landmarks:
         self.rows, self._float32 = rows[pivots[:rank]], form.gram.has_float32
         self._basis = dtrtri(factor[pivots[:rank], :rank], lower=True)[0] if rank else np.eye(0)
         self.dtype: Any = np.float32 if self._float32 else np.float64
-        self._transposed = self._basis.T.astype(self.dtype)
+        self._transposed: Any = self._basis.T.astype(self.dtype)
 
     def features(self, variables: Indices) -> Floats:
         """A row of coordinates for each of these variables."""
