@@ -15,6 +15,7 @@ from margins._learners.quantile import Quantile
 from margins._selection.learners import BoundLearner
 from margins._selection.scoring import NAMES
 from margins._selection.targets import REGRESSION, TASKS
+from margins._selection.thresholds import Threshold
 from margins._tables.times import checked_format
 
 _KERNEL_OPTIONS = {
@@ -240,13 +241,13 @@ def kernel(options: Any, width: int) -> kernels.Kernel:
 
 
 def learner(
-    options: Any, task: str, deviation: float, width: int
+    options: Any, task: str, deviation: float, width: int, threshold: Threshold | None = None
 ) -> tuple[BoundLearner, list[str]]:
     """The learner for rows of this many features, and a note on any arguments that it was given.
 
     A regression's C and ε, unless the options set them, suit the standard deviation of its target.
     """
-    given = BoundLearner(HardMargin) if options.hard else BoundLearner.default(task)
+    given = BoundLearner(HardMargin) if options.hard else BoundLearner.default(task, threshold)
     if options.logistic:
         if options.hard:
             raise InputError("--logistic and --hard are two different models. Drop one of them.")

@@ -130,7 +130,7 @@ def training_rows(options: Any) -> Rows:
     targets = targets_of(table, options)
     kept = set(chain(*_named_columns(table, options).values()))
     if len(summaries := rows_to_leave_out(table, kept)):
-        note(f"Left out {table.places(summaries)}, summing up the others.")
+        note(f"Left out {table.places(summaries)}, holding totals of the other rows.")
         table = table[np.delete(np.arange(len(table)), summaries)]
     if len(targets) != 1:
         return _rows_with_marks(table, targets, options)
@@ -141,7 +141,9 @@ def training_rows(options: Any) -> Rows:
         table = table[~(_blank(table, targets) & _blank(table.columns_at(targets), []))]
         return features_of(table, targets, LabelSets.of_text(table.column(target)), options)
     table.require_single_values()
-    table = _with_typed_target(table, target, target in kept, task)
+    table = _with_typed_target(
+        table, target, target in kept, CLASSIFICATION if options.logistic else task
+    )
     y, name, blank = table.column(target), table.column_names[target], _blank(table, targets)
     footnotes = blank & (np.bincount(y.distinct[1]) == 1)[y.distinct[1]] & (y.kind == Kind.TEXT)
     if (unusable := y.missing | footnotes).all() or blank.all():
@@ -149,7 +151,10 @@ def training_rows(options: Any) -> Rows:
     if (unlabelled := y.missing & ~blank).any():
         warn(f"rows with no {name!r} were left out: {table.places(np.flatnonzero(unlabelled))}.")
     if (footnotes := footnotes & ~y.missing).any():
-        note(f"Left out {table.places(np.flatnonzero(footnotes))}, with nothing but a remark.")
+        note(
+            f"Left out {table.places(np.flatnonzero(footnotes))}, holding only a remark and no "
+            "features."
+        )
     labels, codes = labels_in(y[~unusable])
     rows = features_of(table[~unusable], targets, labels[codes], options)
     return replace(rows, has_classes=True) if guessed and combined_tags(y) else rows
@@ -191,7 +196,8 @@ def targets_of(table: Table, options: Any) -> list[int]:
     if len(names) == len(targets):
         raise InputError(
             f"{options.file} has only the column {listed(list(map(repr, names)))}. It needs the "
-            "target and at least one more. If it has more, name what parts them with --separator."
+            "target and at least one more. If it has more, say what separates them with "
+            "--separator."
         )
     table.without_columns(targets).require_single_values()
     return targets
@@ -291,7 +297,7 @@ def _libsvm_rows(options: Any) -> Rows:
             f"Leave out {listed(given)}, or if it is a "
             "table, name its --separator."
         )
-    if getattr(options, "task", None) == "auto" and has_queries(path):
+    if getattr(options, "task", None) == "auto" and not options.logistic and has_queries(path):
         raise InputError(
             f"{path} has qid: entries, so its labels rank the rows within each query. To learn "
             "that order, use Ranking in Python. To predict the labels themselves, say which with "

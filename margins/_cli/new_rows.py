@@ -48,7 +48,9 @@ def new_rows(path: str, model: Model, options: Any) -> Rows:
         rows = matched_rows(table, model, summary_rows(table)[0], keep)
     except InputError as error:
         if of_a_table and is_libsvm(path, options):
-            error.args = (f"{error} If it is a LIBSVM file: the model knows a table's columns.",)
+            error.args = (
+                f"{error} It looks like LIBSVM data, but the model was trained on a table.",
+            )
         raise
     for line in table.notes:
         note(line)
@@ -103,7 +105,7 @@ def matched_rows(table: Table, model: Model, summaries: Any = (), keep: Sequence
     y = _answers(whole_table.columns_at(found), model) if found and found == answers else None
     if y is not None and len(summaries):
         y[summaries] = np.nan
-        note(f"The score leaves out {table.places(summaries)}, summing up the others.")
+        note(f"The score leaves out {table.places(summaries)}, holding totals of other rows.")
     return Rows(X.renamed(wanted), y, kept=whole_table.columns_at(kept) if kept else None)
 
 

@@ -44,7 +44,7 @@ def predict(options: Any) -> None:
     output = _Output(model, options.probability, options.score, radius, sys.stdout.isatty())
     in_parts = partitioned.is_partitioned(options.file, options)
     if options.client and not in_parts:
-        note("The cluster has no part in predicting, unless the rows are in Parquet files.")
+        note("--scheduler is not used: only Parquet files are predicted on a cluster.")
     rows = (partitioned.new_rows if in_parts else new_rows)(options.file, model, options)
     if len(heading := [*options.keep, *output.heading]) > 1:
         note("\t".join(heading))
@@ -125,8 +125,8 @@ def report(options: Any) -> None:
         X, y = X[answered], y[answered].tolist()
         if 0 < len(words := [each for each in y if isinstance(each, str)]) < len(y):
             raise InputError(
-                f"{options.file} has the answer {words[0]!r}, which is none that the model can "
-                "give. Correct it, or leave it empty."
+                f"{options.file} has the answer {words[0]!r}, which the model cannot give. Correct "
+                "it, or leave it empty."
             )
     names = (os.path.basename(os.path.normpath(path)) for path in (options.model, options.file))
     write_report(model, X, y, options.output, title=" on ".join(names))

@@ -43,7 +43,7 @@ class _CommandProblem:
         data = data.for_kernels([None])  # w and b are shown, and they depend on the shift
         if data.targets.classes is not None and (k := len(data.targets.classes)) > 2:
             raise InputError(
-                f"{name} has {k:,} labels, but this command shows two. Use margins train."
+                f"{name} has {k:,} labels, but this command takes only two. Use margins train."
             )
         self.rows, self.data, names = rows, data, data.columns.names
         X: Any = data.preprocessing.apply(data.columns)
@@ -107,7 +107,7 @@ def _compare(posed: _CommandProblem) -> None:
         lines = [*solution._summary(), *posed.scores(solution).items()]
         names = {"objective": "primal value", "dual bound": "dual value"}
         print(f"{posed.title}\n")
-        print("This is too large for CVXPY, so solve() found one answer. The optimum")
+        print("This is too large for CVXPY to solve twice, so it was solved once. The optimum")
         print("lies between its primal and dual values.\n")
         print(aligned([(names.get(name, name), value) for name, value in lines], (0, 1), space=3))
         return

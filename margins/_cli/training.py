@@ -30,6 +30,7 @@ from margins._tables.label_sets import LabelSets
 _NEED_A_TARGET = (
     "target", "C", "hard", "logistic", "quantile", "epsilon", "class_weight", "scoring", "threshold"
 )  # fmt: skip
+_MANNERS = {"groups": ", with each group kept together", "order": ", in time order"}
 _REMEDY = "Try --tune, or another -C or --kernel."
 
 
@@ -75,7 +76,7 @@ def _check(options: Any) -> None:
         inputs.whole(options.max_vectors, "--max-vectors", most=MOST_VECTORS)
     regresses = options.task == REGRESSION or (options.quantile, options.epsilon) != (None, None)
     if options.logistic and regresses:
-        raise InputError("--logistic predicts classes. Drop it, or the option of a regression.")
+        raise InputError("--logistic predicts classes. Drop it, or the options for a regression.")
     if options.quantile is not None:
         if not 0 < options.quantile < 1:
             raise InputError(f"--quantile is {options.quantile:g}. Give a share, such as 0.9.")
@@ -93,7 +94,7 @@ def _training_rows(options: Any) -> Rows:
     if options.client and not (
         options.tune or options.task == NOVELTY or options.kernel not in (None, "linear")
     ):
-        note("The cluster has no part in a linear fit, unless the rows are in Parquet files.")
+        note("--scheduler is not used: a linear fit runs on a cluster only from Parquet files.")
     return training_rows(options)
 
 
@@ -106,65 +107,58 @@ def _fitted(rows: Rows, options: Any, given: dict[str, Any]) -> Model:
         "--threshold": None if options.threshold is None else CLASSIFICATION,
     }
     given, data = given | {"implied": implied}, None
-    settings = Settings.checked(time_limit=arguments.time_left(options), client=options.client)
     if isinstance(rows, partitioned.TrainingPartitions):
         trained, learner, notes = rows.fit(options, given)
     else:
         data = TrainingData.read(rows.X, rows.y, **given)
+        data = replace(data, threshold=Threshold.checked(options.threshold, data.targets))
         targets, width = data.targets, data.preprocessing.features
-        learner, chosen = arguments.learner(options, targets.task, targets.unit, width)
-        data = data.for_kernels([learner.arguments["kernel"]])
-        data = replace(data, threshold=Threshold.checked(options.threshold, targets))
-        needs_folds = options.probability or data.threshold or rows.fold_options
-        folds = default_folds(targets, **rows.fold_options) if needs_folds else None
-        trained = data.fit(
-            learner, settings, folds if options.probability or data.threshold else None
+        learner, chosen = arguments.learner(
+            options, targets.task, targets.unit, width, data.threshold
         )
-        notes = [*data.notes, *chosen]
+        data = data.for_kernels([learner.arguments["kernel"]])
+        folds = default_folds(targets, **rows.fold_options) if _calibrates(options) else None
+        settings = Settings.checked(time_limit=arguments.time_left(options), client=options.client)
+        trained, notes = data.fit(learner, settings, folds), [*data.notes, *chosen]
         notes += [data.threshold.note(trained.model, targets)] if data.threshold else []
     for line in (*notes, repr(trained.problem), repr(trained.solution).strip("<>")):
         note(line)
-    if not (useful := report_training(trained.model, rows, given["class_weight"])):
+    # A threshold gives up accuracy for its own score, which only the held-out rows are judged by.
+    useful = report_training(trained.model, rows, given["class_weight"]) or options.threshold
+    if not useful:
         warn(f"even on its training rows, {NO_BETTER} {_REMEDY}")
     try:
-        held_out = _held_out(trained, learner, data, rows, options, given)
+        data = data or _sample_of_partitions(rows, given | {"task": task_of_model(trained.model)})
+        found = _held_out(trained, learner, data, rows, options)
     except InputError as reason:  # the fit must not be lost
         note(f"There is no held-out score: {reason}")
         return trained.model
-    shown = "{:.2%}" if held_out.scoring == "accuracy" else "{:.4f}"
-    score, baseline = map(shown.format, (held_out.score, held_out.baseline))
-    note(
-        f"held-out {held_out.scoring} {score} ({held_out.method}); a constant answer has {baseline}"
-    )
-    if useful and held_out.score <= held_out.baseline and given["class_weight"] is None:
+    note(found)
+    if useful and found.score <= found.baseline and given["class_weight"] is None:
         warn(f"on held-out rows, {NO_BETTER} {_REMEDY}")
-    return held_out.model
+    return found.model
+
+
+def _calibrates(options: Any) -> bool:
+    return options.probability or options.threshold is not None
+
+
+def _sample_of_partitions(rows: Rows, given: dict[str, Any]) -> TrainingData:
+    with warnings.catch_warnings(action="ignore", category=MarginsWarning):  # the fit gave them
+        return TrainingData.read(rows.X, rows.y, **given)
 
 
 def _held_out(
-    trained: Trained,
-    learner: BoundLearner,
-    data: TrainingData | None,
-    rows: Rows,
-    options: Any,
-    given: dict[str, Any],
+    trained: Trained, learner: BoundLearner, data: TrainingData, rows: Rows, options: Any
 ) -> HeldOutScore:
-    """Rows that stay in partitions have no `data`, and are scored on their sample."""
-    if data is None:
-        with warnings.catch_warnings(action="ignore", category=MarginsWarning):  # given already
-            task = task_of_model(trained.model)
-            data = TrainingData.read(rows.X, rows.y, **given | {"task": task})
     folds = default_folds(data.targets, **rows.fold_options)
-    limits = {
-        "calibrated": bool(options.probability or data.threshold),
-        "deadline": options.deadline,
-    }
-    found = held_out_score(trained.model, data, learner, folds, Settings(), **limits)
-    if len(rows.y) < trained.rows:  # the first rows of some files, which may not be like the rest
-        return found._replace(model=trained.model, method=f"{found.method}, from the files' starts")
-    manner = {"groups": "with each group kept together", "order": "in time order"}
+    found = held_out_score(
+        trained.model, data, learner, folds, _calibrates(options), options.deadline
+    )
+    if len(rows.y) < trained.rows:  # the files' first rows, which may not be like the rest
+        return found._replace(model=trained.model, method=f"{found.method}, on a sample")
     return found._replace(
-        method=", ".join([found.method, *map(manner.__getitem__, rows.fold_options)])
+        method=found.method + "".join(map(_MANNERS.__getitem__, rows.fold_options))
     )
 
 
@@ -172,7 +166,7 @@ def _compressed(model: Model, rows: Rows, count: int) -> Model:
     try:
         smaller = model.compress(count)
     except InputError as refusal:  # the fit must not be lost
-        warn(f"the model is saved whole, in spite of --max-vectors: {refusal}")
+        warn(f"--max-vectors failed, so the full model is saved: {refusal}")
         return model
     if smaller is model:
         note(f"The model has no more than {count:,} support vectors, so it stays as it is.")
@@ -209,5 +203,5 @@ def _tuned(rows: Rows, options: Any, given: dict[str, Any]) -> Model:
     tuned = tune(rows.X, rows.y, kernel=kernel, time_limit=arguments.time_left(options), **given)
     note(tuned)
     if tuned.score <= tuned.baseline and options.task != NOVELTY:
-        warn(f"on held-out rows, {NO_BETTER} Check --target, or find more telling columns.")
+        warn(f"on held-out rows, {NO_BETTER} Check --target, or add columns that say more.")
     return tuned.model

@@ -143,8 +143,8 @@ def write_libsvm(X: Any, y: Any, path: FilePath) -> None:
     given, labels = inputs.per_row(y, "y", rows.shape[0]), inputs.vector(y, "y", rows.shape[0])
     if given.dtype.kind != "f" and len(set(given.tolist())) > len(np.unique(labels)):
         raise InputError(
-            "y has different labels that are one number in float64, as LIBSVM's format holds "
-            "them. Number the classes from 1."
+            "some labels in y have so many digits that LIBSVM's format would make them one number "
+            "in float64. Number the classes from 1."
         )
     labels = given if given.dtype.kind in "iu" else labels
     text.write(

@@ -169,7 +169,9 @@ class _Tokens:
             word = next(k for k, word in enumerate(words) if not _is_number(word))
             comma = ". Write decimals with a point" if b"," in words[word] else ""
             if comma and self.bytes[self.starts[rest[word]] - 1] != _COLON:
-                comma += ", and give a row one label, in a file for each if it has several"
+                comma += (
+                    ", and give a row one label. For several, use a table with a column of tags"
+                )
             raise self.fault(self.starts[rest[word]], f"is not a number{comma}") from None
         self.refuse(
             self.starts[~(np.abs(numbers) <= LARGEST_VALUE)],

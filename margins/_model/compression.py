@@ -35,8 +35,8 @@ def compressed(function: Function, count: int) -> tuple[Function, float]:
         return function, 0.0
     if isinstance(function, Lookup):
         raise InputError(
-            "a model of a precomputed kernel does not know the kernel's values between its support "
-            "vectors, which compressing it takes. Train with the kernel itself, or with Custom."
+            "compressing needs the kernel's values between the support vectors, which a model of "
+            "a precomputed kernel does not have. Train with the kernel itself, or with Custom."
         )
     gram = _checked_gram(function, count)
     old = dense(function.coefficients).reshape(gram.n, -1)
@@ -59,14 +59,15 @@ def _checked_gram(function: Expansion, count: int) -> Gram:
         raise InputError(f"a model can be compressed to at most {MOST_VECTORS:,} vectors.")
     if (size := math.prod(function.coefficients.shape)) > MOST_MAPPED_VALUES:
         raise InputError(
-            f"support vectors times functions are {size:,}, and the limit for compressing is "
-            f"{MOST_MAPPED_VALUES:,}. Train with strategy='ovr', which has fewer functions."
+            f"the model has {size:,} coefficients (support vectors × functions), and the limit for "
+            f"compressing is {MOST_MAPPED_VALUES:,}. Train with strategy='ovr', which has fewer "
+            "functions."
         )
     gram = Gram(function.kernel, function.vectors, free_intercept=False)
     if not gram.definiteness.psd:
         raise InputError(
-            f"{function.kernel!r} is not positive semidefinite on the support vectors, so w has no "
-            "norm and no projection. Train with another kernel, such as RBF."
+            f"{function.kernel!r} is not positive semidefinite on the support vectors, so the "
+            "error of a smaller model cannot be measured. Train with another kernel, such as RBF."
         )
     return gram
 

@@ -45,9 +45,9 @@ def renumbered(X: Any, first_index: int, function: Function, width: int) -> Matr
         serial = precomputed and (dense(X[:, :1]).ravel() == np.arange(X.shape[0]) + 1).all()
         if (serial and X.shape[1] > width) or (first_index == 0 and X.shape[1] < width):
             raise InputError(
-                f"X has {X.shape[1]} columns and the model {width}, so its first may or may not be "
-                f"index {first_index} of the model's LIBSVM file. Give just the model's columns, "
-                "or the rows as read_libsvm returns them, which know their indices."
+                f"X has {X.shape[1]} columns and the model {width}, so it is unclear which of them "
+                f"is index {first_index} of the model's LIBSVM file. Give just the model's "
+                "columns, or the rows as read_libsvm returns them, which know their indices."
             )
     if given is None or given == first_index:
         return X

@@ -29,7 +29,7 @@ from margins._model.record import TrainingRecord
 from margins._model.rules import EachLabel, Inside, Rule, Value
 from margins._tables.names import by_name
 
-_PROBES = 1000  # support vectors at which a compressed regression is compared with the whole
+_PROBES = 1000  # support vectors at which a compressed model is compared with the whole
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -341,14 +341,17 @@ class Model:
         function, error = compressed(self._function, inputs.whole(n, "n"))
         if function is self._function:
             return self
-        smaller = replace(
-            self, _function=function, compression_error=self.compression_error + error
-        )
-        if self._held_out is None or not isinstance(self._rule, Value):
-            return smaller
-        rows = (vectors := self.support_vectors)[:: vectors.shape[0] // _PROBES + 1]
-        moved = function(rows) - self._function(rows)
-        return replace(smaller, _held_out=self._held_out.widened(moved))
+        held_out, error = self._held_out, self.compression_error + error
+        if held_out is not None and isinstance(function, Expansion):
+            rows = (vectors := self.support_vectors)[:: vectors.shape[0] // _PROBES + 1]
+            moved = function(rows) - (f := self._function(rows))
+            if isinstance(self._rule, Value):
+                held_out = held_out.widened(moved)
+            else:  # a projection lowers the scores, which would flag more rows. Its kernel is RBF
+                shift = np.median(moved[np.argsort(np.abs(f))[: len(f) // 10 + 1]])
+                function = replace(function, b=frozen(np.asarray(function.b - shift)))
+                error += float(abs(shift))
+        return replace(self, _function=function, compression_error=error, _held_out=held_out)
 
     def save(self, path: FilePath) -> None:
         """Write a file that `load` reads, in this and every later release. It holds no code.

@@ -188,7 +188,7 @@ class Preprocessing:
                 unseen.append(f"{len(codes)} in {columns.title(self._categorized[k])} ({shown})")
         if unseen:
             report(
-                f"categories unseen in training count as none of the known ones: {listed(unseen)}."
+                f"some categories were unseen in training, and set no feature: {listed(unseen)}."
             )
 
     def _places(self, columns: Columns) -> list[Indices]:

@@ -51,7 +51,8 @@ class Quantiles:
             raise InputError(
                 f"coverage is {level:g}, but this model's held-out errors vouch for at most "
                 f"{self.levels[-1]:g}. Ask for less"
-                + f", or train on {math.ceil(1 / (1 - level))} rows or more" * (level <= 0.999)
+                + f", or train on {math.ceil(level / (1 - level) - _ROUNDING)} rows or more"
+                * (level <= 0.999)
                 + "."
             )
         return np.asarray(self.values[place])

@@ -13,6 +13,7 @@ from margins._base.errors import InputError, visible
 from margins._base.files import FilePath, replacing
 from margins._base.formatting import html_table
 from margins._distributed.gathering import gathered
+from margins._model.calibration import EVEN
 from margins._model.conventions import is_multi_label, is_region
 from margins._model.description import facts, heaviest_features
 from margins._model.functions import Hyperplane, Lookup
@@ -161,6 +162,12 @@ class _Page:
                 '<p class="caution">The model was trained on just as many rows. If they are the '
                 "same ones, these scores flatter it: use rows that it has not seen.</p>"
             )
+        if (calibration := self.model._calibration) and calibration.threshold != EVEN:
+            yield (
+                f"<p>The model predicts {_text(np.asarray(self.model.classes)[1])} above a "
+                f"probability of {calibration.threshold:.3g}, and not 0.5. That gives up some "
+                "accuracy, to make fewer of the mistakes that matter more.</p>"
+            )
         rows = [(*line, _MEANINGS.get(line[0], "")) for line in lines]
         yield html_table(("", "model", "baseline", "meaning"), rows, (0, 3))
 
@@ -224,10 +231,11 @@ class _Page:
             "counts less.</p>"
         )
         top = max(*losses.values(), np.finfo(float).tiny)
+        digits = int(np.clip(2 - np.floor(np.log10(top)), 0, 6))
         yield "<table>"
         for name, loss in list(losses.items())[:_SHOWN_COLUMNS]:
             bar = f'<div class="bar" style="width:{20 * max(loss, 0) / top:.2f}em"></div>'
-            figure = f'<td style="text-align:right">{loss:.3g}</td>'
+            figure = f'<td style="text-align:right">{round(loss, digits) + 0:.{digits}f}</td>'
             yield f"<tr><td>{_text(name)}</td>{figure}<td>{bar}</td></tr>"
         yield "</table>"
         if untried:

@@ -59,7 +59,9 @@ def split(
             "repeats needs a number of folds. Use a splitter that repeats, or a number."
         )
     if not hasattr(folds, "split") and groups is not None:
-        raise InputError("groups cannot change folds that are listed row by row. Drop one of them.")
+        raise InputError(
+            "groups has no effect where folds lists the rows itself. Drop one of them."
+        )
     try:
         pairs = folds.split(X, targets.y, groups) if hasattr(folds, "split") else folds
         found = [Fold(*(_weighted(rows, targets) for rows in pair)) for pair in pairs]

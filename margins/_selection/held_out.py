@@ -32,14 +32,18 @@ class HeldOutScore(NamedTuple):
     method: str
     """How it was measured, in words."""
 
+    def __str__(self) -> str:
+        shown = "{:.2%}" if self.scoring == "accuracy" else "{:.4f}"
+        score, baseline = map(shown.format, (self.score, self.baseline))
+        name = "R²" if self.scoring == "r2" else self.scoring
+        return f"held-out {name} {score} ({self.method}); the baseline scores {baseline}"
+
 
 def held_out_score(
     model: Model,
     data: TrainingData,
     learner: BoundLearner,
     folds: list[Fold],
-    settings: Settings,
-    *,
     calibrated: bool,
     deadline: float,
 ) -> HeldOutScore:
@@ -48,6 +52,7 @@ def held_out_score(
         raise InputError(f"it takes {_LEAST_ROWS} rows or more.")
     scorer = Scorer.checked(data.threshold and data.threshold.scoring, data.targets, model)
     point = GridPoint(GridLine(learner.arguments["kernel"]), learner.arguments.get("C", 1.0))
+    settings = Settings()
     study = Study(data, learner, scorer, settings.memory, calibrated)
     size = None if n <= _ALL_FOLDS else max(n // _SAMPLED, _TESTED)
     with warnings.catch_warnings(action="ignore", category=MarginsWarning):  # the fit gave them

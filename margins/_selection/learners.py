@@ -23,7 +23,8 @@ from margins._learners.problem import Problem
 from margins._learners.regression import Regression
 from margins._learners.soft_margin import SoftMargin
 from margins._selection.grid import GridLine
-from margins._selection.targets import REGRESSION, Targets
+from margins._selection.targets import MULTI_LABEL, REGRESSION, Targets
+from margins._selection.thresholds import Threshold
 from margins._tables.label_sets import LabelSets
 
 FOLD_GAP = 1e-3
@@ -47,7 +48,10 @@ class BoundLearner:
     arguments: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
-    def default(task: str) -> "BoundLearner":
+    def default(task: str, threshold: Threshold | None = None) -> "BoundLearner":
+        """The plain hinge can give up on a rare label, with w = 0. Its square ranks the rows."""
+        if task == MULTI_LABEL or (threshold and threshold.scorer):
+            return BoundLearner(SoftMargin, {"loss": "squared_hinge"})
         return BoundLearner(Regression if task == REGRESSION else SoftMargin)
 
     @staticmethod
@@ -120,7 +124,8 @@ class BoundLearner:
         if (several := isinstance(y, LabelSets)) and not self._among(Classification | Multiclass):
             raise InputError(
                 f"{self.name} cannot give a row several labels. Use the default learner, which can "
-                "have probabilities too, or train a model for each label."
+                "have probabilities too. If each text in y is one class, set the task to "
+                "classification."
             )
         data = (X,) if y is None else (X, y)
         try:

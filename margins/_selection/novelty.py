@@ -153,8 +153,8 @@ def tuned_for_novelty(
 
 
 def _floor(model: Model) -> float:
-    """Twice what one row can add to its own score, above f far from all rows."""
-    return float(model.b + min(2 * np.max(model.dual_coef), -model.b))
+    """A little more than f at a training row that is far from all the others."""
+    return float(model.b + min(1.25 * np.max(model.dual_coef), -model.b))
 
 
 def _made_up(X: Matrix, steps: Preprocessing) -> Matrix:

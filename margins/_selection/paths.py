@@ -152,7 +152,8 @@ class Study:
     def _errors(self, fold: PreparedFold, fit: _FoldFit | float) -> Floats | None:
         if (targets := self.data.targets).task != REGRESSION or not isinstance(fit, _FoldFit):
             return None
-        return np.asarray(targets.values[measured(fold.test)] - measured(fit.decision))
+        predicted = measured(fit.decision)
+        return np.asarray(targets.values[measured(fold.test)].reshape(predicted.shape) - predicted)
 
     def _scores(
         self, folds: tuple[PreparedFold, ...], fits: tuple[_FoldFit | float, ...]

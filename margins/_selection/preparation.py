@@ -44,8 +44,8 @@ def read_columns(
     for j, counts in columns.texts.items():
         if not len(counts.words):
             raise InputError(
-                f"{table.title(j)} has no word of two letters or more, so it is no text. Leave it "
-                f"out, or name it in {table.option('categorical')}."
+                f"{table.title(j)} has no word of two letters or more, so it cannot be used as "
+                f"free text. Leave it out, or name it in {table.option('categorical')}."
             )
     return columns, notes
 

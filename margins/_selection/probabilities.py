@@ -38,8 +38,8 @@ def classifier_of(model: Model) -> Classifier:
     """The model's rule, if it is one that can be given probabilities."""
     if not isinstance(rule := model._rule, Classifier):
         raise InputError(
-            "this learner's model cannot have probabilities. Drop probability=True, or the scoring "
-            "that needs them."
+            "this learner's model cannot have probabilities. Drop probability=True, and any "
+            "threshold or scoring that needs them."
         )
     return rule
 

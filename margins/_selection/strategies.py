@@ -100,7 +100,7 @@ def race(search: Search, grid: Grid, *, refine: bool, free_scale: bool, every_fo
 
 def _certified(latest: Round) -> dict[GridPoint, float]:
     if not (means := latest.means):
-        raise SolverError(f"no setting could be certified on every fold. {REMEDY}")
+        raise SolverError(f"no setting could be solved and certified on every fold. {REMEDY}")
     return means
 
 

@@ -345,4 +345,6 @@ def _is_table(y: Any) -> bool:
 def _require(task: str, needs: Mapping[str, str | None]) -> None:
     for name, need in needs.items():
         if need not in (None, task) and (need, task) != (CLASSIFICATION, MULTI_LABEL):
-            raise InputError(f"{name} is for {need}, but the task is {task}. Change one of them.")
+            raise InputError(
+                f"{name} is for {need}, but the task is {task}. Drop it, or change the task."
+            )

@@ -73,7 +73,7 @@ class TrainingData:
             rows[summaries], weights[summaries] = np.delete(rows, summaries)[0], 0
             y = None if y is None else taken(y, rows)
             table, others["sample_weight"] = table[rows], weights
-            notes.append(f"Left out {named_rows(summaries.tolist())}, summing up the others.")
+            notes.append(f"Left out {named_rows(summaries.tolist())}, holding totals.")
         columns, found = read_columns(table, **about_X)
         read_targets = partial(Targets.read, y, len(columns), **others)
         remarks, targets = (*notes, *found), read_targets()
@@ -98,8 +98,9 @@ class TrainingData:
         if math.prod(X.shape) <= _MOST_FILLED:
             return replace(self, columns=replace(self.columns, numbers=dense(X)))
         warn(
-            "columns that are mostly 0 were stretched to the scale's width but not shifted, which "
-            "keeps so large a table sparse. Dense rows would give another model."
+            "the table is too large to make dense, so scaling stretched its sparse columns but "
+            "did not shift them. With this kernel or learner, that changes the model. Scale the "
+            "rows yourself and pass scale=None to choose how."
         )
         return self
 

@@ -200,7 +200,10 @@ def tune(
                 f"and nu sets the share to flag. Leave out {name}."
             )
         data = TrainingData.read(X, None, **about_X, **about_y)
-        data = replace(data, standard=scale is DEFAULT_SCALE and data.columns.numbers.shape[1] > 0)
+        if scale is DEFAULT_SCALE and (numbers := data.columns.numbers).shape[1]:
+            # Standardising would let the rarest of many sparse features outweigh all the others.
+            wide = _wide_and_sparse(numbers)
+            data = replace(data, scale=None) if wide else replace(data, standard=True)
         grid = Grid.checked("rbf" if kernel == "auto" else kernel, None, gamma, 1.0)
         every_fold = split(X, data.targets, folds, seed, groups, order=order)
         settings = replace(settings, client=checked_client(client))
@@ -233,7 +236,8 @@ def tune(
             "Tune each by itself, or give a scoring that judges them all."
         )
     if learner is None:
-        chosen, model = BoundLearner.default(data.targets.task), None
+        rule = Threshold.checked(threshold, data.targets)
+        chosen, model = BoundLearner.default(data.targets.task, rule), None
         data = data.for_kernels(grid.kernels)
     else:
         chosen, data = (
@@ -244,11 +248,12 @@ def tune(
         model = _trial(chosen, data, [*grid.paths][-1], settings)
         settled = task_of_model(model)
         data = replace(data, targets=data.read_targets(settled=settled))
-        if probability or threshold is not None:
+        rule = Threshold.checked(threshold, data.targets)
+        if probability or rule:
             classifier_of(model)  # refuses before the search, and not after it
             probability = not has_probabilities(model)
     targets, grid = data.targets, replace(grid, unit=data.targets.unit)
-    if rule := Threshold.checked(threshold, targets):
+    if rule:
         data, probability = replace(data, threshold=rule), True
     chosen = chosen.having(epsilon=epsilon).with_epsilon(targets.unit)
     for variant in grid.variants if searched else ():  # a bad value must not end a long search

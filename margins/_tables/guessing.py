@@ -40,7 +40,9 @@ def typed(table: Table, j: int, *, labels: bool = False) -> tuple[Table, list[st
     if unreadable.any() or (labels and {"true", "false", "none"} & set(map(str.lower, texts))):
         return _as_text(table, j, labels)
     if _are_codes(texts, values, labels):
-        note = f"Took {table.title(j)} as codes, since as numbers they would lose digits."
+        note = (
+            f"Took {table.title(j)} as codes (categories), since as numbers they would lose digits."
+        )
         return _as_text(table, j, labels)[0], [note]
     _refuse_versions(table, j, texts)
     return table.with_column(j, Column(Kind.NUMBER, values)), []
@@ -117,8 +119,9 @@ def _as_text(table: Table, j: int, labels: bool) -> tuple[Table, list[str]]:
             spelling[text] = usual.setdefault(form, text)
     merged = [(a, b) for a, b in spelling.items() if b and text_of(a) != text_of(b)]
     notes = [
-        f"In {table.title(j)}, took {a!r} as {b!r}, and so with all that differ only in letter "
-        f"case, width or a full stop. {table.option('categorical')} keeps them apart."
+        f"In {table.title(j)}, took {a!r} as {b!r}, and likewise merged all values that differ "
+        f"only in letter case, character width or a final full stop. {table.option('categorical')} "
+        "keeps them apart."
         for a, b in merged[:1]
     ]
     return table.with_column(

@@ -142,7 +142,7 @@ def _time_format(table: Table, j: int, date_format: str | None) -> str | None:
         raise table.refusal(
             j,
             int(unreadable.argmax()),
-            "which is no date or span as the others are. Correct it or leave it empty, or name "
+            "but its other cells are dates or spans of time. Correct it or leave it empty, or name "
             f"the column in {table.option('categorical')}.",
         )
     return format
@@ -158,7 +158,7 @@ def _role(table: Table, j: int, declared: bool, notes: list[str]) -> str:
         notes.append(f"Took {table.title(j)} as free text, with a feature for each word.")
         return _TEXT
     if declared and _is_quantity(table, j, filled):
-        notes.append(f"Took {table.title(j)} as numbers, which only its gaps had made text.")
+        notes.append(f"Took {table.title(j)} as numbers, with its other cells as missing values.")
         return _NUMBER
     guessing.refuse_stray_entries(table, j, _FEW_CATEGORIES if declared else guessing.FEW_VALUES)
     if (role := _unless_no_data(table, j, _CATEGORY, notes)) == _CATEGORY:

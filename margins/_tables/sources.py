@@ -65,7 +65,7 @@ def _require_aligned(columns: list[Any]) -> None:
     named = [list(column.keys()) for column in columns if hasattr(column, "keys")]
     if any(rows != named[0] for rows in named):
         raise InputError(
-            "the columns of X name different rows, or name them in different orders. Join them in "
+            "the columns of X have different indexes, so their rows do not line up. Join them in "
             "a data frame first, and give y in its order."
         )
 

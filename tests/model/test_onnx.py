@@ -13,8 +13,9 @@ from onnxruntime import InferenceSession
 import margins as mg
 from margins._model.calibration import Calibration
 from margins._model.functions import Expansion, Hyperplane
+from margins._model.raw_rows import has_probabilities
 from margins._model.rules import Largest, RankedVote, Vote, rule_for
-from tests.model.kinds import KINDS, RBF, X, Y
+from tests.model.kinds import KINDS, RBF, SINCE_VERSION_3, X, Y
 from tests.model.test_inspection import released
 
 
@@ -38,7 +39,7 @@ def assert_same(model, rows):
             assert np.array_equal(prediction, decision)
         else:
             assert prediction.tolist() == model.predict(rows).tolist()
-        assert len(probabilities) == (model._calibration is not None)
+        assert len(probabilities) == has_probabilities(model)
         for p in probabilities:
             assert_allclose(p, model.predict_proba(rows), atol=1e-6)
 
@@ -47,6 +48,14 @@ def assert_same(model, rows):
 def test_every_kind_of_model_gives_the_same_answers(kind):
     rows = KINDS[kind][1]
     assert_same(released(kind), rows if kind == "table" else rows + 0.01)
+
+
+@pytest.mark.parametrize("kind", ["labels", "likely_labels", "novelty", "intervals"])
+def test_the_models_for_decisions_give_the_same_answers(kind):
+    train, rows = SINCE_VERSION_3[kind]
+    rows = rows.assign(größe=X[:, 1] - 1) if isinstance(rows, pd.DataFrame) else rows + 0.01
+    assert_same(model := train(), rows)
+    assert_same(model.compress(5), rows)
 
 
 COMBINED = (2 * RBF.on([0, 2]) + mg.Linear() * mg.Polynomial(3, 0.1, -1).on(slice(1, 3)) + 1) ** 2

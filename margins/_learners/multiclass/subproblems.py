@@ -133,6 +133,7 @@ def present_classes(labels: Any, totals: Any) -> Mask:
     if np.count_nonzero(totals) < 2:
         raise InputError(
             f"y has only one class{' with any weight' if len(labels) > 1 else ''}, so there is "
-            "nothing to separate. Give rows of two classes or more, or use OneClass."
+            "nothing to separate. Give rows of two classes or more, or look for anomalies with "
+            "OneClass."
         )
     return np.asarray(totals > 0)
