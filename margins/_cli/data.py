@@ -136,7 +136,6 @@ def training_rows(options: Any) -> Rows:
         return _rows_with_marks(table, targets, options)
     target, task = targets[0], getattr(options, "task", None)
     y, guessed = table.column(target), task == "auto" and target not in kept
-    guessed &= y.kind != Kind.CATEGORY
     if task and (task == MULTI_LABEL or y.kind == Kind.NESTED or (guessed and _has_tags(y))):
         table = table[~(_blank(table, targets) & _blank(table.columns_at(targets), []))]
         return features_of(table, targets, LabelSets.of_text(table.column(target)), options)
@@ -161,7 +160,7 @@ def training_rows(options: Any) -> Rows:
 
 
 def _has_tags(y: Column) -> bool:
-    if reason := holds_tags(y, "--task {}"):
+    if reason := holds_tags(y, "--task {}", y.kind == Kind.CATEGORY):
         note(f"Splitting the target into tags, because {reason}.")
     return bool(reason)
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from margins._base import inputs
-from margins._base.arrays import Floats, Indices, Matrix, dense, shifted
+from margins._base.arrays import Floats, Indices, Matrix, dense, shifted, squared_norms
 from margins._base.errors import InputError, Report, warn
 from margins._base.formatting import listed
 from margins._base.lazy import cached_property
@@ -48,6 +48,11 @@ class Preprocessing:
     calendar: tuple[int, ...] = ()
     calendar_parts: tuple[str, ...] = ()
     """The last of `categories` come from dates: for each, its column and its part, as "month"."""
+    unseen: bool = False
+    """Whether a last feature makes up the length that unknown categories and words leave out.
+
+    Without it, a row of them lies at the origin, which is near every row and so looks normal.
+    """
 
     def __post_init__(self) -> None:
         others = np.sort([*self.categorical.ravel(), *self.text, *self.times])
@@ -59,6 +64,7 @@ class Preprocessing:
             and self.fill.shape == self.origin.shape == self.factor.shape == (self.fill.size,)
             and (np.diff(self.categorical) > 0).all()
             and (np.diff(others, prepend=-1, append=self.width) > 0).all()
+            and (not self.unseen or self.categories or self.vocabularies)
             and len(self.time_formats) in (0, len(self.times))
             and (np.diff([-1, *self.left_out, self.width + len(self.left_out)]) > 0).all()
         ):
@@ -100,7 +106,7 @@ class Preprocessing:
         words = [len(vocabulary.words) for vocabulary in self.vocabularies]
         counts = [*map(len, self.categories), *words]
         others = np.repeat([*self._categorized, *self.text], np.array(counts, np.intp))
-        return np.append(self.numeric, others).astype(np.intp)
+        return np.array([*self.numeric, *others, *others[-1:].repeat(self.unseen)], np.intp)
 
     @property
     def _categorized(self) -> list[int]:
@@ -118,7 +124,7 @@ class Preprocessing:
     def features(self) -> int:
         """The number of columns that come out."""
         words = sum(len(vocabulary.words) for vocabulary in self.vocabularies)
-        return len(self.fill) + sum(map(len, self.categories)) + words
+        return len(self.fill) + sum(map(len, self.categories)) + words + self.unseen
 
     @property
     def affine(self) -> bool:
@@ -139,6 +145,7 @@ class Preprocessing:
             *(names[j] for j in self.numeric),
             *(f"{title}={category}" for title, known in categories for category in known),
             *(f"{names[v.column]}:{word}" for v in self.vocabularies for word in v.words),
+            *["(unseen values)"] * self.unseen,
         )
 
     def __call__(
@@ -169,7 +176,10 @@ class Preprocessing:
         others = [
             _indicators(places, len(known), stays_dense)
             for known, places in zip(self.categories, self._places(columns), strict=True)
-        ] + [words(columns.texts[words.column]) for words in self.vocabularies]
+        ] + [each(columns.texts[each.column], shortened=self.unseen) for each in self.vocabularies]
+        if self.unseen:
+            missing = len(others) - sum(squared_norms(1.0 * block) for block in others)
+            others.append(sparse.csr_array(np.sqrt(np.round(missing, 12) + 0.0)[:, None]))
         if others and stays_dense:
             numbers = np.hstack([numbers, *map(dense, others)])
         elif others:
@@ -188,7 +198,8 @@ class Preprocessing:
                 unseen.append(f"{len(codes)} in {columns.title(self._categorized[k])} ({shown})")
         if unseen:
             report(
-                f"some categories were unseen in training, and set no feature: {listed(unseen)}."
+                "some categories were unseen in training, and match none of the known ones: "
+                f"{listed(unseen)}."
             )
 
     def _places(self, columns: Columns) -> list[Indices]:

@@ -32,11 +32,17 @@ class Vocabulary:
     def _places(self) -> dict[str, int]:
         return {word: k for k, word in enumerate(self.words)}
 
-    def __call__(self, counts: Counts) -> Matrix:
-        """The features of each row. Words that training never met are passed over."""
+    def __call__(self, counts: Counts, *, shortened: bool = False) -> Matrix:
+        """The features of each row. Words that training never met are passed over.
+
+        If rows are to be `shortened`, such words keep their part of the length, as the rarest do.
+        """
         places = np.array([self._places.get(word, -1) for word in counts.words], dtype=np.intp)
         known = np.flatnonzero(places >= 0)
         weights = self.idf[places[known]], (known, places[known])
         features = counts.matrix @ sparse.csr_array(weights, (len(places), len(self.words)))
-        features.data /= np.repeat(np.sqrt(squared_norms(features)), np.diff(features.indptr))
+        squares = squared_norms(features)
+        if shortened:
+            squares += counts.matrix.power(2) @ (places < 0) * self.idf.max(initial=1) ** 2
+        features.data /= np.repeat(np.sqrt(squares), np.diff(features.indptr))
         return features

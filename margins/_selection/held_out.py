@@ -62,7 +62,7 @@ def held_out_score(
     if point not in trial.means:
         raise InputError("time ran out." if search.cut_short else "a fold was not certified.")
     score, tested = trial.means[point], sum(len(test) for _, test in trial.folds.values())
-    method = f"{len(trial.folds)}-fold cross-validation"
+    method = f"{len(trial.folds)}-fold cross-validation" if len(trial.folds) > 1 else "one fold"
     method = f"fitted to {trial.rows:,} rows, and tested on {tested:,} others" if size else method
     record = scored(model.training, score, scorer.name)
     model = replace(model, training=record, _held_out=trial.error_quantiles(point, data.targets))

@@ -19,6 +19,7 @@ from margins._learners.direct_learner import DirectLearner
 from margins._learners.fitting import solved
 from margins._learners.joint import Joint, JointClassifier
 from margins._learners.multiclass import Multiclass
+from margins._learners.multiclass.problem import SettledMulticlass
 from margins._learners.problem import Problem
 from margins._learners.regression import Regression
 from margins._learners.soft_margin import SoftMargin
@@ -136,7 +137,7 @@ class BoundLearner:
                 "list the values to try in parameters."
             ) from None
         if (several or (classes is not None and len(classes) > 2)) and self._among(Classification):
-            return Multiclass(X, y, learner=self.build, **self.arguments)
+            return SettledMulticlass(X, y, learner=self.build, **self.arguments)
         problem = self.build(*data, **self.arguments)
         if not isinstance(problem, Problem | Formulation):
             raise InputError(

@@ -299,12 +299,15 @@ class MultiLabel(Targets):
         return commonest_labels(super().constant(rows))
 
 
-def holds_tags(y: Column, option: str) -> str | None:
-    """Why a column of text is to be split into tags, if it is. A doubtful case gets a warning."""
+def holds_tags(y: Column, option: str, declared: bool) -> str | None:
+    """Why a column of text is to be split into tags, if it is. A doubtful case gets a warning.
+
+    So does a column that is `declared` as categories.
+    """
     if not (found := combined_tags(y)):
         return None
     keeps = f"{option.format(CLASSIFICATION)} takes each different text as one class"
-    if found[1]:
+    if found[1] and not declared:
         return f"labels such as {found[0]!r} are lists of tags ({keeps})"
     warn(
         f"labels such as {found[0]!r} look like several tags, but each different text was taken as "
@@ -326,10 +329,10 @@ def _label_sets(y: Any, task: str, classifies: bool) -> tuple[LabelSets, str] | 
             return sets, "a row of y can have several"
         return None
     reason = "that was asked for" if task == MULTI_LABEL else None
-    if not reason and (given := inputs.as_array(y, "y")).ndim == 1 and given.dtype.kind in "OU":
-        guessed = task == "auto" and not declares_categories(y)
-        reason = holds_tags(column_of(given), "task={!r}") if guessed else None
-    if reason is None and not (classifies and np.ndim(y) == 2 and np.shape(y)[1] > 1):
+    given = inputs.as_array(y, "y")
+    if task == "auto" and given.dtype.kind in "OU" and given.shape[1:] in ((), (1,)):
+        reason = holds_tags(column_of(given.ravel()), "task={!r}", declares_categories(y))
+    if reason is None and not (classifies and given.ndim == 2 and given.shape[1] > 1):
         return None
     sets = LabelSets.of(y, sure=True)
     assert sets is not None

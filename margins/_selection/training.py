@@ -117,6 +117,7 @@ class TrainingData:
                 spread = StandardScaler(with_mean=False).fit(columns.numbers, None, weights).scale_
             origin, factor = found.fill * (origin != 0), np.where(factor, 1 / spread, 0)
         if self.targets.task == NOVELTY:
+            found = replace(found, unseen=bool(found.categories or found.vocabularies))
             # A change in a column that never varied is unusual: scale it as if one row had made it.
             constant = (factor == 0) & (statistics.known > 0)
             origin = np.where(constant, found.fill, origin)

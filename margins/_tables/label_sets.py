@@ -45,11 +45,11 @@ class LabelSets:
         """
         if isinstance(y, LabelSets):
             return y
-        if sparse.issparse(y) or isinstance(y, Mapping) or len(getattr(y, "shape", ())) == 2:
+        if isinstance(y, Mapping) or len(getattr(y, "shape", ())) == 2:
             if isinstance(y, Mapping) or y.shape[1] > 1:
                 return _of_table(y, sure)
-            y = dense(y) if sparse.issparse(y) else y
-        elif (cells := _collections(y)) is not None:
+            y = np.asarray(dense(y) if sparse.issparse(y) else y).ravel()
+        if (cells := _collections(y)) is not None:
             if isinstance(y, list | tuple) and (rows := _as_rows(cells)) is not None:
                 if rows.shape[1] > 1 and not np.isnan(marks := _marks(rows)).any():
                     return LabelSets(np.arange(rows.shape[1]), frozen(marks > 0))

@@ -171,7 +171,7 @@ def test_the_next_write_removes_a_killed_writers_draft_and_no_living_ones(tmp_pa
 
 def test_long_labels_are_never_merged_in_silence(tmp_path):
     for labels in ([2**55, 2**55 + 1], ["1", "01"]):
-        with pytest.raises(mg.MarginsError, match="different labels that are one number"):
+        with pytest.raises(mg.MarginsError, match="would make them one number"):
             mg.write_libsvm([[1], [2]], labels, tmp_path / "rows")
     mg.write_libsvm([[1], [2]], [7, 2**55 + 1], tmp_path / "rows")
     assert (tmp_path / "rows").read_text() == "7 1:1\n36028797018963969 1:2\n"

@@ -115,7 +115,7 @@ def test_an_index_means_one_feature_in_the_model_and_in_the_rows(tmp_path):
     rows = rows_of(tmp_path, "0 1:2", "0 1:-3", "0 2:1")
     assert_allclose(model.decision_function(rows), [-2, 3, -3])
     assert_allclose(model.decision_function(rows[[2, 0]][:1, :]), [-3])
-    with pytest.raises(mg.MarginsError, match="may not be index 0"):
+    with pytest.raises(mg.MarginsError, match="which of them is index 0"):
         model.predict(rows.toarray())
     model = by_hand(tmp_path, two_classes("rbf; gamma 1"), "1 1:1", "-1 2:1")
     with pytest.raises(mg.MarginsError, match="rows use index 0"):
@@ -127,7 +127,7 @@ def test_the_serial_numbers_of_a_precomputed_file_are_no_kernel_values(tmp_path)
     rows = rows_of(tmp_path, "1 0:1 1:2 2:-2", "-1 0:2 1:-3 2:3")
     for values in (rows, rows[:, 1:], rows[:, 1:].toarray()):
         assert_allclose(model.decision_function(values), [2, -3])
-    with pytest.raises(mg.MarginsError, match="may not be index 1"):
+    with pytest.raises(mg.MarginsError, match="which of them is index 1"):
         model.predict(rows.toarray())
 
 

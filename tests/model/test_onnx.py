@@ -53,7 +53,11 @@ def test_every_kind_of_model_gives_the_same_answers(kind):
 @pytest.mark.parametrize("kind", ["labels", "likely_labels", "novelty", "intervals"])
 def test_the_models_for_decisions_give_the_same_answers(kind):
     train, rows = SINCE_VERSION_3[kind]
-    rows = rows.assign(größe=X[:, 1] - 1) if isinstance(rows, pd.DataFrame) else rows + 0.01
+    rows = (
+        rows.assign(größe=X[:, 1] - 1).replace("red", "pink")
+        if isinstance(rows, pd.DataFrame)
+        else rows + 0.01
+    )
     assert_same(model := train(), rows)
     assert_same(model.compress(5), rows)
 

@@ -41,6 +41,8 @@ FORMS = {
     "arrow lists": pa.array(TAGS),
     "semicolons": [";".join(tags) for tags in TAGS],
     "commas with gaps": pd.Series([", ".join(tags[::-1]) or None for tags in TAGS]),
+    "a frame of one column of text": pd.DataFrame({"tags": list(map("|".join, TAGS))}),
+    "a frame of one column of lists": pd.DataFrame({"tags": TAGS}),
     "printed lists": list(map(str, TAGS)),
 }
 
@@ -68,6 +70,10 @@ def test_text_is_never_silently_one_class_for_each_combination():
         assert len(mg.tune(X, spaced, **ONE).model.classes) == 7
     assert_array_equal(mg.tune(X, spaced, task="multilabel", **ONE).model.classes, NAMES)
     assert len(mg.tune(X, FORMS["semicolons"], task="classification", **ONE).model.classes) == 8
+    with pytest.warns(mg.MarginsWarning, match="look like several tags"):
+        mg.tune(X, pd.Categorical(FORMS["semicolons"]), **ONE)
+    with pytest.warns(mg.MarginsWarning, match="look like several tags"):
+        mg.Multiclass(X, FORMS["semicolons"])
     people = ["Smith, John", "Doe, Jane", "Roe"] * 40
     assert len(mg.tune(X, people, **ONE).model.classes) == 3
 

@@ -56,6 +56,18 @@ def test_copies_of_a_few_rows_are_not_flagged():
     assert model.predict([{"a": "x", "b": "v"}]) == -1
 
 
+def test_a_text_of_unknown_words_is_flagged():
+    words = np.random.default_rng(0).choice(
+        ["disk", "full", "job", "done", "user", "login", "failed", "ok"], (99, 4)
+    )
+    model = mg.tune(list(map(" ".join, words)), task="novelty", text=[0]).model
+    assert model.predict(["job done ok user", "zebra crossing", "zebra ate my job"]).tolist() == [
+        1,
+        -1,
+        -1,
+    ]
+
+
 def test_wide_sparse_rows_are_not_flagged_for_their_rare_features():
     X = sparse.random_array((900, 2000), density=0.01, format="csr", rng=0)
     assert np.mean(mg.tune(X[:600], task="novelty").model.predict(X[600:]) == -1) < 0.1

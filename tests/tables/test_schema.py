@@ -377,7 +377,7 @@ def test_a_dict_of_dicts_or_series_is_read_by_its_values():
     frame = pd.DataFrame({"a": [3.0, 1, 2], "b": ["x", "y", "x"]})
     expected = fit_preprocessing(frame)(frame)
     assert_allclose(fit_preprocessing(frame.to_dict())(dict(frame)), expected)
-    with pytest.raises(mg.MarginsError, match="different orders"):
+    with pytest.raises(mg.MarginsError, match="different indexes"):
         fit_preprocessing({"a": frame.a, "b": frame.b[::-1]})
     with pytest.raises(mg.MarginsError, match="collect"):
         fit_preprocessing(pl.from_pandas(frame).lazy())

@@ -34,7 +34,7 @@ def test_totals_change_neither_the_model_nor_its_score(lines, command):
     write("clean.csv", HEADER, *ROWS)
     write("t.csv", HEADER, *lines)
     command("train clean.csv -o clean")
-    assert "summing up the others" in command("train t.csv -o m").err
+    assert "holding totals" in command("train t.csv -o m").err
     assert_allclose(mg.load("m").w, mg.load("clean").w)
     out, err = command("predict m t.csv")
     assert len(out.splitlines()) == len(lines)

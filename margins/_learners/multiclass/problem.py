@@ -11,7 +11,7 @@ import numpy as np
 
 from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, frozen
-from margins._base.errors import InputError, NotSeparableError, SolverError
+from margins._base.errors import InputError, NotSeparableError, SolverError, warn
 from margins._base.threads import limit_threads
 from margins._driver.progress import progress_bar
 from margins._driver.run import Run
@@ -40,7 +40,8 @@ from margins._model.record import training_record
 from margins._model.rules import EachLabel, Largest, Rule, Vote
 from margins._native.fallback import avoids_compiler, standing_in
 from margins._solution import Solution
-from margins._tables.label_sets import LabelSets
+from margins._tables.label_sets import LabelSets, combined_tags
+from margins._tables.sources import column_of
 
 _SHARED = ("X", "y", "kernel", "sample_weight", "class_weight")
 
@@ -187,6 +188,8 @@ class Multiclass(Problem[MulticlassSolution]):
             self._check_label_sets(sets)
             return
         data = self._data.with_labels(self.y).with_weights(self.sample_weight)
+        if data.y is not self._data.y and data.classes.dtype.kind == "U":
+            self._warn_of_tags(data.classes)
         self._hold(data, "y", "sample_weight")
         weights = data.weights(self.class_weight)
         present = present_classes(data.classes, totals := np.bincount(data.codes, weights))
@@ -199,6 +202,14 @@ class Multiclass(Problem[MulticlassSolution]):
         codes = np.where(present, np.cumsum(present) - 1, present.sum()).astype(np.int16)
         rows = frozen(data.classes[present]), codes[data.codes], weights if weighted else None
         self._set(_parts=Subproblems(*rows, paired, self.learner, self._learner_arguments))
+
+    def _warn_of_tags(self, classes: Labels) -> None:
+        if (found := combined_tags(column_of(classes))) and found[1]:
+            warn(
+                f"labels such as {found[0]!r} look like several tags, but each different text was "
+                "taken as one class. To learn each tag, give a list of them for each row. To keep "
+                "the classes without this warning, number them."
+            )
 
     def _check_label_sets(self, sets: LabelSets) -> None:
         data = dataclasses.replace(self._data, y=sets, classes=None, codes=None)
@@ -328,6 +339,13 @@ class Multiclass(Problem[MulticlassSolution]):
         except (InputError, SolverError) as error:
             raise type(error)(f"for {name}, {error}") from None
         return without_vectors(solution)
+
+
+class SettledMulticlass(Multiclass):
+    """For a caller that has already decided whether a text such as "a;b" is one class."""
+
+    def _warn_of_tags(self, classes: Labels) -> None:
+        pass
 
 
 class OwnClassWeighted(Multiclass):

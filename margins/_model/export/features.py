@@ -31,6 +31,9 @@ def preprocessed(
         blocks.append((filled - preprocessing.origin) * preprocessing.factor)
     for k, j in enumerate(preprocessing.categorical):
         blocks.append(_indicators(sources[j], preprocessing, k).cast())
+    if preprocessing.unseen:
+        first, *others = blocks[-(count := len(preprocessing.categorical)) :]
+        blocks.append((count - first.beside(*others).sum()).then("Sqrt"))
     return blocks[0].beside(*blocks[1:])
 
 

@@ -57,7 +57,7 @@ _NEW_ENTRIES = dict.fromkeys(("vocabularies", "times", "spelled", "threshold"), 
 _NEW_ENTRIES |= dict.fromkeys(
     ("time_formats", "left_out", "decimal_comma", "rule", "class_weights", "softmax"), 3
 )
-_NEW_ENTRIES |= dict.fromkeys(("calendar", "calendar_parts"), 3)
+_NEW_ENTRIES |= dict.fromkeys(("calendar", "calendar_parts", "unseen"), 3)
 
 
 def _codec(annotation: Any) -> Codec:
