@@ -38,6 +38,7 @@ _LARGEST_KERNEL_VALUE = 1e220
 _FLOPS = 5e10  # operations in a second of a Cholesky factorisation
 _DEAR = 50  # in the units of `Storage.cost`: about 80 dense features
 _LONG_PRODUCT = 10**9  # values, which take about a second, so that the progress is worth showing
+_NEAR_ORIGIN = 0.03  # ‖μ‖², against the mean of ‖x‖²
 _FEW_ROWS = 200  # up to here, preparing the rows costs more than it saves
 
 
@@ -112,6 +113,17 @@ class Gram:
     def column_sizes(self) -> Floats:
         """The norm of each column of X."""
         return column_sizes(self.X)
+
+    @cached_property
+    def overlaps(self) -> Floats:
+        """(xᵢ − μ/2)·μ for the mean μ of some rows of X, or 0 where that is near the origin."""
+        from margins._native.linear_loops import add_rows
+        from margins._native.rows import arrays
+
+        rows, mean = np.arange(0, self.n, self.n // _FEW_ROWS + 1), np.zeros(self.X.shape[1])
+        add_rows(arrays(self.X), rows, np.full(len(rows), 1 / len(rows)), mean)
+        far = mean @ mean > _NEAR_ORIGIN * self.diagonal.mean()
+        return np.asarray(self.X @ mean - mean @ mean / 2) if far else np.zeros(self.n)
 
     @cached_property
     def first_equal_row(self) -> Indices:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margins._base.arrays import Floats, Indices
-from margins._native.jit import compiled, helper, scratch
+from margins._native.jit import compiled, helper, inlined, scratch
 from margins._native.records import Terms
 from margins._native.rows import row_add, row_dot, row_outer, row_prefetch
+from margins._native.simd import prefetch
 
 _BATCH = 1024  # rows among which those that count are picked out at once
 _AHEAD = 3  # rows that are being fetched while one is used
@@ -71,7 +72,12 @@ class Descent(NamedTuple):
     w: Floats
     lengths: Floats
     """Of each variable's step, for a gradient of −1."""
+    overlaps: Floats
+    """h, for each variable."""
+    neg_grad: Floats
+    """Minus the gradient that each variable met at its last visit."""
     multipliers: Floats
+    """λ − hᵀβ"""
     excess: Floats
     """Σβ − s"""
     penalty: Floats
@@ -79,33 +85,45 @@ class Descent(NamedTuple):
 
 @compiled
 def descend(
-    X: Any, terms: Terms, state: Descent, order: Any, shuffle: Any, threshold: float
+    X: Any, terms: Terms, state: Descent, order: Any, seed: int, threshold: float
 ) -> tuple[int, float]:
-    """Minimise over each variable of `order` in turn, and return (count, largest violation).
+    """Minimise over each variable of `order` in turn, and return (count, typical violation).
 
-    The sums enter through the augmented Lagrangian λᵀe + ½·penalty·‖e‖², where e is the excess.
+    A sum enters through the augmented Lagrangian (λ − hᵀβ)·e + ½·penalty·e², where e is the excess.
     Variables pressed against a bound by more than `threshold` are dropped; the first `count` stay.
     """
-    beta, w, lengths, multipliers, excess, penalty = state
-    _shuffle(order, shuffle)
-    count, violation = 0, 0.0
+    beta, w, lengths, h, met, multipliers, excess, penalty = state
+    _shuffle(order, seed)
+    count, moves, squares = 0, 0, 0.0
     for k in range(len(order)):
         row_prefetch(X, terms.rows[order[min(k + _AHEAD, len(order) - 1)]])
+        _prefetch_variable(terms, state, order[min(k + 2 * _AHEAD, len(order) - 1)])
         i = np.uintp(order[k])
         g, row = np.uintp(terms.slot[i]), np.uintp(terms.rows[i])
-        neg_grad = -terms.p[i] - terms.d[i] * beta[i] - multipliers[g] - penalty[g] * excess[g]
-        neg_grad -= row_dot(X, row, w)
+        price = terms.p[i] + multipliers[g] + (penalty[g] - h[i]) * excess[g]
+        met[i] = neg_grad = -price - terms.d[i] * beta[i] - row_dot(X, row, w)
         moved = min(max(beta[i] + neg_grad * lengths[i], terms.lo[i]), terms.hi[i])
         order[count] = i
         count += (moved != beta[i]) | (abs(neg_grad) <= threshold)
         if moved != beta[i]:
-            violation = max(violation, abs(neg_grad))
+            moves, squares = moves + 1, squares + neg_grad * neg_grad
             row_add(X, row, moved - beta[i], w)
             excess[g] += moved - beta[i]
+            multipliers[g] -= h[i] * (moved - beta[i])
             beta[i] = moved
     for k in range(len(excess)):
         multipliers[k] += penalty[k] * excess[k]
-    return count, violation
+    return count, np.sqrt(squares / max(moves, 1))
+
+
+@inlined
+def _prefetch_variable(terms: Terms, state: Descent, i: int) -> None:
+    prefetch(terms.rows, i)
+    prefetch(terms.slot, i)
+    for fixed in (terms.p, terms.d, terms.lo, terms.hi):
+        prefetch(fixed, i)
+    for own in (state.beta, state.lengths, state.overlaps, state.neg_grad):
+        prefetch(own, i)
 
 
 @compiled
@@ -133,14 +151,18 @@ def extrapolate(X: Any, terms: Terms, state: Descent, before: Any, factor: float
             wanted = beta[i] + shares[g] * move
             beta[i] = min(max(wanted, terms.lo[i]), terms.hi[i])
             state.excess[g] += beta[i] - old_beta[i]
+            state.multipliers[g] -= state.overlaps[i] * (beta[i] - old_beta[i])
             if beta[i] != wanted or shares[g] < factor:
                 row_add(X, np.uintp(terms.rows[i]), beta[i] - old_beta[i] - factor * move, w)
 
 
 @helper
-def _shuffle(order: Any, uniform: Any) -> None:
+def _shuffle(order: Any, seed: int) -> None:
+    """By the high bits of Knuth's linear congruential generator."""
+    bits, half = np.uint64(seed), np.uint64(32)
     for k in range(len(order)):
-        other = int(uniform[k] * (k + 1))
+        bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = (bits >> half) * np.uint64(k + 1) >> half
         order[k], order[other] = order[other], order[k]
 
 
@@ -161,17 +183,18 @@ def descend_blocks(
     state: Descent,
     blocks: SmallGroups,
     order: Any,
-    shuffle: Any,
+    seed: int,
     threshold: float,
 ) -> tuple[int, float]:
-    """Like `descend`, for an `order` of groups. Each moves as a whole, and keeps its sum.
+    """Like `descend`, for an `order` of groups, and with the largest violation.
 
-    The step is the best one if the group's atoms are orthogonal. Otherwise it may be cut short.
+    Each group moves as a whole, and keeps its sum. The step is the best one if its atoms are
+    orthogonal. Otherwise it may be cut short.
     """
     beta, w, lengths = state.beta, state.w, state.lengths
     members, starts, counts, work = blocks
     neg_grad, step, down, up = work[0], work[1], work[2], work[3]
-    _shuffle(order, shuffle)
+    _shuffle(order, seed)
     count, violation = 0, 0.0
     for k in range(len(order)):
         row_prefetch(X, terms.rows[members[starts[order[min(k + 1, len(order) - 1)]]]])
@@ -206,7 +229,7 @@ def descend_blocks(
             beta[i] = (
                 terms.hi[i] if move == up[j] else terms.lo[i] if move == down[j] else beta[i] + move
             )
-            own[kept] = i
+            own[kept], state.neg_grad[i] = i, (neg_grad[j] - multiplier) * (move != 0)
             kept += (move != 0) | (abs(neg_grad[j] - multiplier) <= threshold)
         order[count], counts[g] = g, kept
         count += kept > 1

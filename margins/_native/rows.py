@@ -150,9 +150,11 @@ def row_prefetch(X: Any, row: Any) -> Any:
 
     def for_sparse(X: Any, row: Any) -> Any:
         indptr, indices, data = X
-        start = types.intp(indptr[row])
-        for k in range(start, min(types.intp(indptr[row + 1]), start + _PREFETCHED), 8):
+        # As far as a usual row goes, since a loop of the row's own length would be mispredicted.
+        start, usual = types.intp(indptr[row]), len(data) // len(indptr) + 8
+        for k in range(start, start + min(usual, _PREFETCHED), 16):
             prefetch(data, k)
+            prefetch(data, k + 8)
             prefetch(indices, k)
 
     def for_atoms(X: Any, row: Any) -> Any:

@@ -1,6 +1,8 @@
 """Dual coordinate descent, for the linear kernel with many features.
 
 A small group moves as one block, and keeps its sum. A large one's sum is met through a penalty.
+Where one group has all the variables, moving the rows to their mean changes no feasible point's
+value, and speeds the descent. The terms in `Gram.overlaps` do that, and leave the rows sparse.
 Between passes the point moves on with Nesterov's momentum, which is lowered when a pass loses.
 """
 
@@ -8,17 +10,22 @@ import math
 
 import numpy as np
 
-from margins._base.arrays import Floats, Indices
+from margins._base.arrays import Floats, Indices, frozen
 from margins._form.form import Candidate, Form
 from margins._methods.linear.proximal_newton import dual_value
 from margins._methods.method import Attempt, Budget
 from margins._native import kkt
 from margins._native import linear_loops as loops
+from margins._native.records import Terms
 from margins._native.rows import arrays
 
 _PENALTY = 0.03  # times the mean squared row norm; more meets the sums sooner, in shorter steps
 _SMALL_GROUP = 2.0  # a small group's penalty is higher by this over its size
 _BETWEEN_CHECKS = 12  # passes over all the variables, at first; a check of the gap costs about one
+_FIRST_REDUCTION = 3e-3  # of the gap; the first passes drop variables wrongly, so a check follows
+_PRESSED = (
+    2.0  # typical violations; less drops more variables, and one wrongly dropped costs passes
+)
 _TRIAL = 1.7  # passes
 _PLAIN_PASSES = 6  # before the momentum starts to grow; an easy problem is better off without it
 
@@ -35,10 +42,10 @@ def coordinate_descent(
     most, milestone = patience * form.size, math.inf
     while True:
         beta, w = state.beta, state.w
-        scores = form.scores(beta, w) if w.any() else np.zeros(form.size)
+        scores = loops.dots(state.X, form.rows, w) if beta.any() else np.zeros(form.size)
         kkt.fill_neg_grad(form.terms, beta, scores, neg_grad, state.multipliers)
         objective = dual_value(form, beta, w)
-        excess, threshold = kkt.gap_and_violation(form.terms, beta, neg_grad)
+        excess, violation = kkt.gap_and_violation(form.terms, beta, neg_grad)
         gap = kkt.relative_gap(excess, objective)
         if gap < milestone / 10:
             state.work, milestone = 0, gap
@@ -47,13 +54,16 @@ def coordinate_descent(
         budget.show(gap, support := int(np.count_nonzero(beta)))
         if crowd and state.passes and support > crowd:
             break
-        # The gap falls in step with the violations, which are cheaper to watch.
-        goal = threshold * min(max(target / gap / 2, 0.01), 0.5)
-        blocked = np.where(neg_grad > 0, beta == form.hi, beta == form.lo)
-        pressed = blocked & (np.abs(neg_grad) > threshold)
+        if form.groups.whole and not beta.any():  # start from the b that fits best without w
+            state.multipliers[0] += (shift := neg_grad[form.cap > 0].mean())
+            neg_grad -= shift
+            excess = min(excess, kkt.gap_and_violation(form.terms, beta, neg_grad)[0])
+        goal = excess * min(max(target / gap, 0.0 if state.passes else _FIRST_REDUCTION), 0.5)
+        state.threshold = min(violation, 2 * state.threshold)
+        kkt.fill_safety(form.terms, beta, neg_grad, neg_grad)
         until = min(1.3 * state.work + _BETWEEN_CHECKS * form.size, most)
         until = _TRIAL * form.size if crowd and not state.passes else until
-        state.descend(np.flatnonzero((form.cap > 0) & ~pressed), threshold, goal, until)
+        state.descend(np.flatnonzero((form.cap > 0) & (neg_grad <= state.threshold)), goal, until)
     return Attempt(Candidate(beta, w, scores=scores), state.passes, form.scale * objective, gap)
 
 
@@ -64,61 +74,64 @@ class _State:
         self.form, self.budget, self.X = form, budget, arrays(form.gram.X)
         self.beta, self.w = beta.copy(), np.zeros(form.gram.X.shape[1])
         loops.add_rows(self.X, form.rows, beta, self.w)
-        self.multipliers, self.random = np.empty(len(form.sums) + 1), np.random.default_rng(0)
-        self.lengths, self.penalty = _steps(form)
+        self.multipliers = np.empty(len(form.sums) + 1)
+        centred = form.groups.whole
+        self.overlaps = form.by_variable(form.gram.overlaps) if centred else np.zeros(form.size)
+        self.lengths, self.penalty = _steps(form, self.overlaps)
         self.blocked = np.append(self.penalty[:-1] == 0, False)
         self.passes = self.streak = self.work = 0
+        self.threshold = math.inf
+        """A variable is dropped if its gradient presses it against a bound by more than this."""
 
-    def descend(self, variables: Indices, threshold: float, goal: float, until: float) -> None:
-        """Pass over these variables, until no violation exceeds the goal or the work is done."""
-        form, X, w = self.form, self.X, self.w
+    def descend(self, variables: Indices, goal: float, until: float) -> None:
+        """Pass over these variables, until they add at most `goal` to P − D or the work is done."""
+        form, X, w, blocks = self.form, self.X, self.w, None
         if self.blocked.any():
             variables = variables[np.argsort(form.slot[variables], kind="stable")]
-        part, beta = form.subset(variables), self.beta[variables]
-        terms = part.terms
+        own = (frozen(values[variables]) for values in form.terms[:6])
+        terms, beta = Terms._make([*own, *form.terms[6:]]), self.beta[variables]
         excess, before, value = np.zeros(len(self.multipliers)), (beta.copy(), w.copy()), -math.inf
-        state = loops.Descent(
-            beta, w, self.lengths[variables], self.multipliers, excess, self.penalty
-        )
-        counts = np.bincount(part.slot, minlength=len(self.multipliers))
-        scratch = np.empty((4, (counts * self.blocked).max()))
-        blocks = loops.SmallGroups(
-            np.arange(part.size), np.cumsum(counts) - counts, counts, scratch
-        )
-        order = np.flatnonzero(~self.blocked[part.slot])
-        groups = np.flatnonzero(self.blocked & (counts > 1))
+        steps = self.lengths[variables], self.overlaps[variables], np.zeros(len(beta))
+        state = loops.Descent(beta, w, *steps, self.multipliers, excess, self.penalty)
+        order = np.arange(len(beta))
+        if self.blocked.any():
+            counts = np.bincount(terms.slot, minlength=len(excess))
+            scratch = np.empty((4, (counts * self.blocked).max()))
+            blocks = loops.SmallGroups(order, np.cumsum(counts) - counts, counts, scratch)
+            order = np.flatnonzero(~self.blocked[terms.slot])
+            groups = np.flatnonzero(self.blocked & (counts > 1))
         while True:
             self.passes += 1
-            self.work += (
-                len(order) + int(counts[groups].sum()) + part.size // 20 + form.size // 500 + 1
-            )
-            worst = 0.0
-            if len(groups):
-                shuffle = self.random.random(len(groups))
-                count, worst = loops.descend_blocks(
-                    X, terms, state, blocks, groups, shuffle, threshold
-                )
+            self.work += len(order) + len(beta) // 20 + form.size // 500 + 1
+            luck, worst = (self.passes, self.threshold), 0.0
+            if blocks is not None:
+                self.work += int(counts[groups].sum())
+                count, worst = loops.descend_blocks(X, terms, state, blocks, groups, *luck)
                 groups = groups[:count]
-            shuffle = self.random.random(len(order))
-            count, threshold = loops.descend(X, terms, state, order, shuffle, threshold)
-            order, threshold = order[:count], max(threshold, worst)
-            if threshold <= goal or self.work > until or self.budget.expired():
+            count, typical = loops.descend(X, terms, state, order, *luck)
+            order, self.threshold = order[:count], max(_PRESSED * typical, worst)
+            left = kkt.gap_and_violation(terms, beta, state.neg_grad)[0]
+            if left <= goal or self.work > until or self.budget.expired():
                 break
             if self.passes < _PLAIN_PASSES:
                 continue
-            earlier, value = value, dual_value(part, beta, w) - float(self.multipliers @ excess)
+            cost = beta @ (terms.p if form.diagonal is None else terms.p + terms.d * beta / 2)
+            earlier, value = value, -float(w @ w / 2 + cost + self.multipliers @ excess)
             self.streak = self.streak // 2 if value < earlier else self.streak + 1
             momentum = 0.0 if value < earlier else (self.streak - 1) / (self.streak + 10)
             loops.extrapolate(X, terms, state, before, momentum)
         self.beta[variables] = beta
-        free_intercept = form.feasible(self.beta)
-        loops.add_rows(X, form.rows, free_intercept - self.beta, w)
-        self.beta = free_intercept
+        feasible = form.feasible(self.beta)
+        loops.add_rows(X, form.rows, feasible - self.beta, w)
+        self.beta = feasible
 
 
-def _steps(form: Form) -> tuple[Floats, Floats]:
+def _steps(form: Form, overlaps: Floats) -> tuple[Floats, Floats]:
     """Each variable's step size, and each slot's penalty, which is 0 for a small group."""
     norms, slots = form.by_variable(form.gram.diagonal), len(form.sums) + 1
+    if form.groups.whole:
+        penalty = np.array([(norms.mean() or 1) * (_PENALTY + _SMALL_GROUP / form.size), 0.0])
+        return 1 / (norms - 2 * overlaps + form.d + penalty[0]), penalty
     sizes = np.maximum(np.bincount(form.slot, minlength=slots), 1)
     typical = np.bincount(form.slot, norms, slots) / sizes
     typical = np.where(typical > 0, typical, norms.mean() or 1)
