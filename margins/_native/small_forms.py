@@ -87,6 +87,21 @@ def solve_pairs(
     return len(tiles.spans)
 
 
+@compiled
+def certify_scores(
+    terms: Terms,
+    sums: Any,
+    beta: Any,
+    scores: Any,
+    radii: Any,
+    aim: Target,
+    intervals: Any,
+    bounds: Any,
+) -> None:
+    """The bounds of one form, from a feasible β and scores Kβ that are fresh from the data."""
+    _bound(terms, sums, beta, scores, radii, aim, intervals, bounds[0], scratch(len(beta)))
+
+
 @helper
 def _solve(
     K: Pair, terms: Terms, aim: Target, answers: Answers, form: int, first: int, space: Workspace

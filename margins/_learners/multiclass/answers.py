@@ -42,14 +42,14 @@ class Entries:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """What the batch found of each pair, beside its coefficients."""
+    """What the batch found of each subproblem, beside its coefficients."""
 
     solved: Mask
     """Whether it is proved optimal, or stationary where the kernel is not PSD."""
     bounds: Any
     intervals: Floats
     starts: Indices
-    """Where its `scores` start: those of its first class's rows, then of its second's."""
+    """Where its `scores` start. A pair has those of its first class's rows, then its second's."""
     scores: Floats
     radii: Floats
     definiteness: Definiteness
@@ -115,8 +115,9 @@ class Parts:
         batch: Batch | None,
         entries: list[Entries],
         apart: dict[int, Solution],
+        w: Floats | None = None,
     ) -> "Parts":
-        """Gather the batch's entries and the solutions that were found one by one."""
+        """Gather the batch's entries, its w if it has them, and the solutions found one by one."""
         figures = np.zeros(len(subproblems), FIGURES) if batch is None else batch.figures()
         for number, solution in apart.items():
             figures[number], rows = figures_of(solution), subproblems.rows(number)[solution.support]
@@ -130,11 +131,13 @@ class Parts:
         coefficients = sparse.csr_array((values, positions), shape=(len(support), len(figures)))
         coefficients, square = frozen(coefficients), isinstance(gram.kernel, Precomputed)
         vectors, b = X if square else frozen(X[support]), figures["b"].copy()
-        w, folded = None, X.shape[1] * len(b) <= max(_SMALL_WEIGHTS, stored(vectors) + len(values))
-        if gram.linear and (folded or apart or gram.shift.any()):
-            w = np.empty((X.shape[1], len(b)))
-            if batch is not None:  # which worked on X − shift
+        folded = X.shape[1] * len(b) <= max(_SMALL_WEIGHTS, stored(vectors) + len(values))
+        if gram.linear and (folded or apart or gram.shift.any() or w is not None):
+            if batch is None:
+                w = np.empty((X.shape[1], len(b)))
+            elif w is None:
                 w = np.ascontiguousarray(dense(gram.X[support].T @ coefficients))
+            if batch is not None and gram.shift.any():  # it worked on X − shift
                 moved = np.where(batch.solved, gram.shift @ w, 0.0)
                 batch = replace(batch, intervals=batch.intervals - moved[:, None, None])
                 b -= moved
@@ -187,18 +190,27 @@ class Parts:
     ) -> Solution:
         batch, parts = self.batch, self.subproblems
         assert batch is not None
-        pair, known = parts.pairs[number], batch.definiteness
-        scores = batch.scores[batch.starts[number] + np.argsort(parts.members(pair))]
-        terms = parts.terms(rows, np.where(parts.codes[rows] == pair[1], 1.0, -1.0))
+        known = batch.definiteness
+        if parts.paired:
+            classes = parts.classes[pair := parts.pairs[number]]
+            places, signs = (
+                np.argsort(parts.members(pair)),
+                2.0 * (parts.codes[rows] == pair[1]) - 1,
+            )
+            solver, route, note = small_forms.SOLVER, "working_set", "in a batch of pairs"
+        else:
+            classes, places, signs = np.array([-1, 1]), rows, 1.0 * parts.labels(number, rows)
+            solver, route, note = "coordinate descent", "sparse", "in a batch of classes"
+        scores, terms = batch.scores[batch.starts[number] + places], parts.terms(rows, signs)
         found = Candidate(beta, scores=scores), batch.intervals[number], batch.bounds[number]
         certified = small_forms.certified_from(terms, *found, known)
         status, gap, steps, _, _ = self.figures[number].tolist()
         dual = certified.certificate.dual
-        step = Step(small_forms.SOLVER, steps, 0.0, dual, gap, "in a batch of pairs")
-        report = Report(status.decode(), certified.certificate, "working_set", (step,))
+        step = Step(solver, steps, 0.0, dual, gap, note)
+        report = Report(status.decode(), certified.certificate, route, (step,))
         weighted = {} if parts.weights is None else {"sample_weight": parts.weights[rows]}
         learner = parts.learner._without_data(kernel=self.kernel, **parts.arguments, **weighted)
-        model = partial(Heading().model, rule=Sign(parts.classes[pair]))
+        model = partial(Heading().model, rule=Sign(classes))
         report = report if known.psd else report.without_bounds()
         reading = learner._read(terms, certified, w)
         return learner._solution(reading, certified, vectors, batch.radii[rows], model, report)

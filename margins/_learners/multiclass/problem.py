@@ -21,6 +21,7 @@ from margins._kernels.kernels import Kernel, checked_kernel
 from margins._learners.classification import Classification
 from margins._learners.fitting import keep_kernel_matrix
 from margins._learners.learner import Learner
+from margins._learners.multiclass.against_rest import by_descent
 from margins._learners.multiclass.answers import Entries, Parts, without_vectors
 from margins._learners.multiclass.batch import Batching, small_pairs
 from margins._learners.multiclass.one_by_one import solve_apart
@@ -259,14 +260,16 @@ class Multiclass(Problem[MulticlassSolution]):
 
         unbatched = standing_in() if parts.paired and avoids_compiler(self._n) else nullcontext()
         with bar, limit_threads(run.settings.threads), unbatched:
-            batch, entries, rest = None, list[Entries](), np.arange(len(parts))
+            batch, entries, w = None, list[Entries](), None
             if len(chosen := self._batched(route, run)):
                 start = earlier and earlier.coefficients()
                 batch, entries = Batching(parts, self._gram, chosen, run).solve(start, advance)
-                rest = np.flatnonzero(~batch.solved)
+            elif earlier is None and self._shares_linear_rows(route):
+                batch, entries, w = by_descent(parts, self._gram, run, advance)
+            rest = np.arange(len(parts)) if batch is None else np.flatnonzero(~batch.solved)
             solve = partial(self._solve_part, self._poser(run), route, earlier)
             apart = solve_apart(solve, rest.tolist(), run, advance)
-            found = Parts.of(parts, self.X, self._gram, batch, entries, apart)
+            found = Parts.of(parts, self.X, self._gram, batch, entries, apart, w)
         status, gap = worst_status(found.figures), found.figures["gap"].max()
         record = training_record(self.learner.__name__, self._settings, self._n, status, gap)
         alone = Largest if parts.present is None else EachLabel
@@ -287,6 +290,11 @@ class Multiclass(Problem[MulticlassSolution]):
             if len(chosen) and (run.settings.allow_indefinite or self._gram.definiteness.psd):
                 return chosen
         return np.empty(0, np.intp)
+
+    def _shares_linear_rows(self, route: str) -> bool:
+        """Whether the subproblems are plain linear ones that differ in their signs alone."""
+        alike = not self._parts.paired and self.class_weight is None and self.learner._rowwise
+        return alike and self._gram.linear and str(route) in ("auto", "sparse") and self._is_plain
 
     @property
     def _is_plain(self) -> bool:
