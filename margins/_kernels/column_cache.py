@@ -127,7 +127,8 @@ class CachedColumns(Storage):
         if self._holds_all and len(rows) <= min(_ROUND, self._n - 1):  # a round's product follows
             self._keep(np.unique(rows[self._slots[rows] < 0]))
         missing, places = self._slots[rows] < 0, self._places[columns]
-        if self._source.cost <= _GATHER or missing.all() or (places < 0).any():
+        mirrored = rows is columns and missing.mean() > 1 / 2  # then half of the values suffice
+        if self._source.cost <= _GATHER or missing.all() or mirrored or (places < 0).any():
             values = self._source.block(rows, columns)
         else:
             values = gathered(self._values, np.maximum(self._slots[rows], 0), places)

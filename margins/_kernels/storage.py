@@ -16,7 +16,7 @@ from margins._base.arrays import Floats, Indices, Matrix, dense, frozen, stored
 from margins._base.threads import parallel_map, spans, work_done
 from margins._kernels.dots import DotRows
 from margins._kernels.kernels import Kernel
-from margins._native.fallback import avoids_compiler, standing_in
+from margins._native.fallback import SMALL, avoids_compiler, standing_in
 
 _TILE_SIDE = 512  # a tile of 1 or 2 MB: larger ones fall out of the cache
 _TILE_FEATURES = 256  # of dense rows that BLAS takes at once
@@ -207,7 +207,17 @@ class Blas(Tiled):
                 A, B = dense(A), dense(B)
             part = dense(A.astype(self.dtype, copy=False) @ B.astype(self.dtype, copy=False).T)
             x = part if x is None else np.add(x, part, out=x)
+        own, others = (
+            self.a.terms[rows].astype(self.dtype),
+            self.b.terms[columns].astype(self.dtype),
+        )
+        if self.symmetric and self.b.degree == 0 and self.B.shape[0] > SMALL:  # a fit that compiles
+            from margins._native.fused import exponentials
+
+            x = np.ascontiguousarray(x)
+            exponentials(x.reshape(-1), self.b.scale, own, others)
+            return x
         x *= self.b.scale
-        x += self.a.terms[rows, None].astype(self.dtype)
-        x += self.b.terms[columns].astype(self.dtype)
+        x += own[:, None]
+        x += others
         return self.b.apply(x)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margins._native.jit import compiled, helper, inlined
+from margins._native.jit import compiled, helper, inlined, scratch
 from margins._native.simd import count, dot, exp2, load, multiply_add, prefetch, store, tanh
 
 ABREAST = 4
@@ -196,6 +196,24 @@ def _pack(
                 strip[places[feature] + lane] = root * (
                     data[k] - (shift[feature] if len(shift) else 0)
                 )
+
+
+@compiled
+def exponentials(dots: Any, scale: float, row_terms: Any, column_terms: Any) -> None:
+    """Turn a flat tile of dot products, as BLAS gives them, into 2^(s·a·b + tₐ + t_b)."""
+    lanes, width, factor = count(dots), len(column_terms), dots.dtype.type(scale)
+    for i in range(len(row_terms)):
+        row, own = dots[i * width : (i + 1) * width], row_terms[i]
+        for j in range(width):
+            row[j] = factor * row[j] + own + column_terms[j]
+    whole, rest = len(dots) - len(dots) % lanes, scratch(lanes, dots.dtype)
+    for j in range(len(dots) - whole):
+        rest[j] = dots[whole + j]
+    for first in range(0, whole + 1, lanes):
+        array, start = (dots, first) if first < whole else (rest, 0)
+        store(array, start, exp2(load(array, start)))
+    for j in range(len(dots) - whole):
+        dots[whole + j] = rest[j]
 
 
 @compiled
