@@ -10,6 +10,7 @@ import sys
 import tempfile
 from functools import partial
 
+import large
 import ordinary
 import sides
 import workloads
@@ -17,6 +18,7 @@ from datasets import clusters, friedman, gaussian, waves, zipf
 from measuring import apart, measure, timed, warmed
 from reporting import table
 
+RESULT_BYTES = 48  # for each row
 FIRST_FIT = """
 import numpy as np, margins as mg
 X = np.random.default_rng(0).standard_normal(({rows}, 13))
@@ -71,25 +73,26 @@ def threads(folder, budget: float) -> str:
     return table(["data", "1 thread, s", "2 threads, s", "speed-up", "fit over floor"], found)
 
 
-def _held(side, rows, settings) -> tuple[float, float, float]:
-    """MiB: of the data, added by the first fit of its size, and of the pickled result."""
+def _held(side, rows, settings) -> tuple[int, float, float, float]:
+    """The rows, and MiB: of the data, added by the first fit of its size, and of the pickled result."""
     X, y = rows()
     side(X[::10], y[::10], **settings)  # loads the compiled code
     _, added, fitted = timed(partial(side, X, y, **settings), 0)
-    return len(pickle.dumps(X)) / 2**20, added, len(pickle.dumps(fitted)) / 2**20
+    return len(y), len(pickle.dumps(X)) / 2**20, added, len(pickle.dumps(fitted)) / 2**20
 
 
 def memory(folder, budget: float) -> str:
-    """What a fit adds, against its budget plus twice the data."""
+    """What a fit adds, against its budget, twice the data and some bytes a row."""
     small, plain = {"C": 1, "memory": 2**26}, sides.margins_classifier
     cases = {name: (sides.margins_named, *case) for name, case in ordinary.many_classes(0).items()}
     cases["linear, 3,000,000 × 2"] = plain, partial(gaussian, 3 * 10**6, 2), small
     cases["RBF, 3,000 × 5,000"] = plain, partial(clusters, 0, 3000, 5000), small | {"gamma": 2e-4}
     found = []
     for name, (side, rows, settings) in cases.items():
-        data, added, kept = apart(_held, side, rows, settings)
+        n, data, added, kept = apart(_held, side, rows, settings)
         given = settings.get("memory", 2**30) / 2**20
-        found.append([name, *(f"{x:,.0f}" for x in (data, given, given + 2 * data, added, kept))])
+        allowed = given + 2 * data + RESULT_BYTES * n / 2**20
+        found.append([name, *(f"{x:,.0f}" for x in (data, given, allowed, added, kept))])
     return table(["fit, in MiB", "data", "`memory`", "allowed", "added", "pickled"], found)
 
 
@@ -125,6 +128,8 @@ SUITES = {
     "memory": memory,
     "growth": growth,
     "threads": threads,
+    "large": large.fits,
+    "compress": large.compression,
     "one-row": one_row,
     "starting": starting,
 }

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -20,6 +21,7 @@ from margins._base.arrays import Floats, Indices
 from margins._base.threads import limit_threads, stop_if_abandoned
 from margins._distributed.passes import sending
 from margins._kernels.column_cache import ColumnCache
+from margins._kernels.fused import Fused
 from margins._kernels.gram import Gram
 from margins._kernels.storage import Storage
 
@@ -31,7 +33,7 @@ _START_SECONDS = 2.0  # after which the work starts without those that do not ha
 _HERE = "here"
 
 Turns = dict[str, tuple[int, int]]
-"""Runs of rows are dealt out in rounds. Each worker gets this range of every round."""
+"""Runs or bands of rows are dealt out in rounds. Each worker gets this range of every round."""
 
 
 class _WorkerCache(ColumnCache):
@@ -68,32 +70,57 @@ class _Shared(Storage):
     """A storage whose large products are shared."""
 
     def __init__(self, own: Storage, source: Storage, team: "_Team") -> None:
-        self._own, self._team, self.dtype, self.cost = own, team, source.dtype, source.cost
+        self._own, self._source, self._team = own, source, team
+        self.dtype, self.cost = source.dtype, source.cost
 
     def block(self, rows: Indices, columns: Indices) -> Any:
         return self._own.block(rows, columns)
 
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
-        float32 = self.dtype == np.float32
-        shares = int(len(rows) * len(columns) * self.cost / (1 + float32) / _SHARE)
+        if isinstance(self._source, Fused):
+            return self._source.by_symmetry(rows, columns, weights, self._square, self._by_rows)
+        return self._by_rows(rows, columns, weights)
+
+    def _turns(self, values: int) -> Turns:
+        """A share of so many values for each thread, with ours first. Empty if they are few."""
+        shares = int(values * self.cost / (1 + (self.dtype == np.float32)) / _SHARE)
         if shares < 2 or not (workers := self._team.workers()[: shares - 1]):
+            return {}
+        ends = accumulate((self._team.threads[w] for w in (*workers, _HERE)), initial=0)
+        turns = dict(zip((*workers, _HERE), pairwise(ends), strict=True))
+        return {_HERE: turns[_HERE]} | turns
+
+    def _by_rows(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
+        """Rows keep their owner, who may have kept columns at them."""
+        if not (turns := self._turns(len(rows) * len(columns))):
             return self._own.times(rows, columns, weights)
         wanted, scores = np.zeros(self._team.n, bool), np.empty((self._team.n, *weights.shape[1:]))
         wanted[rows] = True
-        # A share for each thread. Rows keep their owner, who may have kept columns at them.
-        ends = accumulate((self._team.threads[w] for w in (*workers, _HERE)), initial=0)
-        turns = dict(zip((*workers, _HERE), pairwise(ends), strict=True))
-        reply = self._team.ask(turns, np.packbits(wanted), columns, weights, float32)
+        reply = self._team.ask(turns, np.packbits(wanted), columns, weights, self.dtype)
         distinct = np.flatnonzero(wanted)
-        for worker in (_HERE, *workers):
-            own, found = _owned(distinct, turns, worker), reply(worker)
+        for worker in turns:
+            own, found = distinct[_owns(turns, worker, distinct // _RUN)], reply(worker)
             scores[own] = self._own.times(own, columns, weights) if found is None else found
         return scores[rows]
 
+    def _square(self, points: Indices, weights: Floats) -> Floats:
+        """Each takes some bands of the triangle, and adds to the scores of all the points."""
+        source: Any = self._source
+        if not (turns := self._turns(len(points) ** 2 // 2)):
+            return np.asarray(source.square_times(points, weights))
+        reply, total = (
+            self._team.ask(turns, None, points, weights, self.dtype),
+            np.zeros(len(points)),
+        )
+        for worker in turns:
+            own, found = partial(_owns, turns, worker), reply(worker)
+            total += source.square_times(points, weights, own) if found is None else found
+        return total
 
-def _owned(rows: Indices, turns: Turns, worker: str) -> Indices:
-    (first, last), turn = turns[worker], rows // _RUN % turns[_HERE][1]
-    return rows[(first <= turn) & (turn < last)]
+
+def _owns(turns: Turns, worker: str, numbers: Any) -> Any:
+    (first, last), turn = turns[worker], numbers % turns[_HERE][1]
+    return (first <= turn) & (turn < last)
 
 
 class _Team:
@@ -160,23 +187,24 @@ class _Helper:
         kernel, X, free_intercept = pickle.loads(rows)
         self.gram = Gram(kernel, X, free_intercept=free_intercept).using(_WorkerCache(memory))
 
-    def times(self, rows: Indices, z: Floats, float32: bool, threads: int) -> Floats:
-        with limit_threads(threads):
-            return self.gram.times(z, rows, float32=float32)
+    def times(
+        self, turns: Turns, name: str, wanted: Any, columns: Indices, weights: Floats, dtype: Any
+    ) -> Floats:
+        """This worker's share of the `wanted` rows, or else of the columns' own square."""
+        (first, last), float32 = turns[name], dtype == np.float32
+        with limit_threads(last - first):
+            if wanted is None:
+                source: Any = self.gram.source(float32)
+                return np.asarray(
+                    source.square_times(columns, weights, partial(_owns, turns, name))
+                )
+            rows = np.flatnonzero(np.unpackbits(wanted))
+            z = np.zeros((self.gram.n, *weights.shape[1:]))
+            z[columns] = weights
+            return self.gram.times(z, rows[_owns(turns, name, rows // _RUN)], float32=float32)
 
 
-async def _serve(
-    keys: dict[str, str],
-    turns: Turns,
-    wanted: Any,
-    columns: Indices,
-    weights: Floats,
-    float32: bool,
-    dask_worker: Any = None,
-) -> Floats:
+async def _serve(keys: dict[str, str], turns: Turns, *product: Any, dask_worker: Any = None) -> Any:
     """A call and not a task, as the scheduler takes five times as long over a task."""
     helper = dask_worker.data[keys[dask_worker.address]]
-    rows = _owned(np.flatnonzero(np.unpackbits(wanted)), turns, dask_worker.address)
-    z, (first, last) = np.zeros((helper.gram.n, *weights.shape[1:])), turns[dask_worker.address]
-    z[columns] = weights
-    return await asyncio.to_thread(helper.times, rows, z, float32, last - first)  # type: ignore[no-any-return]
+    return await asyncio.to_thread(helper.times, turns, dask_worker.address, *product)

@@ -34,6 +34,7 @@ from margins._solution import Solution
 
 _MOST_SOLVES = 60
 _FIRST_GAP = 1e-2
+_SETTLED, _MOST_EARLY = 1e-3, 6  # a change of the weights, and solves spent on them after a proof
 _GROWTH = 10.0  # of a weight, in one step
 _REACH = 1e14  # of the weights, each way from the first; beyond it rounding is all that changes
 _NEGLIGIBLE = 1e-7  # of the largest norm: a kernel with less is left out
@@ -100,6 +101,7 @@ def search(state: State, solve_form: SolveForm, route: str) -> Stage:
     task, run, tol = state.task, state.run, state.run.settings.tol
     weights, goal, last = _start(task, state.warm_start), _FIRST_GAP, None
     trials, model, least, idle = list[_Trial](), _Model(task), math.inf, 0
+    proved: list[Answer] = []
     for _ in range(_MOST_SOLVES):
         fixed = task.first if weights is task.first_weights else task.at(weights)
         if run.cache and last and fixed.form.gram is not last[0].form.gram:
@@ -117,14 +119,19 @@ def search(state: State, solve_form: SolveForm, route: str) -> Stage:
         following, prices = model.step(trial, min(spare, 1e-2))
         answer = _certified(task, trials, judged, prices, run)
         steps, note = sum(step.iterations for step in inner.steps), "with the norms' weights fixed"
-        yield Outcome(inner.steps[0].solver, steps, answer, note)
         change = float(np.abs(following - weights).max() / weights.max())
+        # Where no row has a loss, a wrong θ can give the right w, but not the right multipliers.
+        early = run.proves(answer) and change > _SETTLED and len(proved) < _MOST_EARLY
+        proved += [answer] * early
+        yield Outcome(inner.steps[0].solver, steps, answer, note, eligible=not early)
         idle, least = (idle + 1) * (change > least / 2 and change < 0.1), min(least, change)
         far = not 1 / _REACH < following.max() / task.first_weights.max() < _REACH
         if run.expired() or idle >= 8 or far:
-            return
+            break
         goal = min(max(change / 300, tol / 10), goal) / (3 if goal <= tol / 10 else 1)
         weights, last, goal = following, (fixed, found.candidate), max(goal, 1e-13)
+    if proved:
+        yield Outcome("norm search", 0, proved[-1], "proved, though the weights had not settled")
 
 
 def _start(task: NormTask, warm_start: Any) -> Floats:
@@ -202,7 +209,7 @@ class _Model:
         scales = np.maximum(sigma, 1e-3 * sigma.max() or 1.0) / np.maximum(
             rho, rho.max() / 3 or 1.0
         )
-        if last is None or not self.hessian.size:
+        if last is None:
             self.hessian = _ELASTICITY * np.diag(scales)
             return
         s, y = rho - last.rho, last.sigma - sigma

@@ -96,34 +96,49 @@ class Fused(Tiled):
             with standing_in():
                 return self._blas.times(rows, columns, weights)
 
+        return self.by_symmetry(rows, columns, weights, self.square_times, self._times)
+
+    def by_symmetry(
+        self,
+        rows: Indices,
+        columns: Indices,
+        weights: Any,
+        square: Callable[[Indices, Floats], Floats],
+        plain: Callable[[Indices, Indices, Any], Floats],
+    ) -> Floats:
+        """The product. Where the rows hold most of the columns, `square` gives theirs."""
         if weights.ndim == 1 and self.symmetric and min(len(rows), len(columns)) >= _LEAST_MIRRORED:
             places = np.full(self.A.shape[0], -1)
             places[columns] = np.arange(len(columns))
             if np.count_nonzero(inside := (places := places[rows]) >= 0) > 0.75 * len(columns):
                 result = np.empty(len(rows))
-                result[inside] = self._square_times(columns, weights)[places[inside]]
-                result[~inside] = self._times(rows[~inside], columns, weights)
+                result[inside] = square(columns, weights)[places[inside]]
+                result[~inside] = plain(rows[~inside], columns, weights)
                 return result
-        return self._times(rows, columns, weights)
+        return plain(rows, columns, weights)
 
-    def _square_times(self, points: Indices, weights: Floats) -> Floats:
-        """K[points, points] @ weights, in which each value below the diagonal serves two rows."""
+    def square_times(
+        self, points: Indices, weights: Floats, own: Callable[[int], Any] = lambda _: True
+    ) -> Floats:
+        """K[points, points] @ weights, in which each value below the diagonal serves two rows.
+
+        The rows are cut into numbered bands. With `own`, it is only what those bands add.
+        """
 
         def product(band: slice) -> Floats:
             sums, inner = np.zeros(band.stop), spans(band.stop - band.start, self.side)
             inner = [slice(band.start + part.start, band.start + part.stop) for part in inner]
-            for own in inner:
-                self._sweep(self.a, points[own], self.b, points[own], weights[own], sums[own])
+            for s in inner:
+                self._sweep(self.a, points[s], self.b, points[s], weights[s], sums[s])
             for part in [*spans(band.start, self._passing), *inner[:-1]]:
-                own = slice(max(band.start, part.stop), band.stop)
+                s = slice(max(band.start, part.stop), band.stop)
                 passing = self.b, points[part], weights[part]
-                self._sweep(
-                    self.a, points[own], *passing, sums[own], weights[own], None, sums[part]
-                )
+                self._sweep(self.a, points[s], *passing, sums[s], weights[s], None, sums[part])
             return sums
 
         size = min(max(len(points) // 8, _BAND // 4), _BAND)
-        total, bands = np.zeros(len(points)), spans(len(points), size)[::-1]
+        bands = [band for k, band in enumerate(spans(len(points), size)[::-1]) if own(k)]
+        total = np.zeros(len(points))
         for some in spans(len(bands), _BANDS_AT_ONCE):
             for sums in parallel_map(product, bands[some]):
                 total[: len(sums)] += sums

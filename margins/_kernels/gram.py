@@ -141,8 +141,12 @@ class Gram:
         precisions = (np.float64, np.float32) if rows.suits_float32 else (np.float64,)
         return [rows.storage(dtype=dtype) for dtype in precisions]
 
-    def _storage(self, float32: bool) -> Storage:
+    def source(self, float32: bool) -> Storage:
+        """What computes the values, with no cache before it."""
         return self._storages[-1 if float32 else 0]
+
+    def _storage(self, float32: bool) -> Storage:
+        return self.source(float32)
 
     @property
     def has_float32(self) -> bool:
@@ -192,12 +196,12 @@ class Gram:
     @property
     def bounds_float32(self) -> bool:
         """Whether `bounded_times` is available, as it is for most uses of the RBF kernel."""
-        rows = getattr(self._storages[-1], "b", None) if self.has_float32 else None
+        rows = getattr(self.source(True), "b", None) if self.has_float32 else None
         return rows is not None and is_bounded(rows)
 
     def bounded_times(self, coefficients: Floats, rows: Indices) -> tuple[Floats, Floats]:
         """K[rows, :] @ coefficients in float32, and a proved bound on the error of each entry."""
-        storage: Any = self._storages[-1]
+        storage: Any = self.source(True)
         total = float(np.abs(coefficients).sum())
         # The two signs apart cost no more than together, and give the sum of the terms' sizes.
         up, down = (
@@ -259,7 +263,7 @@ class _CachedGram(Gram):
         self.__dict__, self._original, self._cache = vars(original), original, cache
 
     def _storage(self, float32: bool) -> Storage:
-        return self._cache.over(self._original._storage(float32), self._original, self.n)
+        return self._cache.over(self.source(float32), self._original, self.n)
 
     def times(
         self, coefficients: Floats, rows: Indices | None = None, *, float32: bool = False

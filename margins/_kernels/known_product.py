@@ -14,7 +14,7 @@ from margins._base.arrays import Floats, Indices
 LEAST_COLUMNS = 4000
 """A product with fewer is not worth remembering."""
 _MOST_CHANGED = 1 / 2  # of the columns
-_MOST_MASS = 1 / 6  # of Σ|c|, which sets the size of the rounding error
+_MOST_MASS = 1 / 3  # of Σ|c|, which sets the size of the rounding error
 
 Product = Callable[[Floats, Indices], tuple[Floats, Floats | float]]
 """(c, rows) ↦ K[rows]·c, and a bound on each error, which is 0 for a product in float64."""

@@ -82,10 +82,13 @@ def test_bad_rows_and_a_time_limit_leave_nothing_either(client):
 
 def test_workers_share_the_kernel_products(client, monkeypatch):
     replies, run = [], client.run
+    monkeypatch.setattr("margins._distributed.products._SHARE", 1e7)
     monkeypatch.setattr(client, "run", lambda *a, **k: replies.append(run(*a, **k)) or replies[-1])
     problem = mg.Regression(X[:6000], X[:6000, 0] * Y[:6000], kernel=mg.RBF(gamma=0.5))
     here, there = problem.solve(), problem.solve(client=client)
     assert any(len(reply) == 2 and all(map(len, reply.values())) for reply in replies)
+    # Each worker has added its bands of the support vectors' own triangle.
+    assert any([*map(len, reply.values())] == [len(there.support)] * 2 for reply in replies)
     assert there.status == "optimal"
     assert there.objective == pytest.approx(here.objective, rel=1e-6)
     assert_nothing_is_left(client)

@@ -121,3 +121,13 @@ def test_a_changed_problem_is_the_new_one_and_has_another_solution():
 def test_bad_arguments_are_named(kernels, p, cause):
     with pytest.raises(mg.InputError, match=cause):
         mg.MultipleKernel(X, TWO, kernels, p=p)
+
+
+@pytest.mark.parametrize("C", [0.5, 1, 3])
+def test_the_weights_are_the_optimums_even_where_a_wrong_scale_gives_the_same_w(C):
+    """The margin is 1 along the first column, so ‖w‖² = Σα = 1."""
+    kernels = [mg.Linear().on([0]), mg.Linear().on([1])]
+    rows, labels = [[0, 0], [0, 1], [2, 0], [2, 1]], [-1, -1, 1, 1]
+    solution = mg.MultipleKernel(rows, labels, kernels, C=C).solve()
+    assert_allclose(solution.kernel_weights, [1, 0], atol=2e-3)
+    assert solution.alpha.sum() == pytest.approx(1, abs=2e-3)
