@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from margins._base import inputs
 from margins._base.arrays import ROUNDOFF, Floats, Indices, frozen
 from margins._base.errors import InputError
 from margins._base.threads import parallel_map, spans
@@ -14,6 +15,7 @@ _FIRST_ROWS = 128  # most indefinite kernels show it on so few rows, at almost n
 _MOST_ROWS = 1500  # a factor of more rows than this takes longer than most solves
 _SINGLE_ROUNDOFF = 1e-7  # a matrix that passed through float32 is still taken as meant
 _SHARED_ROWS = 1000  # a smaller matrix is always copied
+_BAND = 256  # rows that a thread reads between two Ctrl-Cs
 _TILE = 192  # two such squares and their difference stay in the cache
 
 
@@ -48,12 +50,13 @@ def definiteness_at(
     size = float(max(K.max(), -K.min(), size))
     if not np.isfinite(size):
         raise InputError("the kernel's values overflow. Scale the features.")
-    _require_symmetric(K, rows)
-    K, rounding = double_centred(K) if centred else K, 8 * ROUNDOFF * len(rows) * size
-    (raised := K.copy()).flat[:: len(K) + 1] += rounding
+    if len(K) <= _SHARED_ROWS or not _looks_symmetric(K):
+        _require_symmetric(K, rows)
+    tested, rounding = double_centred if centred else np.copy, 8 * ROUNDOFF * len(rows) * size
+    (raised := tested(K)).flat[:: len(K) + 1] += rounding
     # A Cholesky factor exists only if no eigenvalue is negative, and costs a tenth of them.
     factored = dpotrf(raised.T, lower=True, clean=False, overwrite_a=True)[1] == 0
-    smallest = 0.0 if factored else float(np.linalg.eigvalsh(K)[0])
+    smallest = 0.0 if factored else float(np.linalg.eigvalsh(tested(K))[0])
     psd = smallest >= -tolerance(max(min(n, _MOST_ROWS), len(rows)), size)
     return Definiteness(smallest if smallest < -rounding else 0.0, psd, psd and len(rows) < n)
 
@@ -67,39 +70,33 @@ def suspect_rows(K: Floats, *, centred: bool) -> Indices:
     """The pairs of rows that most break Kᵢⱼ² ≤ KᵢᵢKⱼⱼ, which holds for every Gram matrix."""
     if len(K) <= _MOST_ROWS:
         return np.empty(0, np.intp)
-    pair = _worst_pair(K, None)
+    pair = _worst_pair(K, np.zeros(len(K)))
     if pair and centred:  # the rule is then for the centred matrix, whose culprits may be others
         means = K.mean(axis=0)
         pair += _worst_pair(K, means - means.mean() / 2)
     return np.array(pair, np.intp)
 
 
-def _worst_pair(K: Floats, shift: Floats | None) -> tuple[int, ...]:
+def _worst_pair(K: Floats, shift: Floats) -> tuple[int, ...]:
     """For the symmetric matrix of Kᵢⱼ − shiftᵢ − shiftⱼ. Empty if no pair breaks the rule."""
-    radii = np.sqrt(np.maximum(K.diagonal() - (0 if shift is None else 2 * shift), 0))
-    rounding = 8 * ROUNDOFF * radii.max() ** 2
+    from margins._native.matrix_loops import fill_excess
 
-    def search(span: slice) -> tuple[float, int, int]:
-        rest = slice(span.start, None)
-        band = K[span, rest] if shift is None else K[span, rest] - shift[span, None] - shift[rest]
-        if max(band.max(), -band.min()) <= radii[span].min() * radii[rest].min() + rounding:
-            return 0.0, 0, 0
-        excess = np.abs(band) - np.outer(radii[span], radii[rest])
-        i, j = divmod(int(excess.argmax()), excess.shape[1])
-        return excess[i, j], span.start + i, span.start + j
-
-    excess, *pair = max(parallel_map(search, spans(len(K), 2**16 // len(K))))
-    return tuple(pair) if excess > rounding else ()
+    radii, excess = np.sqrt(np.maximum(K.diagonal() - 2 * shift, 0)), np.empty(len(K))
+    given = frozen(K.view()), shift, radii, excess
+    parallel_map(lambda rows: fill_excess(*given, rows.start, rows.stop), spans(len(K), _BAND))
+    if excess[i := int(excess.argmax())] <= 8 * ROUNDOFF * radii.max() ** 2:
+        return ()
+    return i, i + int((np.abs(K[i] - shift[i] - shift) - radii[i] * radii)[i:].argmax())
 
 
 def symmetric_part(K: Floats) -> Floats:
-    """(K + Kᵀ)/2, read-only, where K is symmetric but for rounding.
+    """(K + Kᵀ)/2, read-only, where K is finite, and symmetric but for rounding.
 
     A large K that is read-only itself, and symmetric to its last digits, is not copied.
     """
     if len(K) > _SHARED_ROWS and _looks_symmetric(K):
         return frozen(K.copy()) if K.flags.writeable else K
-    _require_symmetric(K, np.arange(len(K)))
+    _require_symmetric(inputs.matrix(K, copy=False), np.arange(len(K)))
     mean, parts = np.empty(K.shape), spans(len(K), _TILE)
 
     def fill(rows: slice) -> None:
@@ -111,20 +108,21 @@ def symmetric_part(K: Floats) -> Floats:
 
 
 def _looks_symmetric(K: Floats) -> bool:
-    """Whether Kv = Kᵀv to rounding, for a random v: one pass, and no entry is fetched across."""
-    v = np.random.default_rng(0).uniform(-1, 1, len(K))
+    """Whether Kv = Kᵀv to rounding for a random v, and the values are in range, in one pass."""
+    from margins._native.matrix_loops import add_asymmetry
+
+    v, K = np.random.default_rng(0).uniform(-1, 1, len(K)), frozen(K.view())
     v += np.sign(v)
 
-    def difference(share: slice) -> Floats:
-        total = np.zeros(len(K))
-        for part in spans(share.stop - share.start, 2**16 // len(K)):
-            rows = slice(share.start + part.start, share.start + part.stop)
-            total[rows] += K[rows] @ v
-            total -= v[rows] @ K[rows]
+    def sums(rows: slice) -> Floats:
+        total = np.zeros(len(K) + 1)
+        total[-1] = add_asymmetry(K, v, total, rows.start, rows.stop)
         return total
 
-    worst = np.abs(np.sum(parallel_map(difference, spans(len(K), 512)), axis=0)).max()
-    return bool(worst <= 4 * ROUNDOFF * len(K) * np.abs(K.diagonal()).max())
+    with np.errstate(all="ignore"):
+        totals = np.abs(np.sum(parallel_map(sums, spans(len(K), _BAND)), axis=0))
+    allowed = 4 * ROUNDOFF * len(K) * np.abs(K.diagonal()).max()
+    return bool(totals[-1] < inputs.LARGEST_VALUE**2 and totals[:-1].max() <= allowed)
 
 
 def _require_symmetric(K: Floats, names: Indices) -> None:

@@ -45,6 +45,9 @@ class Dataset:
                 return X
             X = X.given("X")
         X = with_named_columns(*gathered(X))
+        plain = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.c_contiguous
+        if square and plain and X.size and X.shape == X.shape[:1] * 2:  # one pass checks all of it
+            return Dataset(symmetric_part(X), square, Heading())
         rows, heading = inputs.matrix(X, copy=not square), Heading.of(X)
         if square:
             if rows.shape[0] != rows.shape[1]:

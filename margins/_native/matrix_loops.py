@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margins._native.jit import compiled, scratch
+from margins._native.jit import compiled, larger, scratch
 from margins._native.records import Entries
 
 
@@ -30,6 +30,29 @@ def gather(K: Any, rows: Any, columns: Any, block: Any) -> None:
         source = K[rows[k]]
         for j in range(len(columns)):
             block[k, j] = source[np.uintp(columns[j])]
+
+
+@compiled
+def add_asymmetry(K: Any, v: Any, total: Any, start: int, stop: int) -> float:
+    """Add what these rows give of Kv − Kᵀv to the total, and return the sum of their squares."""
+    squares = 0.0
+    for i in range(start, stop):
+        row, weight, product = K[i], v[i], 0.0
+        for j in range(len(row)):
+            product, squares = product + row[j] * v[j], squares + row[j] * row[j]
+            total[j] -= weight * row[j]
+        total[i] += product
+    return squares
+
+
+@compiled
+def fill_excess(K: Any, shift: Any, radii: Any, excess: Any, start: int, stop: int) -> None:
+    """For each such row i, the most of |Kᵢⱼ − shiftᵢ − shiftⱼ| − radiusᵢ·radiusⱼ over j ≥ i."""
+    for i in range(start, stop):
+        row, most = K[i], 0.0
+        for j in range(np.uintp(i), np.uintp(len(row))):
+            most = larger(most, abs(row[j] - shift[i] - shift[j]) - radii[i] * radii[j])
+        excess[i] = most
 
 
 @compiled

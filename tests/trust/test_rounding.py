@@ -50,6 +50,23 @@ def test_a_single_precision_gram_matrix_is_solved_as_its_symmetric_part(n):
     assert solution.objective == pytest.approx(norm / 2 + 1e3 * (1 - y * f).clip(0).sum(), rel=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("above", "below", "message"),
+    [
+        (np.nan, np.nan, "NaN at"),
+        (np.inf, np.inf, "infinity at"),
+        (1e120, 1e120, "beyond"),
+        (0.5, 0.4, r"not symmetric: k\(row 7, row 1699\)"),
+        (-1.5, -1.5, "not positive semidefinite"),
+    ],
+)
+def test_one_bad_pair_in_a_large_gram_matrix_is_found(above, below, message):
+    K = np.eye(1700)
+    K[7, 1699], K[1699, 7] = above, below
+    with pytest.raises(mg.MarginsError, match=message):
+        mg.SoftMargin(K, np.arange(1700) % 2, kernel=mg.Precomputed()).solve()
+
+
 @pytest.mark.parametrize("row", [0, 719, 1699])
 def test_the_sample_for_definiteness_has_any_negative_diagonal_entry(row):
     K = np.eye(1700)
