@@ -19,6 +19,7 @@ EVEN = 0.5
 _MIN_SLOPE = 1e-3  # for standardised scores: a larger f never makes its class less probable
 PAIR_FLOOR = 1e-7  # pairwise probabilities stay this far from 0 and 1, so coupling is unique
 _NEWTON_STEPS = 100
+_RIDGE = (1e-12, 0.0, 1e-12)  # on the Hessian's diagonal
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +140,7 @@ def fit_calibration(
 def _platt(f: Floats, positive: Floats, weights: Floats) -> tuple[float, float]:
     """The slope and offset of greatest likelihood, by Newton's method.
 
-    `scipy.optimize.minimize` takes twice as long for the few rows of a pair of classes.
+    `scipy.optimize.minimize` takes many times as long for the few rows of a pair of classes.
     """
     # Platt's targets stop short of 0 and 1, which keeps the slope finite on separated scores.
     ups, downs = np.count_nonzero(positive), np.count_nonzero(positive == 0)
@@ -147,27 +148,34 @@ def _platt(f: Floats, positive: Floats, weights: Floats) -> tuple[float, float]:
     shares = weights / weights.sum()
     mean = float(shares @ f)
     spread = max(float(np.sqrt(shares @ np.square(f - mean))), 1e-6 * abs(mean)) or 1.0
-    A = np.column_stack([(f - mean) / spread, np.ones(len(f))])
+    z = (f - mean) / spread
+    powers = np.array([shares, shares * z, shares * z * z])
+    level, trend = (powers[:2] @ targets).tolist()
 
-    def loss(x: Floats) -> float:
-        logits = A @ x
-        return float(shares @ (np.logaddexp(0, logits) - targets * logits))
+    def at(slope: float, offset: float) -> tuple[float, Floats]:
+        """The loss, and the probabilities."""
+        soft = np.logaddexp(0, logits := slope * z + offset)
+        return float(shares @ soft) - slope * trend - offset * level, np.exp(logits - soft)
 
-    def minimum(x: Floats, free: slice) -> Floats:
-        now, ridge = loss(x), 1e-12 * np.eye(2)
+    def minimum(slope: float, sloping: bool) -> tuple[float, float]:
+        offset, (now, p) = 0.0, at(slope, 0.0)
         for _ in range(_NEWTON_STEPS):
-            p, step = _sigmoid(A @ x), np.zeros(2)
-            gradient = (shares * (p - targets)) @ A
-            hessian = A.T @ (A * (shares * p * (1 - p))[:, None]) + ridge
-            step[free] = -np.linalg.solve(hessian[free, free], gradient[free])
-            if -gradient @ step < 1e-15:
+            total, moment, _ = (powers @ p).tolist()
+            a, b, c = (powers @ (p * (1 - p)) + _RIDGE).tolist()  # the Hessian is [[c, b], [b, a]]
+            g, h = trend - moment, level - total  # minus the gradient
+            turn = sloping * (g - h * b / a) / max(c - b * b / a, _RIDGE[2])
+            rise, t = (h - b * turn) / a, 1.0
+            if (gain := g * turn + h * rise) < 1e-15:
                 break
-            while (new := loss(x + step)) > now + 1e-4 * gradient @ step and step @ step > 1e-24:
-                step /= 2
-            x, now = x + step, new
-        return x
+            while True:
+                new, p = at(slope + t * turn, offset + t * rise)
+                if new <= now - 1e-4 * t * gain or t * math.hypot(turn, rise) <= 1e-12:
+                    break
+                t /= 2
+            slope, offset, now = slope + t * turn, offset + t * rise, new
+        return slope, offset
 
-    x = minimum(np.zeros(2), slice(0, 2))
-    if x[0] < _MIN_SLOPE:  # the loss is convex, so the best slope allowed is the least
-        x = minimum(np.array([_MIN_SLOPE, 0.0]), slice(1, 2))
-    return x[0] / spread, x[1] - x[0] * mean / spread
+    slope, offset = minimum(0.0, sloping=True)
+    if slope < _MIN_SLOPE:  # the loss is convex, so the best slope allowed is the least
+        slope, offset = minimum(_MIN_SLOPE, sloping=False)
+    return slope / spread, offset - slope * mean / spread
