@@ -107,7 +107,8 @@ class FunctionAnswer:
             noise = max(np.abs(self.w).max(), 1e-6 * sizes.max() * np.linalg.norm(coefficients))
             entries = np.flatnonzero((np.abs(left) > _REMAINDER * noise).any(axis=1))
             coefficients = np.vstack([coefficients, left[entries]])
-        vectors = with_unit_rows(points, rows, entries)
+        whole = len(rows) == points.shape[0] and not len(entries)  # as with a quantile or a square
+        vectors = points if whole else with_unit_rows(points, rows, entries)
         return frozen(vectors), self.shaped(coefficients)
 
     @cached_property
