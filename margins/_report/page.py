@@ -284,7 +284,7 @@ class _Page:
             if proved
             else "Training was <b>not</b> proved optimal"
         )
-        gap = "" if record.gap is None else f"{record.gap:.1e}"
+        gap = "" if record.gap is None else f"{max(record.gap, 0):.1e}"
         yield (
             f"<p>{verdict}. The <i>gap</i> bounds how much better, as a share, any other model "
             "could do on the problem below. It shows whether the solver finished its work, and "

@@ -47,7 +47,7 @@ class _Trial:
 
     gamma: float
     quantiles: Quantiles
-    """Of the scores of normal rows."""
+    """Of f − b at normal rows. b holds what a row adds to its own score, which varies with n."""
     caught: Floats
     """For each fold, the share of made-up rows that is flagged."""
     sound: bool
@@ -81,8 +81,9 @@ class _Detection:
                 problem = learner.problem_on(X, data.targets, train)
                 model = solve_before(deadline, problem, self.settings).model
                 tested.append(test)
-                scores.append(model.decision_function(new) + _SOLVER_ERROR * model.b)
-                made_up.append(model.decision_function(_made_up(new[:_SEARCHED_ROWS], steps)))
+                scores.append(model.decision_function(new) - (1 - _SOLVER_ERROR) * model.b)
+                unlike = _made_up(new[:_SEARCHED_ROWS], steps)
+                made_up.append(model.decision_function(unlike) - model.b)
                 floors.append(_floor(model))
         weights = data.targets.weights[np.concatenate(tested)]
         quantiles = Quantiles.of_scores(np.concatenate(scores), weights, self.nu)
@@ -100,7 +101,7 @@ class _Detection:
         record = model.training
         moved = replace(
             model,
-            _function=replace(function, b=frozen(np.asarray(function.b - boundary))),
+            _function=replace(function, b=frozen(np.array(-boundary))),
             _rule=Inside(0.0),
             _held_out=replace(quantiles, values=frozen(quantiles.values - boundary)),
             training=record and replace(record, settings=record.settings | {"flagged": self.nu}),
@@ -153,8 +154,8 @@ def tuned_for_novelty(
 
 
 def _floor(model: Model) -> float:
-    """A little more than f at a training row that is far from all the others."""
-    return float(model.b + min(1.25 * np.max(model.dual_coef), -model.b))
+    """A little more than f − b at a training row that is far from all the others."""
+    return float(min(1.25 * np.max(model.dual_coef), -model.b))
 
 
 def _made_up(X: Matrix, steps: Preprocessing) -> Matrix:
