@@ -74,7 +74,7 @@ def threads(folder, budget: float) -> str:
 
 
 def _held(side, rows, settings) -> tuple[int, float, float, float]:
-    """The rows, and MiB: of the data, added by the first fit of its size, and of the pickled result."""
+    """The rows, and in MiB: the data, what the first fit of its size adds, and its pickle."""
     X, y = rows()
     side(X[::10], y[::10], **settings)  # loads the compiled code
     _, added, fitted = timed(partial(side, X, y, **settings), 0)

@@ -64,7 +64,8 @@ class Problem(ABC, Generic[Answer]):
             CVXPY, and the default up to 200 rows), "sparse" (for the linear kernel), "working_set"
             (for any kernel) and "highs" (for the L1 penalty with the hinge loss).
         time_limit : float, optional
-            Seconds, after which the best answer so far is certified and returned.
+            Seconds, after which the best answer so far is certified and returned. After Ctrl-C,
+            that answer is the `solution` of the `KeyboardInterrupt`.
         warm_start : Solution or Model, optional
             An earlier answer to start from. Its support vectors are found among the rows by their
             values, so rows may have come and gone.
