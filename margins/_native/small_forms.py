@@ -88,18 +88,23 @@ def solve_pairs(
 
 
 @compiled
-def certify_scores(
+def certify_linear(
     terms: Terms,
     sums: Any,
     beta: Any,
     scores: Any,
+    squares: tuple[float, float],
     radii: Any,
     aim: Target,
     intervals: Any,
     bounds: Any,
 ) -> None:
-    """The bounds of one form, from a feasible β and scores Kβ that are fresh from the data."""
-    _bound(terms, sums, beta, scores, radii, aim, intervals, bounds[0], scratch(len(beta)))
+    """The bounds of one form at a feasible β and a model w, from Xw, ‖w‖² and ‖Xᵀβ‖²."""
+    own = bounds[0]
+    _bound(terms, sums, beta, scores, radii, aim, intervals, own, scratch(len(beta)))
+    own["primal"] += (squares[0] - own["norm_squared"]) / 2
+    own["dual"] -= (squares[1] - own["norm_squared"]) / 2
+    own["norm_squared"] = squares[0]
 
 
 @helper

@@ -166,7 +166,7 @@ def _kernel_estimator(state: State) -> State:
 _UPGRADES: dict[str, Callable[[State], State]] = {
     "Solution": lambda state: {"_others": {}} | state,
     "Training": lambda state: {"settings": {}} | state,
-    "Batch": lambda state: {"late": np.zeros_like(state["solved"])} | state,
+    "Batch": lambda state: {"late": np.zeros_like(state["solved"]), "solvers": ()} | state,
     "Solutions": _solutions,
     **dict.fromkeys(("LinearSVC", "LinearSVR"), _linear_estimator),
     **dict.fromkeys(("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"), _kernel_estimator),

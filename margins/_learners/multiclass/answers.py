@@ -55,6 +55,8 @@ class Batch:
     definiteness: Definiteness
     late: Mask
     """Which of the `solved` have only the answer that they had when time was up."""
+    solvers: tuple[str, ...] = ()
+    """Against the rest, the method that found each answer."""
 
     def figures(self) -> Any:
         found, psd = np.zeros(len(self.solved), FIGURES), self.definiteness.psd
@@ -200,11 +202,15 @@ class Parts:
             solver, route, note = small_forms.SOLVER, "working_set", "in a batch of pairs"
         else:
             classes, places, signs = np.array([-1, 1]), rows, 1.0 * parts.labels(number, rows)
-            solver, route, note = "coordinate descent", "sparse", "in a batch of classes"
+            solver, route, note = batch.solvers[number], "sparse", "in a batch of classes"
         scores, terms = batch.scores[batch.starts[number] + places], parts.terms(rows, signs)
         found = Candidate(beta, scores=scores), batch.intervals[number], batch.bounds[number]
         certified = small_forms.certified_from(terms, *found, known)
         status, gap, steps, _, _ = self.figures[number].tolist()
+        if w is not None and not parts.paired:  # which is the method's own, and not Xᵀβ
+            off = float(np.linalg.norm(w - beta[beta != 0] @ vectors))
+            certificate = replace(certified.certificate, stationarity=off)
+            certified = replace(certified, certificate=certificate)
         dual = certified.certificate.dual
         step = Step(solver, steps, 0.0, dual, gap, note)
         report = Report(status.decode(), certified.certificate, route, (step,))

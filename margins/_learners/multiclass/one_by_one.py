@@ -8,7 +8,7 @@ from dataclasses import replace
 from margins._base.errors import SolverError
 from margins._base.threads import limit_threads, parallel_map, thread_count
 from margins._driver.run import Run
-from margins._driver.settings import LEAST_MEMORY
+from margins._driver.settings import LEAST_MEMORY, Settings
 from margins._solution import Solution
 
 Solve = Callable[[int, Run, Solution | None], Solution]
@@ -35,6 +35,18 @@ def solve_apart(
     return answers
 
 
+def shared_out(whole: Run, count: int) -> tuple[int, Settings]:
+    """How many of these subproblems may run at once, and the settings of each.
+
+    What a solver does may depend on its memory, so its share must not depend on the threads.
+    """
+    shares = min(os.cpu_count() or 1, count)
+    memory = max(whole.memory // shares, LEAST_MEMORY)
+    return shares, replace(
+        whole.settings, threads=None, memory=memory, progress=False, repeated=True
+    )
+
+
 def _round(
     solve: Solve,
     numbers: list[int],
@@ -42,11 +54,8 @@ def _round(
     whole: Run,
     advance: Callable[[int], None],
 ) -> list[Solution | None]:
-    # What a solver does may depend on its memory, so its share must not depend on the threads.
-    shares = min(os.cpu_count() or 1, len(numbers))
-    memory, workers = max(whole.memory // shares, LEAST_MEMORY), min(thread_count(), shares)
-    settings = replace(whole.settings, threads=None, memory=memory, progress=False, repeated=True)
-    waiting = itertools.count(len(numbers), -1)
+    shares, settings = shared_out(whole, len(numbers))
+    workers, waiting = min(thread_count(), shares), itertools.count(len(numbers), -1)
 
     def work(number: int) -> Solution | None:
         share = whole.seconds_left * min(workers / next(waiting), 1.0)

@@ -21,7 +21,7 @@ from margins._kernels.kernels import Kernel, checked_kernel
 from margins._learners.classification import Classification
 from margins._learners.fitting import keep_kernel_matrix
 from margins._learners.learner import Learner
-from margins._learners.multiclass.against_rest import by_descent
+from margins._learners.multiclass.against_rest import against_rest
 from margins._learners.multiclass.answers import Entries, Parts, without_vectors
 from margins._learners.multiclass.batch import Batching, small_pairs
 from margins._learners.multiclass.one_by_one import solve_apart
@@ -265,7 +265,7 @@ class Multiclass(Problem[MulticlassSolution]):
                 start = earlier and earlier.coefficients()
                 batch, entries = Batching(parts, self._gram, chosen, run).solve(start, advance)
             elif earlier is None and self._shares_linear_rows(route):
-                batch, entries, w = by_descent(parts, self._gram, run, advance)
+                batch, entries, w = against_rest(parts, self._gram, run, advance)
             rest = np.arange(len(parts)) if batch is None else np.flatnonzero(~batch.solved)
             solve = partial(self._solve_part, self._poser(run), route, earlier)
             apart = solve_apart(solve, rest.tolist(), run, advance)

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from margins._base.arrays import Matrix
 from margins._form.form import Form
 from margins._methods.kernel.working_set import working_set
 from margins._methods.linear import newton_system, sifting
@@ -17,15 +16,7 @@ _CHEAP_SYSTEM = 5  # passes; Newton takes tens of steps, and descent hundreds of
 _STIFF = 10  # C·‖x‖²; descent needs about as many passes where more rows are free than features
 _CROWD = 2.5  # support vectors for each feature, early on; with more, Newton takes a few steps
 _TALL = 20  # rows for each feature, beyond which there nearly always are more
-
-PATIENCE = 300
-"""Passes for each digit of the gap, at most; fewer where Newton's system is cheap."""
-
-
-def descent_suffices(X: Matrix) -> bool:
-    """Whether coordinate descent gets all its patience, as Newton's system would be dear."""
-    system, one_pass = newton_system.costs(X, X.shape[0] / 4, X.shape[0])
-    return not isinstance(X, np.ndarray) and 6 * system >= PATIENCE * one_pass
+_PATIENCE = 300  # passes for each digit of the gap, at most; fewer where Newton's system is cheap
 
 
 def linear_methods(form: Form) -> list[tuple[str, Method]]:
@@ -39,12 +30,12 @@ def linear_methods(form: Form) -> list[tuple[str, Method]]:
         return [("working set", working_set), *newton]
     system, one_pass = newton_system.costs(X, n / 4, n)
     stiffness = form.by_variable(form.gram.diagonal) / form.d if smooth else np.zeros(1)
-    most = PATIENCE if form.E is None else 7 * PATIENCE  # their multipliers may have far to go
+    most = _PATIENCE if form.E is None else 7 * _PATIENCE  # their multipliers may have far to go
     descent = partial(coordinate_descent, patience=min(6 * system / one_pass, most))
     if system <= _CHEAP_SYSTEM * one_pass or (n > 2 * d and stiffness.mean() > _STIFF):
         if not smooth or n > _TALL * d or 2 * system <= _CHEAP_SYSTEM * one_pass:
             return newton
         # With about as few support vectors as features, descent is quick and Newton is not.
-        patience = min(12 * system / one_pass, PATIENCE)
+        patience = min(12 * system / one_pass, _PATIENCE)
         descent = partial(coordinate_descent, patience=patience, crowd=int(_CROWD * d))
     return [("coordinate descent", descent), *newton]

@@ -23,9 +23,7 @@ _PENALTY = 0.03  # times the mean squared row norm; more meets the sums sooner, 
 _SMALL_GROUP = 2.0  # a small group's penalty is higher by this over its size
 _BETWEEN_CHECKS = 12  # passes over all the variables, at first; a check of the gap costs about one
 _FIRST_REDUCTION = 3e-3  # of the gap; the first passes drop variables wrongly, so a check follows
-_PRESSED = (
-    2.0  # typical violations; less drops more variables, and one wrongly dropped costs passes
-)
+_PRESSED = 2.0  # typical violations; less drops more variables, and a wrong drop costs many passes
 _TRIAL = 1.7  # passes
 _PLAIN_PASSES = 6  # before the momentum starts to grow; an easy problem is better off without it
 
@@ -38,11 +36,11 @@ def coordinate_descent(
     It gives up when a digit of the gap costs more than `patience` passes over all of them. With a
     `crowd`, it is only on trial: it also gives up if its first passes leave more support vectors.
     """
-    state, neg_grad = _State(form, start.beta, budget), np.empty(form.size)
+    state, neg_grad = _State(form, start.beta, target, budget), np.empty(form.size)
     most, milestone = patience * form.size, math.inf
     while True:
         beta, w = state.beta, state.w
-        scores = loops.dots(state.X, form.rows, w) if beta.any() else np.zeros(form.size)
+        scores = form.scores(beta, w) if w.any() else np.zeros(form.size)
         kkt.fill_neg_grad(form.terms, beta, scores, neg_grad, state.multipliers)
         objective = dual_value(form, beta, w)
         excess, violation = kkt.gap_and_violation(form.terms, beta, neg_grad)
@@ -54,23 +52,23 @@ def coordinate_descent(
         budget.show(gap, support := int(np.count_nonzero(beta)))
         if crowd and state.passes and support > crowd:
             break
-        if form.groups.whole and not beta.any():  # start from the b that fits best without w
+        if form.groups.whole and not (state.passes or w.any()):  # the b that fits best without w
             state.multipliers[0] += (shift := neg_grad[form.cap > 0].mean())
             neg_grad -= shift
             excess = min(excess, kkt.gap_and_violation(form.terms, beta, neg_grad)[0])
         goal = excess * min(max(target / gap, 0.0 if state.passes else _FIRST_REDUCTION), 0.5)
         state.threshold = min(violation, 2 * state.threshold)
-        kkt.fill_safety(form.terms, beta, neg_grad, neg_grad)
+        kkt.fill_safety(form.terms, beta, neg_grad, safety := np.empty(form.size))
         until = min(1.3 * state.work + _BETWEEN_CHECKS * form.size, most)
         until = _TRIAL * form.size if crowd and not state.passes else until
-        state.descend(np.flatnonzero((form.cap > 0) & (neg_grad <= state.threshold)), goal, until)
+        state.descend(np.flatnonzero((form.cap > 0) & (safety <= state.threshold)), goal, until)
     return Attempt(Candidate(beta, w, scores=scores), state.passes, form.scale * objective, gap)
 
 
 class _State:
     """A feasible β with its w, and how much has been done."""
 
-    def __init__(self, form: Form, beta: Floats, budget: Budget) -> None:
+    def __init__(self, form: Form, beta: Floats, target: float, budget: Budget) -> None:
         self.form, self.budget, self.X = form, budget, arrays(form.gram.X)
         self.beta, self.w = beta.copy(), np.zeros(form.gram.X.shape[1])
         loops.add_rows(self.X, form.rows, beta, self.w)
@@ -79,6 +77,7 @@ class _State:
         self.overlaps = form.by_variable(form.gram.overlaps) if centred else np.zeros(form.size)
         self.lengths, self.penalty = _steps(form, self.overlaps)
         self.blocked = np.append(self.penalty[:-1] == 0, False)
+        self.target = target
         self.passes = self.streak = self.work = 0
         self.threshold = math.inf
         """A variable is dropped if its gradient presses it against a bound by more than this."""
@@ -103,14 +102,18 @@ class _State:
         while True:
             self.passes += 1
             self.work += len(order) + len(beta) // 20 + form.size // 500 + 1
-            luck, worst = (self.passes, self.threshold), 0.0
+            seed, worst = self.passes, 0.0
             if blocks is not None:
                 self.work += int(counts[groups].sum())
-                count, worst = loops.descend_blocks(X, terms, state, blocks, groups, *luck)
+                count, worst = loops.descend_blocks(
+                    X, terms, state, blocks, groups, seed, self.threshold
+                )
                 groups = groups[:count]
-            count, typical = loops.descend(X, terms, state, order, *luck)
+            count, typical = loops.descend(X, terms, state, order, seed, self.threshold)
             order, self.threshold = order[:count], max(_PRESSED * typical, worst)
             left = kkt.gap_and_violation(terms, beta, state.neg_grad)[0]
+            if form.hard_margin:  # the gap at the start says nothing of D, which nears ½‖w‖²
+                goal = self.target * float(w @ w) / 2
             if left <= goal or self.work > until or self.budget.expired():
                 break
             if self.passes < _PLAIN_PASSES:
