@@ -12,7 +12,7 @@ from margins._certificate.certificate import Certified
 from margins._driver.aggregation import AggregatedTask
 from margins._driver.loop import DEFAULT_CHOICE, Choice, State
 from margins._driver.norm_search import NormTask
-from margins._driver.plan import choose_route, solution_of, written_task
+from margins._driver.plan import build_best, choose_route, written_task
 from margins._driver.result import Origin
 from margins._driver.run import Run
 from margins._driver.settings import Settings
@@ -318,7 +318,7 @@ class Formulation:
             if learner and margin is self._program.constraints.get("margin"):
                 learner._check_solvable(run)
             state = State(task, run, route, warm_start, choice)
-            return solution_of(state, lambda best: self._solution(state, best, side))
+            return build_best(state, lambda best: self._solution(state, best, side))
 
     def _solution(self, state: State, best: Any, side: str) -> Solution:
         learner, run = self._learner, state.run

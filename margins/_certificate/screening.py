@@ -66,8 +66,8 @@ class ScreenedScores:
 
     def _unsure(self, residuals: Floats, stretch: float, leeway: float) -> Indices:
         form, errors = self._form, self._form.by_variable(self._errors)
-        room = np.where(form.hi > 0, -residuals, residuals)
-        return self._rows_of((errors > 0) & ~(room > stretch * errors + leeway) & (form.cap > 0))
+        room = np.where(form.cap > 0, np.where(form.hi > 0, 1, -1), form.sign) * -residuals
+        return self._rows_of((errors > 0) & ~(room > stretch * errors + leeway))
 
     def _rows_of(self, variables: Mask) -> Indices:
         return np.flatnonzero(np.bincount(self._form.rows[variables]))

@@ -185,23 +185,22 @@ class _Helper:
 
     def __init__(self, rows: bytes, memory: int) -> None:
         kernel, X, free_intercept = pickle.loads(rows)
-        self.gram = Gram(kernel, X, free_intercept=free_intercept).using(_WorkerCache(memory))
+        self.gram = Gram(kernel, X, free_intercept=free_intercept)
+        # Once another worker is lost, a product may be asked for while the last is still running.
+        self._cache, self._lock = _WorkerCache(memory), threading.Lock()
 
     def times(
         self, turns: Turns, name: str, wanted: Any, columns: Indices, weights: Floats, dtype: Any
     ) -> Floats:
         """This worker's share of the `wanted` rows, or else of the columns' own square."""
-        (first, last), float32 = turns[name], dtype == np.float32
-        with limit_threads(last - first):
+        source: Any = self.gram.source(dtype == np.float32)
+        with self._lock, limit_threads(turns[name][1] - turns[name][0]):
             if wanted is None:
-                source: Any = self.gram.source(float32)
-                return np.asarray(
-                    source.square_times(columns, weights, partial(_owns, turns, name))
-                )
+                own = partial(_owns, turns, name)
+                return np.asarray(source.square_times(columns, weights, own))
             rows = np.flatnonzero(np.unpackbits(wanted))
-            z = np.zeros((self.gram.n, *weights.shape[1:]))
-            z[columns] = weights
-            return self.gram.times(z, rows[_owns(turns, name, rows // _RUN)], float32=float32)
+            cached = self._cache.over(source, self.gram, self.gram.n)
+            return cached.times(rows[_owns(turns, name, rows // _RUN)], columns, weights)
 
 
 async def _serve(keys: dict[str, str], turns: Turns, *product: Any, dask_worker: Any = None) -> Any:

@@ -57,6 +57,7 @@ def large_start(
     if not attempt:
         return None
     note = "the rows near the margin of a low-rank model"
+    run.check_kernel(form, attempt.candidate, attempt.iterations)
     yield Outcome("low rank", attempt.iterations, merging.restore(attempt.candidate), note)
     return replace(merging.reduce(state.latest.candidate), float32=True)
 
@@ -68,8 +69,8 @@ def _certified_samples(
     form, run = merging.form, state.run
     while True:
         began, note = run.clock(), f"a sample of {sample.size / form.size:.1%}"
-        found = merging.restore(Candidate(sample.beta))
-        yield Outcome("working set", sample.iterations, found, note)
+        run.check_kernel(form, found := Candidate(sample.beta), sample.iterations)
+        yield Outcome("working set", sample.iterations, merging.restore(found), note)
         # That certificate took one product with the sample's support vectors. So does the fit.
         in_time = (run.clock() - began) * form.size / sample.size < run.seconds_left
         size = int(_SAMPLE_SHARE * form.size) if in_time else 2 * sample.size

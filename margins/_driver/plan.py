@@ -39,7 +39,7 @@ def solve(state: State) -> Any:
     return run_stages(state, plan(state))
 
 
-def solution_of(state: State, build: Callable[[Any], Solution]) -> Solution:
+def build_best(state: State, build: Callable[[Any], Solution]) -> Solution:
     """The solution that `build` makes of the best answer. After Ctrl-C, the run can make one."""
     try:
         return build(solve(state))

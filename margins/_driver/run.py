@@ -62,8 +62,6 @@ class Run:
             vars(interrupt)["solution"] = None
             with suppress(MarginsError):  # the best answer is no model at all
                 vars(interrupt)["solution"] = self.best_solution()
-            if vars(interrupt)["solution"]:
-                interrupt.add_note("The best answer so far is this exception's `solution`.")
             raise
 
     @property

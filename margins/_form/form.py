@@ -15,6 +15,7 @@ from margins._form.equalities import missing, projected
 from margins._form.groups import Groups
 from margins._form.smooth import SmoothCost, quadratic_model
 from margins._form.terms import RowTerms
+from margins._kernels import known_product
 from margins._kernels.column_cache import ColumnCache
 from margins._kernels.combined import FunctionAtoms, combine
 from margins._kernels.gram import Gram
@@ -212,6 +213,8 @@ class Form(RowTerms):
             # The sum is rounded, and so is each kernel value, independently of the others.
             terms = np.abs(beta) * radii
             size = terms.sum() + gram.roundings * np.linalg.norm(terms)
+            if gram.n >= known_product.LEAST_COLUMNS:  # the scores may follow from earlier ones
+                size *= known_product.ROUNDING_GROWTH
             return np.asarray(ROUNDOFF * size * radii)
         w = ROUNDOFF * np.abs(w)
         errors: Floats = (radii * np.linalg.norm(w)).clip(max=gram.column_sizes @ w)

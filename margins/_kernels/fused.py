@@ -63,7 +63,9 @@ class Fused(Tiled):
     def summed(self) -> int:
         from margins._native.fused import FLUSHED, SUMMED
 
-        return self._blas.summed if self._avoids_compiler() else SUMMED + FLUSHED // SUMMED + 1
+        return (
+            self.side if self.A.shape[0] <= SMALL else SUMMED + FLUSHED // SUMMED + 1
+        )  # BLAS may stand in
 
     def tile(self, rows: Any, columns: Any) -> Any:
         return self.block(rows, columns)

@@ -262,6 +262,9 @@ class _CachedGram(Gram):
     def __init__(self, original: Gram, cache: ColumnCache) -> None:
         self.__dict__, self._original, self._cache = vars(original), original, cache
 
+    def using(self, cache: ColumnCache | None) -> Gram:
+        return self._original.using(cache)
+
     def _storage(self, float32: bool) -> Storage:
         return self._cache.over(self.source(float32), self._original, self.n)
 
@@ -289,7 +292,7 @@ class _CachedGram(Gram):
         if coefficients.ndim > 1 or np.count_nonzero(coefficients) < known_product.LEAST_COLUMNS:
             return None
         if self._original not in self._cache.products:
-            self._cache.products[self._original] = KnownProduct(self.n)
+            self._cache.products[self._original] = KnownProduct(self.radii)
         return self._cache.products[self._original]
 
     @property

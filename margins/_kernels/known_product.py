@@ -14,7 +14,9 @@ from margins._base.arrays import Floats, Indices
 LEAST_COLUMNS = 4000
 """A product with fewer is not worth remembering."""
 _MOST_CHANGED = 1 / 2  # of the columns
-_MOST_MASS = 1 / 3  # of Σ|c|, which sets the size of the rounding error
+_MOST_MASS = 1 / 3  # of Σ|cⱼ|·‖φ(xⱼ)‖, which sets the size of the rounding error
+ROUNDING_GROWTH = 1 + 2 * _MOST_MASS
+"""The most rounding that such a product has, against a whole one."""
 
 Product = Callable[[Floats, Indices], tuple[Floats, Floats | float]]
 """(c, rows) ↦ K[rows]·c, and a bound on each error, which is 0 for a product in float64."""
@@ -23,9 +25,9 @@ Product = Callable[[Floats, Indices], tuple[Floats, Floats | float]]
 class KnownProduct:
     """K·c at some rows."""
 
-    def __init__(self, n: int) -> None:
-        self._coefficients, self._values = np.zeros((2, n))
-        self._errors = np.full(n, np.inf)
+    def __init__(self, radii: Floats) -> None:
+        self._radii, self._errors = radii, np.full(len(radii), np.inf)
+        self._coefficients, self._values = np.zeros((2, len(radii)))
 
     def times(
         self, coefficients: Floats, rows: Indices, product: Product, exact: bool
@@ -33,7 +35,8 @@ class KnownProduct:
         """What `product` gives. If it is `exact`, only known values in float64 serve."""
         change, columns = coefficients - self._coefficients, int(np.count_nonzero(coefficients))
         few = np.count_nonzero(change) <= _MOST_CHANGED * columns
-        if not (few and np.abs(change).sum() <= _MOST_MASS * np.abs(coefficients).sum()):
+        moved, mass = (np.abs(each) @ self._radii for each in (change, coefficients))
+        if not (few and moved <= _MOST_MASS * mass):
             if 2 * min(columns, len(rows)) < np.count_nonzero(self._coefficients):  # worth less
                 values, error = product(coefficients, rows)
                 return values, np.broadcast_to(error, len(rows))
@@ -45,7 +48,7 @@ class KnownProduct:
         if not change.any():
             self._values[rows], self._errors[rows] = values, errors
         elif known.any():
-            moved, error = product(change, rows[known])
-            values[known] += moved
+            added, error = product(change, rows[known])
+            values[known] += added
             errors[known] += error
         return values, errors

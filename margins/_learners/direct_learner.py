@@ -13,7 +13,7 @@ from margins._base.lazy import cached_property
 from margins._certificate.certificate import Certified, certify
 from margins._driver.form_task import FormTask
 from margins._driver.loop import State
-from margins._driver.plan import choose_route, solution_of
+from margins._driver.plan import build_best, choose_route
 from margins._driver.result import FittedFunction, Report, build_solution
 from margins._driver.run import Run
 from margins._form.form import Candidate, Form
@@ -114,7 +114,7 @@ class DirectLearner(Learner):
             if route != "osqp":
                 self._check_solvable(run)
                 state = State(task, run, route, warm_start)
-                return solution_of(state, lambda best: self._answer(best, run, route, ""))
+                return build_best(state, lambda best: self._answer(best, run, route, ""))
         return self._reread(self._for_osqp()._solve(run, route, None), run)
 
     def _too_tall(self, memory: int) -> bool:

@@ -9,6 +9,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Labels, Matrix, dense, frozen
 from margins._base.errors import AbsentError, InputError, Report, warn
 from margins._base.files import FilePath
+from margins._base.threads import limit_threads
 from margins._distributed.blocks import is_collection, row_by_row
 from margins._kernels.kernels import Kernel, finite
 from margins._model import export, storage
@@ -338,7 +339,8 @@ class Model:
         >>> len(model.dual_coef), len(small.dual_coef), small.compression_error < 0.1
         (40, 8, True)
         """
-        function, error = compressed(self._function, inputs.whole(n, "n"))
+        with limit_threads(None):  # BLAS's own threads only slow its many small products
+            function, error = compressed(self._function, inputs.whole(n, "n"))
         if function is self._function:
             return self
         held_out, error = self._held_out, self.compression_error + error

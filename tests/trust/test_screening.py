@@ -104,3 +104,23 @@ def test_a_product_after_a_small_change_computes_only_the_changed_columns(monkey
     values, bounds = gram.bounded_times(second, rows)
     assert (np.abs(values - expected) <= bounds).all()
     assert_allclose(gram.times(-3 * first), exact_product(kernel, X, -3 * first), atol=1e-12)
+
+
+def test_the_rounding_of_an_outlier_that_has_left_the_support_is_not_inherited(monkeypatch):
+    monkeypatch.setattr(known_product, "LEAST_COLUMNS", 1)
+    X = ROWS["plain"] * np.where(np.arange(700) == 0, 1000, 1)[:, None]
+    gram = Gram(mg.Polynomial(4, coef0=1), X, free_intercept=True).using(ColumnCache(2**26))
+    gram.times(coefficients := np.ones(700))
+    coefficients[0] = 0
+    assert_allclose(gram.times(coefficients)[1:], (X[1:] @ X.T + 1) ** 4 @ coefficients, rtol=1e-12)
+
+
+def test_a_row_of_weight_0_has_its_exact_slack(monkeypatch):
+    monkeypatch.setattr("margins._certificate.screening._LEAST_VALUES", 0)
+    X, y = blobs(2600, 3)
+    weights = np.arange(2600) % 9 > 0
+    solution = mg.SoftMargin(X, y, kernel=mg.RBF(gamma=0.3), sample_weight=weights).solve()
+    assert solution._training.score_error > 0
+    assert_allclose(
+        solution.slack, np.maximum(1 - y * solution.decision_function(X), 0), atol=1e-10
+    )

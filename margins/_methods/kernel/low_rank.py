@@ -9,20 +9,19 @@ and gradients are kernel products, and the Hessian comes from a sample.
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import dpstrf, dtrtri
 
 from margins._base.arrays import Floats, Indices
-from margins._base.threads import parallel_map, spans
+from margins._base.threads import parallel_map, spans, thread_count
 from margins._form.form import Form
-from margins._kernels.matrices import pivoted_factor
 from margins._methods.algebra import shifted_cholesky
 from margins._methods.method import Budget
 
 _FIRST_LANDMARKS = 256
-_MOST_LANDMARKS = 4096  # beyond, one factorisation takes too long between two Ctrl-Cs
+_MOST_LANDMARKS = 3000  # beyond, one factorisation takes too long between two Ctrl-Cs
 _SUPPORT_PER_LANDMARK = 40  # with fewer, more landmarks cost more than they save in exact work
 _LEAST_GROWTH = 1.3  # of their number; a smaller one would say little of the error
 _MOST_UNEXPLAINED = 0.4  # of ‖φ(x)‖², by the first landmarks; with more, the rank is not low
@@ -48,18 +47,20 @@ class _Landmarks:
     """The coordinates of every atom in an orthonormal basis of some atoms' span."""
 
     def __init__(self, form: Form, chosen: Indices) -> None:
-        self.form, rows = form, np.unique(form.rows[chosen])
-        factor, pivots = pivoted_factor(form.gram.block(rows, rows))
-        squares = factor[pivots].diagonal() ** 2
-        self.rank = rank = int(np.count_nonzero(squares > _LEAST_PIVOT * squares.max(initial=0.0)))
-        self.rows, self._float32 = rows[pivots[:rank]], form.gram.has_float32
-        self._basis = dtrtri(factor[pivots[:rank], :rank], lower=True)[0] if rank else np.eye(0)
-        self.dtype: Any = np.float32 if self._float32 else np.float64
-        self._transposed: Any = self._basis.T.astype(self.dtype)
+        self.form, rows, self._float32 = form, np.unique(form.rows[chosen]), form.gram.has_float32
+        K = form.gram.source(False).block(rows, rows).T
+        least = _LEAST_PIVOT * K.diagonal().max()
+        factor, order, rank, _ = dpstrf(K, tol=least, lower=True, overwrite_a=True)
+        self.rank, self.rows = int(rank), rows[order[:rank] - 1]
+        factor = factor[:rank, :rank]
+        self._basis = np.tril(dtrtri(factor, lower=True, overwrite_c=True)[0] if rank else factor)
+        self._values = form.gram.source(self._float32)  # threads share it, so it is not the cache
+        self.dtype = self._values.dtype
+        self._transposed = self._basis.T.astype(self.dtype, copy=False)
 
     def features(self, variables: Indices) -> Floats:
         """A row of coordinates for each of these variables."""
-        K = self.form.gram.block(self.form.rows[variables], self.rows, float32=self._float32)
+        K = self._values.block(self.form.rows[variables], self.rows)
         return np.asarray(K @ self._transposed)
 
     def coefficients(self, w: Floats) -> Floats:
@@ -87,7 +88,7 @@ def low_rank_estimate(
 
     None if a low rank fits the kernel badly, which shows before any pass over all the rows.
     """
-    most = min(_MOST_LANDMARKS, math.isqrt(budget.memory // _BYTES_PER_ENTRY))
+    most = min(_MOST_LANDMARKS, math.isqrt(budget.memory // 2 // _BYTES_PER_ENTRY))
     random, count = np.random.default_rng(0), min(_FIRST_LANDMARKS, most // 2, form.size // 8)
     chosen = random.choice(form.size, count, replace=False)
     landmarks = _Landmarks(form, chosen)
@@ -110,6 +111,7 @@ def low_rank_estimate(
         count = 2 * count if enough else wanted
         support = np.union1d(np.flatnonzero(model.beta), chosen)  # w lies in their span
         chosen = np.append(chosen, random.choice(support, count - len(chosen)))
+        del model  # its factor of the Hessian
         landmarks = _Landmarks(form, chosen)
     return None
 
@@ -168,7 +170,7 @@ class _Model:
             return np.asarray(rows.T @ rows)
 
         H, tiles = np.zeros((rank + len(self.c),) * 2), spans(len(drawn), _TILE)
-        for some in spans(len(tiles), 4):
+        for some in spans(len(tiles), min(thread_count(), 4)):
             for square in parallel_map(outer, tiles[some]):
                 H += square
         H *= unit**2
