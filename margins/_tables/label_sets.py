@@ -150,11 +150,13 @@ def marks_of(table: Table) -> Floats:
 def combined_tags(column: Column) -> tuple[str, bool] | None:
     """A text label that looks like several tags, if any, and whether that is beyond fair doubt.
 
-    Tags recur in different combinations, which the halves of "Smith, John" do not.
+    Tags recur in different combinations, and so in different places. The parts of "Smith, John"
+    or of "Animalia;Chordata;Aves" keep their places. One "C;D" beside "C" and "D" leaves a doubt.
     """
     if not column.numbers[1].any():
         return None
-    texts = [text for cell in column.distinct[0] if isinstance(cell, str) and (text := _text(cell))]
+    cells = column.distinct[0]
+    texts = [text for cell in cells if isinstance(cell, str) and (text := _text(cell))]
     if all(map(is_number, texts)):  # with decimal commas
         return None
     if all(map(_PRINTED_LIST.fullmatch, texts)):
@@ -162,11 +164,14 @@ def combined_tags(column: Column) -> tuple[str, bool] | None:
     for separator in _SEPARATORS:
         rows = [_split(text, separator) for text in texts]
         counts = Counter(chain(*map(set, rows)))
-        recur = sum(counts[tag] > 1 for tag in chain(*rows)) > sum(map(len, rows)) / 2
-        if recur and max(lengths := set(map(len, rows))) > 1:
-            return max(texts, key=lambda t: t.count(separator)), separator != "," or len(
-                lengths
-            ) > 1
+        places = Counter(tag for _, tag in set(chain(*map(enumerate, rows))))
+        moves = [places[tag] > 1 for tag in counts if counts[tag] > 1]
+        recurs = [counts[tag] > 1 for row in rows if len(row) > 1 for tag in row]
+        if recurs and np.mean(recurs) > 1 / 2 and np.mean(moves) >= 1 / 2:
+            lengths = [len(row) for row in rows if any(counts[tag] > 1 for tag in row)]
+            combined = len(lengths) - lengths.count(1) + (len(texts) < len(cells))  # or empty
+            sure = np.mean(recurs) > 2 / 3 and combined > 1 and len(set(lengths)) > 1
+            return max(texts, key=lambda text: text.count(separator)), bool(sure)
     joiner = _joiner(texts)
     return (max(texts, key=lambda text: text.count(joiner)), False) if joiner else None
 

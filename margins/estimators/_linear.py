@@ -12,7 +12,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Labels, Matrix, dense
 from margins._form.terms import RowTerms
 from margins._learners.joint import CrammerSinger
-from margins._learners.multiclass.problem import Multiclass, OwnClassWeighted
+from margins._learners.multiclass.problem import OwnClassWeighted, SettledMulticlass
 from margins._learners.regression import Regression
 from margins._learners.soft_margin import SoftMargin
 from margins._model.conventions import hyperplanes
@@ -152,7 +152,7 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
         if len(classes.labels) <= 2:
             return SoftMargin(X, y, sample_weight=classes.costs, **own)
         if self.class_weight is None:
-            return Multiclass(X, y, strategy="ovr", sample_weight=classes.costs, **own)
+            return SettledMulticlass(X, y, strategy="ovr", sample_weight=classes.costs, **own)
         own["class_weight"] = dict(zip(classes.labels.tolist(), classes.factors, strict=True))
         return OwnClassWeighted(X, y, strategy="ovr", sample_weight=classes.weights, **own)
 

@@ -14,6 +14,7 @@ from margins._base.errors import InputError, warn
 from margins._learners.fitting import solved
 from margins._learners.hard_margin import HardMargin
 from margins._learners.multiclass import Multiclass, tabulated
+from margins._learners.multiclass.problem import SettledMulticlass
 from margins._learners.nu_margin import CappedNuMargin, NuMargin
 from margins._learners.soft_margin import SoftMargin
 from margins._model import conventions
@@ -68,7 +69,7 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         def make_problem(learner: Any, **arguments: Any) -> Any:
             if len(classes.labels) <= 2:
                 return learner(X, y, kernel=kernel, **arguments)
-            return Multiclass(X, y, learner=learner, kernel=kernel, **arguments)
+            return SettledMulticlass(X, y, learner=learner, kernel=kernel, **arguments)
 
         learner, arguments = self._learner(make_problem, classes)
         problem = make_problem(learner, **arguments)
@@ -78,7 +79,7 @@ class _KernelClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
             refitted = problem
             if is_nu or not isinstance(problem, Multiclass):
                 learner = CappedNuMargin if is_nu else learner
-                refitted = Multiclass(X, y, learner=learner, kernel=kernel, **arguments)
+                refitted = SettledMulticlass(X, y, learner=learner, kernel=kernel, **arguments)
             model = self._calibrated(model, refitted, classes)
         # LIBSVM divides a ν classifier's f by ρ.
         factors = 1 / _rhos(solution) if is_nu else np.ones(np.size(model.b))

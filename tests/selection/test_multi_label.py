@@ -1,5 +1,7 @@
 """Several labels on a row."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -74,8 +76,38 @@ def test_text_is_never_silently_one_class_for_each_combination():
         mg.tune(X, pd.Categorical(FORMS["semicolons"]), **ONE)
     with pytest.warns(mg.MarginsWarning, match="look like several tags"):
         mg.Multiclass(X, FORMS["semicolons"])
-    people = ["Smith, John", "Doe, Jane", "Roe"] * 40
-    assert len(mg.tune(X, people, **ONE).model.classes) == 3
+
+
+@pytest.mark.parametrize(
+    ("labels", "doubtful"),
+    [
+        (["A", "B", "C;D"], False),
+        (["Smith, John", "Smith, Jane", "Doe, John", "Roe"], False),
+        (["Paris, France", "France", "Lyon, France", "Spain", "Madrid, Spain"], False),
+        (["Fungi", "Fungi;Yeast", "Animal;Bird;Owl", "Animal;Bird;Hen", "Animal;Fish"], False),
+        (["low|m", "low|f", "high|m", "high|f"], False),
+        (["A", "C", "D", "C;D"], True),
+        (["NYC|LAX", "LAX|NYC", "NYC|SFO", "SFO|LAX", "other"], True),
+        (["[0,1]", "[1,2]", "[2,3]", "[3,4]", "[4,5]", "more"], True),
+    ],
+)
+def test_a_class_that_only_contains_a_separator_stays_whole(labels, doubtful):
+    with pytest.warns(mg.MarginsWarning, match="several tags") if doubtful else nullcontext():
+        model = mg.tune(X, np.resize(labels, len(X)), **ONE).model
+    assert model.classes.tolist() == sorted(labels)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        estimators.SVC(probability=True),
+        estimators.LinearSVC(),
+        estimators.LinearSVC(class_weight="balanced"),
+    ],
+)
+def test_an_estimator_takes_any_text_as_a_class_without_a_warning(estimator):
+    y = np.resize(["a;b", "b;c", "a", "c"], len(X))
+    assert_array_equal(estimator.fit(X, y).classes_, np.unique(y))
 
 
 @pytest.mark.parametrize("weight", [None, "balanced", {"law": 4}])

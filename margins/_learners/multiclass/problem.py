@@ -356,7 +356,7 @@ class SettledMulticlass(Multiclass):
         pass
 
 
-class OwnClassWeighted(Multiclass):
+class OwnClassWeighted(SettledMulticlass):
     """LIBLINEAR's one against the rest, where a class's weight counts only in its own problem."""
 
     def _against_rest(self, base: Classification, signs: Labels) -> Classification:
