@@ -47,7 +47,7 @@ def predict(options: Any) -> None:
         note("--scheduler is not used: only Parquet files are predicted on a cluster.")
     rows = (partitioned.new_rows if in_parts else new_rows)(options.file, model, options)
     if len(heading := [*options.keep, *output.heading]) > 1:
-        note("\t".join(heading))
+        note(_tab_separated([heading]).removesuffix("\n"))
     if score := predict_and_score(model, rows, output.lines):
         note(score)
 
@@ -90,8 +90,12 @@ class _Output:
         if skipped := getattr(rows.X, "skipped", ()):
             lines += [()] * len(skipped)
             lines = [lines[k] for k in np.argsort([*rows.X.lines, *skipped])]
-        csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(lines)
-        return visible(text.getvalue()) if self.on_screen else text.getvalue()
+        return visible(_tab_separated(lines)) if self.on_screen else _tab_separated(lines)
+
+
+def _tab_separated(lines: list[Any]) -> str:
+    csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(lines)
+    return text.getvalue()
 
 
 def _texts(values: Any) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """From a model to a decision, by command."""
 
+import io
 import re
 from html.parser import HTMLParser
 from pathlib import Path
@@ -81,6 +82,15 @@ def test_predict_copies_an_id_and_adds_the_score_and_the_interval(file, command)
     f = mg.load("m").predict(rows)
     assert_allclose(np.array(numbers, float), [f, f, *mg.load("m").predict_interval(rows, 0.8)])
     assert "ID\tday\tprediction\tscore\tlow\thigh" in printed.err
+
+
+def test_awkward_ids_and_names_come_back_whole(command):
+    name, ids = 'the"id,', ["007", "=1+1", 'say "hi"', "a,b", "a\tb", "two\nlines", "NA", "1.10"]
+    TABLE[:8].assign(**{name: ids}).to_csv("t.csv", index=False)
+    mg.SoftMargin(TABLE[["a", "b"]], A > 0).solve().model.save("m")
+    printed = command(f"predict m t.csv --keep '{name}'")
+    text = io.StringIO(printed.err + printed.out)
+    assert pd.read_csv(text, sep="\t", dtype=str, keep_default_na=False)[name].tolist() == ids
 
 
 def test_an_id_can_be_kept_for_a_model_that_knows_no_names(command):
