@@ -238,7 +238,7 @@ def _plain_function(model: Model) -> Hyperplane | Expansion | Lookup:
         isinstance(model._rule, Value) and np.ndim(getattr(function, "b", 0))
     ):
         raise _cannot_hold("thresholds or several outputs", "Train a classifier or a regression")
-    if model._calibration and model._calibration.threshold != EVEN:
+    if model._threshold != EVEN:
         raise _cannot_hold("a threshold on the probability", "Write model.with_threshold(0.5)")
     if model._calibration and model._calibration.class_weights:
         raise _cannot_hold("class weights beside probabilities", "Train without one of them")

@@ -1,5 +1,6 @@
 """The model: decision functions, and a rule that reads them."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -31,6 +32,8 @@ from margins._model.rules import EachLabel, Inside, Rule, Value
 from margins._tables.names import by_name
 
 _PROBES = 1000  # support vectors at which a compressed model is compared with the whole
+_MORE_FLAGGED = 1.25  # times ν, which a compressed novelty model may flag
+_LOG_ODDS_DRIFT = 0.5  # by which compressing may typically move a row past a threshold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -323,7 +326,8 @@ class Model:
         """A smaller and faster kernel model, which keeps at most n of the support vectors.
 
         Its weight vector w̃ is the nearest to w that those vectors can make, and its
-        `compression_error` bounds ‖w − w̃‖. A model that is small enough comes back as it is.
+        `compression_error` bounds ‖w − w̃‖. A model that is small enough comes back as it is. An n
+        that is too small to keep a novelty model's ν, or a threshold other than ½, is refused.
 
         Parameters
         ----------
@@ -344,16 +348,34 @@ class Model:
         if function is self._function:
             return self
         held_out, error = self._held_out, self.compression_error + error
-        if held_out is not None and isinstance(function, Expansion):
+        if isinstance(function, Expansion) and (held_out or self._threshold != EVEN):
             rows = (vectors := self.support_vectors)[:: vectors.shape[0] // _PROBES + 1]
-            moved = function(rows) - (f := self._function(rows))
-            if isinstance(self._rule, Value):
+            moved = function(rows) - self._function(rows)
+            if held_out and isinstance(self._rule, Value):
                 held_out = held_out.widened(moved)
-            else:  # a projection lowers the scores, which would flag more rows. Its kernel is RBF
-                shift = np.median(moved[np.argsort(np.abs(f))[: len(f) // 10 + 1]])
-                function = replace(function, b=frozen(np.asarray(function.b - shift)))
-                error += float(abs(shift))
+            else:  # no score moves at a vector that is kept
+                dropped = 1 - function.vectors.shape[0] / vectors.shape[0]
+                self._require_same_boundary(math.sqrt(np.square(moved).mean() / dropped), n)
         return replace(self, _function=function, compression_error=error, _held_out=held_out)
+
+    def _require_same_boundary(self, drift: float, n: int) -> None:
+        """Refuse a typical change in f that would spoil a novelty model's ν, or a threshold."""
+        if (table := self._held_out) is not None:
+            nu = table.levels[table.values[:-1].searchsorted(0.0)]
+            allowed = table.at(min(_MORE_FLAGGED * nu, table.levels[-1]))
+            harm = "more than the share nu of rows would be flagged"
+        else:
+            allowed = _LOG_ODDS_DRIFT / np.abs(self._calibrated()[0].slope).max()
+            harm = f"the threshold of {self._threshold:.3g} would no longer suit them"
+        if drift > allowed:
+            raise InputError(
+                f"{n:,} support vectors are too few for this model: its scores would move so far "
+                f"that {harm}. Keep more of them."
+            )
+
+    @property
+    def _threshold(self) -> float:
+        return self._calibration.threshold if self._calibration else EVEN
 
     def save(self, path: FilePath) -> None:
         """Write a file that `load` reads, in this and every later release. It holds no code.
@@ -395,8 +417,7 @@ class Model:
     def __repr__(self) -> str:
         kind = "labels" if isinstance(self._rule, EachLabel) else "classes"
         classes = "" if self.classes is None else f", {kind} {self.classes.tolist()}"
-        threshold = self._calibration.threshold if self._calibration else EVEN
-        moved = "" if threshold == EVEN else f", threshold {threshold:g}"
+        moved = "" if self._threshold == EVEN else f", threshold {self._threshold:g}"
         return f"<Model of {self._width} features{classes}{moved}>"
 
     @property

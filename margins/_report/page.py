@@ -162,10 +162,10 @@ class _Page:
                 '<p class="caution">The model was trained on just as many rows. If they are the '
                 "same ones, these scores flatter it: use rows that it has not seen.</p>"
             )
-        if (calibration := self.model._calibration) and calibration.threshold != EVEN:
+        if (threshold := self.model._threshold) != EVEN:
             yield (
                 f"<p>The model predicts {_text(np.asarray(self.model.classes)[1])} above a "
-                f"probability of {calibration.threshold:.3g}, and not 0.5. That gives up some "
+                f"probability of {threshold:.3g}, and not 0.5. That gives up some "
                 "accuracy, to make fewer of the mistakes that matter more.</p>"
             )
         rows = [(*line, _MEANINGS.get(line[0], "")) for line in lines]

@@ -95,7 +95,7 @@ class Threshold:
     def note(self, model: Model, targets: Targets) -> str:
         """What was chosen, in words."""
         assert model.classes is not None
-        label, threshold = model.classes.tolist()[1], model._calibrated()[0].threshold
+        label, threshold = model.classes.tolist()[1], model._threshold
         aim = f", which gave the best {self.scorer.name} on held-out rows" if self.scorer else ""
         said = f"{label!r} is predicted above the probability threshold {threshold:.4g}{aim}."
         sided = self.scoring in OF_POSITIVES or isinstance(self.scoring, Costs)

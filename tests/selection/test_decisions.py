@@ -46,6 +46,15 @@ def test_costs_put_the_threshold_near_that_of_bayes():
     assert p[model.predict(X)].min() == pytest.approx(0.1, abs=0.04)
 
 
+def test_a_compressed_model_keeps_a_good_threshold_or_is_refused():
+    model = mg.tune(*rare(600, 0), threshold="f1", C=1, gamma=3, refine=False).model
+    X, y = rare(3000, 1)
+    full, small = (metrics.f1_score(y, each.predict(X)) for each in (model, model.compress(15)))
+    assert small > full - 0.02
+    with pytest.raises(mg.InputError, match=r"too few.*threshold"):
+        model.compress(1)
+
+
 def test_a_threshold_may_be_a_probability_or_a_metric():
     X, y = rare(300, 0)
     model = mg.tune(X, y, threshold=0.2, **ONE).model

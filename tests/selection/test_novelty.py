@@ -73,12 +73,12 @@ def test_wide_sparse_rows_are_not_flagged_for_their_rare_features():
     assert np.mean(mg.tune(X[:600], task="novelty").model.predict(X[600:]) == -1) < 0.1
 
 
-def test_a_compressed_model_keeps_its_share_and_its_bound(model):
-    small, fresh = model.compress(60), machines(2000, 3)
-    assert np.mean(small.predict(fresh) == -1) == pytest.approx(0.1, abs=0.04)
-    assert np.mean(model.compress(10).predict(fresh) == -1) < 0.25  # a bare projection flags 77%
-    moved = small.decision_function(fresh) - model.decision_function(fresh)
-    assert np.abs(moved).max() <= small.compression_error
+def test_a_compressed_model_keeps_its_share_or_is_refused(model):
+    fresh = machines(2000, 3)
+    full, small = (np.mean(each.predict(fresh) == -1) for each in (model, model.compress(150)))
+    assert small == pytest.approx(full, rel=0.25)
+    with pytest.raises(mg.InputError, match=r"10 support vectors are too few.*share nu"):
+        model.compress(10)  # which would flag most rows
 
 
 def test_many_rows_are_all_fitted_unless_time_runs_out():
