@@ -59,7 +59,9 @@ def test_the_models_for_decisions_give_the_same_answers(kind):
         else rows + 0.01
     )
     assert_same(model := train(), rows)
-    assert_same(model.compress(len(model.dual_coef) - 1 if kind == "novelty" else 5), rows)
+    if kind == "novelty":  # that of 30 rows needs each of its vectors
+        model = mg.tune(rows := WIDE[:, :1], task="novelty", gamma=0.1).model
+    assert_same(model.compress(5), rows)
 
 
 COMBINED = (2 * RBF.on([0, 2]) + mg.Linear() * mg.Polynomial(3, 0.1, -1).on(slice(1, 3)) + 1) ** 2
