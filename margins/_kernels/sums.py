@@ -10,6 +10,7 @@ import numpy as np
 
 from margins._base.arrays import Floats, Indices, Matrix
 from margins._kernels.dots import DotRows
+from margins._kernels.far_rows import without_dots
 from margins._kernels.fused import of_dots
 from margins._kernels.kernels import Constant, Kernel, Linear, Polynomial, Restricted, Scaled, Sum
 from margins._kernels.storage import Tiled
@@ -78,7 +79,7 @@ class SumRows:
         parts, others = [], None if A is None else self._seen(A)
         for t, ((weight, kernel, X), b) in enumerate(self._terms):
             rows, a = (X, b) if others is None else (others[t], b and b.beside(others[t]))
-            parts.append((weight, way(a, b, dtype) if a and b else Tiled(kernel, rows, X)))
+            parts.append((weight, way(a, b, dtype) if a and b else without_dots(kernel, rows, X)))
         if len(parts) == 1 and parts[0][0] == 1:
             return parts[0][1]
         return WeightedSum(self.kernel, self.B if A is None else A, self.B, parts)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from decimal import Decimal
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from margins._kernels.dots import DotRows
 from margins._kernels.fused import Fused
 from margins._kernels.gram import Gram
 from margins._kernels.storage import Blas
+from margins._kernels.sums import SumRows
 from margins._native import fused
 
 RBF = mg.RBF(gamma=0.3)
@@ -179,3 +181,19 @@ def test_wide_rows_far_from_the_origin_are_centred_and_mirrored_with_no_copy(kin
     dots = DotRows.of(RBF, X)
     assert dots.X is X
     assert_allclose(kind(dots, dots).block(rows, rows), FORMULAS[RBF](X[rows], X[rows]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("square", [True, False])
+def test_a_few_far_rows_keep_their_digits_and_leave_the_others_in_the_loop(form, square):
+    B, far = rows_of(1000, 0.3, 0), np.array([0, 7, 8, 999])
+    B[far] += [[1e6], [1e6], [-300], [1e6]]
+    A = B if square else B[::-1] + 0.5
+    found = SumRows(RBF, form(B)).storage(None if square else form(A)).within(2**18)
+    assert isinstance(found.near, Fused)
+    K, every, weights = FORMULAS[RBF](A, B), np.arange(1000), rows_of(1000, 1, 1, d=2)
+    for rows, columns in product([every, every[1:7], far, 999 - far[:2]], repeat=2):
+        expected = K[np.ix_(rows, columns)]
+        assert_allclose(found.block(rows, columns), expected, atol=1e-13)
+        for w in (weights[columns], weights[columns, 0]):
+            assert_allclose(found.times(rows, columns, w), expected @ w, atol=1e-12)
