@@ -301,7 +301,9 @@ def labels(y: Any, n: int) -> tuple[Labels, Indices]:
         ) from None
     codes = np.searchsorted(classes, given)
     if classes.dtype.kind == "O" and all(isinstance(c, str | numbers.Real) for c in classes):
-        classes = np.array(classes.tolist())
+        # NumPy's text drops a trailing NUL, which may make two labels one.
+        classes, merged = np.unique(np.array(classes.tolist()), return_inverse=True)
+        codes = merged[codes]
     return frozen(classes), codes
 
 

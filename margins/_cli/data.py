@@ -137,13 +137,13 @@ def training_rows(options: Any) -> Rows:
     target, task = targets[0], getattr(options, "task", None)
     y, guessed = table.column(target), task == "auto" and target not in kept
     if task and (task == MULTI_LABEL or y.kind == Kind.NESTED or (guessed and _has_tags(y))):
-        table = table[~(_blank(table, targets) & _blank(table.columns_at(targets), []))]
+        table = table[~(blank_rows(table, targets) & blank_rows(table.columns_at(targets), []))]
         return features_of(table, targets, LabelSets.of_text(table.column(target)), options)
     table.require_single_values()
     table = _with_typed_target(
         table, target, target in kept, CLASSIFICATION if options.logistic else task
     )
-    y, name, blank = table.column(target), table.column_names[target], _blank(table, targets)
+    y, name, blank = table.column(target), table.column_names[target], blank_rows(table, targets)
     footnotes = blank & (np.bincount(y.distinct[1]) == 1)[y.distinct[1]] & (y.kind == Kind.TEXT)
     if (unusable := y.missing | footnotes).all() or blank.all():
         raise InputError(f"no row of {table.file} has both a {name!r} and a feature. Fill them in.")
@@ -167,7 +167,7 @@ def _has_tags(y: Column) -> bool:
 
 def _rows_with_marks(table: Table, targets: list[int], options: Any) -> Rows:
     """The rows of a table that has a column of yes and no for each label, or no target at all."""
-    usable, y = ~_blank(table, targets), None
+    usable, y = ~blank_rows(table, targets), None
     if targets:
         marks = marks_of(columns := table.columns_at(targets))
         if len(gaps := np.flatnonzero(usable & np.isnan(marks).any(axis=1))):
@@ -274,7 +274,7 @@ def _with_typed_target(table: Table, j: int, spelled: bool, task: str | None) ->
     return table
 
 
-def _blank(table: Table, targets: list[int]) -> Mask:
+def blank_rows(table: Table, targets: list[int]) -> Mask:
     """The rows in which every feature is empty."""
     blank = np.ones(len(table), bool)
     for column in table.without_columns(targets).content:

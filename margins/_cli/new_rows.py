@@ -7,7 +7,7 @@ import numpy as np
 
 from margins._base.errors import InputError
 from margins._base.formatting import listed
-from margins._cli.data import Rows, file_options, is_libsvm, note, require_rereadable
+from margins._cli.data import Rows, blank_rows, file_options, is_libsvm, note, require_rereadable
 from margins._io.libsvm_data import read_lines
 from margins._model.conventions import is_multi_label
 from margins._model.model import Model
@@ -103,6 +103,8 @@ def matched_rows(table: Table, model: Model, summaries: Any = (), keep: Sequence
             X = X.with_column(j, X.column(j).recoded(cells, codes))
     found = [j for j in answers if j is not None]
     y = _answers(whole_table.columns_at(found), model) if found and found == answers else None
+    if y is not None and is_multi_label(model):  # an empty cell is an answer, but no empty line is
+        y[blank_rows(whole_table, [])] = np.nan
     if y is not None and len(summaries):
         y[summaries] = np.nan
         note(f"The score leaves out {table.places(summaries)}, holding totals of other rows.")

@@ -96,8 +96,8 @@ class Score:
         if task_of_model(model) == REGRESSION:
             r2 = r_squared(loss, self.values.variance)
             return f"root mean squared error {np.sqrt(loss):.6g}, R² {r2:.4f}"
-        if model.classes is not None:
-            known = list(map(label_text, model.classes.tolist()))
+        if (classes := np.array([-1, 1]) if is_region(model) else model.classes) is not None:
+            known = list(map(label_text, classes.tolist()))
             if unknown := sorted(set(map(label_text, self.labels)) - set(known)):
                 warn(
                     f"the labels {listed(list(map(repr, unknown)))} are not among the model's, "

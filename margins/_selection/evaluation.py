@@ -10,6 +10,7 @@ from margins._base import inputs
 from margins._base.arrays import Floats, Indices, Labels, Mask, frozen
 from margins._base.errors import InputError
 from margins._base.formatting import aligned, html_table, printable
+from margins._model.conventions import is_region
 from margins._selection.metrics import (
     ClassCounts,
     Moments,
@@ -22,6 +23,7 @@ from margins._selection.predictors import (
     Answers,
     answers_and_y,
     common_codes,
+    model_of,
     task_of_model,
     task_of_predictor,
 )
@@ -304,6 +306,7 @@ def figures_of(
             model, inputs.vector(y, "y", n), inputs.floats(predicted, "the prediction")
         )
     classes, actual, given = common_codes(labels[codes], predicted)
+    _require_signs(model, labels)
     if (k := len(classes)) > MOST_LABELS:
         raise InputError(
             f"y and the predictions have {k:,} labels, and the limit is {MOST_LABELS:,}. Check "
@@ -318,6 +321,15 @@ def figures_of(
         confusion=frozen(np.bincount(actual * k + given, minlength=k * k).reshape(k, k)),
         **_shared_figures(classes, counts, answers, y),
     )
+
+
+def _require_signs(predictor: Any, labels: Labels) -> None:
+    """Anomalies are often marked with 1, which a novelty model would take for the normal rows."""
+    if (model := model_of(predictor)) and is_region(model) and not np.isin(labels, (-1, 1)).all():
+        raise InputError(
+            f"the answers have the labels {labels[:5].tolist()}, but a novelty model predicts 1 "
+            "for a normal row and -1 for an unusual one. Label the rows in that way."
+        )
 
 
 def truth_of(answers: Answers, y: Any) -> LabelSets:
@@ -439,4 +451,5 @@ def error_rate(model: Any, X: Any, y: Any) -> float:
         return 1 - _of_label_sets(answers, y).accuracy
     labels, codes = inputs.labels(y, len(answers.predicted))
     _, actual, given = common_codes(labels[codes], answers.predicted)
+    _require_signs(model, labels)
     return float(np.mean(actual != given))

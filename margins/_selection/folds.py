@@ -39,6 +39,9 @@ def split(
     `folds` is a number, a scikit-learn splitter, or (training rows, test rows) pairs. With `order`,
     a time for each row, they are tested on rows later than all that they train on.
     """
+    for name, given in {"groups": groups, "order": order}.items():
+        if isinstance(given, str):
+            raise InputError(f"{name} is {given!r}. Give the column itself, as in X[{given!r}].")
     if isinstance(targets, Pairs):
         return _of_pairs(X, targets, folds, seed, groups, repeats, order)
     n = len(targets.values)

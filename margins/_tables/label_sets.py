@@ -53,7 +53,9 @@ class LabelSets:
             if isinstance(y, list | tuple) and (rows := _as_rows(cells)) is not None:
                 if rows.shape[1] > 1 and not np.isnan(marks := _marks(rows)).any():
                     return LabelSets(np.arange(rows.shape[1]), frozen(marks > 0))
-                if not sure and (rows.shape[1] == 1 or not _may_be_tags(rows)):
+                if rows.shape[1] > 1 and not _may_be_tags(rows):
+                    return _of_table(rows, sure) if sure else None
+                if rows.shape[1] == 1 and not sure:
                     return None
             return _of_tags(cells)
         return LabelSets.of_text(column_of(np.asarray(y, object).ravel()), known) if sure else None

@@ -126,6 +126,15 @@ def test_tags_are_learned_from_every_kind_of_file(file, targets, command):
     command(f"report m {file} -o page.html")
 
 
+def test_an_empty_line_does_not_count_as_a_row_without_tags(command):
+    TABLE.assign(tags=list(map("|".join, TAGS))).to_csv("t.csv", index=False)
+    Path("gaps.csv").write_text(Path("t.csv").read_text() + ",,,\n" * 20)
+    command("train t.csv --drop id --class-weight wide=50 -o m")
+    whole, gaps = (command(f"predict m {file}") for file in ("t.csv", "gaps.csv"))
+    assert gaps.out.endswith("1\n")
+    assert gaps.err.splitlines()[-1] == whole.err.splitlines()[-1]
+
+
 def test_numbers_with_decimal_commas_are_no_tags(command):
     TABLE.assign(y=np.round(A) + 5.5).to_csv("t.csv", index=False, sep=";", decimal=",")
     assert "The task is regression" in command("train t.csv --drop id -o m").err

@@ -128,7 +128,12 @@ def test_a_fold_in_time_order_trains_only_on_the_past(grouped):
 
 @pytest.mark.parametrize(
     ("order", "cause"),
-    [([1] * 30, "same time"), ([*range(29), None], "no place in the order"), ([1, 2], "length 2")],
+    [
+        ("day", "the column itself"),
+        ([1] * 30, "same time"),
+        ([*range(29), None], "no place in the order"),
+        ([1, 2], "length 2"),
+    ],
 )
 def test_an_order_that_gives_no_folds_is_refused(order, cause):
     with pytest.raises(mg.InputError, match=cause):

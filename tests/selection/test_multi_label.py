@@ -66,6 +66,10 @@ def test_lists_of_one_length_are_tags_and_a_column_of_labels_is_not():
     assert mg.Multiclass(X, [pair[:1] for pair in pairs]).solve().predict(X).shape == (120,)
 
 
+def test_tags_that_numpy_takes_for_the_same_are_one_label():
+    assert mg.Multiclass(X, [["a"], ["a\0", "b"], []] * 40).solve().predict(X).shape == (120, 2)
+
+
 def test_text_is_never_silently_one_class_for_each_combination():
     spaced = [" ".join(tags) or "art" for tags in TAGS]
     with pytest.warns(mg.MarginsWarning, match="look like several tags"):
@@ -170,6 +174,7 @@ def test_a_problem_can_be_changed_and_started_from_an_earlier_answer():
         (FRAME.assign(law=2), {}, "column 'law' has 2"),
         (FRAME.assign(law=np.nan), {}, "Fill it in"),
         ([None, *TAGS[1:]], {}, "an empty list"),
+        ([[3, 3], [2, 7]] * 60, {}, "a model for each target"),
         ([[]] * 120, {}, "no row has any label"),
         (TAGS[1:], {}, "y has 119"),
         (TAGS, {"threshold": "f1"}, "several labels"),

@@ -40,6 +40,9 @@ def test_an_odd_combination_and_a_change_in_a_constant_column_are_flagged(model)
     rows = [usual, usual | {"heat": 4000}, usual | {"faults": 1}]
     assert model.predict(rows).tolist() == [1, -1, -1]
     assert mg.evaluate(model, rows, [1, -1, -1]).roc_auc == 1
+    for judge in (mg.evaluate, mg.error_rate):
+        with pytest.raises(mg.InputError, match="1 for a normal row and -1"):
+            judge(model, rows, [0, 1, 1])
 
 
 @pytest.mark.parametrize("n", [40, 300])
