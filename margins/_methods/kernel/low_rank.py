@@ -72,7 +72,8 @@ class _Landmarks:
 
     def projection(self, coefficients: Floats) -> Floats:
         """The coordinates of Σ coefficientᵢ·atomᵢ."""
-        return self._basis @ self.form.gram.times(coefficients, self.rows, float32=self._float32)
+        scores = self.form.gram.times(coefficients, self.rows, float32=self._float32)
+        return np.asarray(self._basis @ scores)
 
     def unexplained(self, variables: Indices) -> float:
         """The share of these atoms' squared length that lies outside the span."""
