@@ -76,20 +76,18 @@ class Fused(Tiled):
                 self._blas.write(rows, columns, values, slots)
             return
 
-        def fill(place: tuple[slice, slice]) -> None:
+        def fill(place: tuple[slice, slice], threads: int = 1) -> None:
             part, span = place
             targets, block = slots[part] * values.shape[1] + span.start, values.reshape(-1)
-            self._sweep(self.b, columns[span], self.a, rows[part], block=block, targets=targets)
+            points = self.b, columns[span], self.a, rows[part]
+            self._sweep(*points, block=block, targets=targets, threads=threads)
 
+        if self._is_short(len(columns), len(rows)):
+            fill((slice(0, None), slice(0, None)), self._threads(len(columns), len(rows)))
+            return
         parts = spans(len(rows), self.side)
         size = self._task(len(columns), min(len(rows), self.side))
-        places = [(part, span) for part in parts for span in spans(len(columns), size)]
-        # A small block is read next by this thread, and is fastest left in its cache.
-        if len(rows) * len(columns) * self.cost < _TASK_WORK:
-            for place in places:
-                fill(place)
-        else:
-            parallel_map(fill, places)
+        parallel_map(fill, [(part, span) for part in parts for span in spans(len(columns), size)])
 
     def times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
         if weights.ndim > 1 and not (self.symmetric and len(self.a.terms) > SMALL):
@@ -147,9 +145,8 @@ class Fused(Tiled):
         return total
 
     def _times(self, rows: Indices, columns: Indices, weights: Any) -> Floats:
-        work = len(rows) * len(columns) * self.cost
-        threads = 1 if work < _LEAST_WORK else min(thread_count(), int(work / _LEAST_WORK) + 1)
-        if weights.ndim == 1 and len(columns) <= self._passing and 0 < work < _SHORT_WORK:
+        threads = self._threads(len(rows), len(columns))
+        if weights.ndim == 1 and self._is_short(len(rows), len(columns)):
             sums = np.zeros(len(rows))
             self._sweep(self.a, rows, self.b, columns, weights, sums, threads=threads)
             return sums
@@ -165,6 +162,15 @@ class Fused(Tiled):
         count = -(-count // threads) * threads
         pieces = parallel_map(product, spans(len(rows), -(-len(rows) // max(count, 1))))
         return np.concatenate([np.empty((0, *weights.shape[1:])), *pieces])
+
+    def _threads(self, packed: int, passing: int) -> int:
+        """How many threads these values can keep busy."""
+        most = int(packed * passing * self.cost / _LEAST_WORK) + 1
+        return 1 if most == 1 else min(thread_count(), most)
+
+    def _is_short(self, packed: int, passing: int) -> bool:
+        """Whether to prepare the passing points once, for all the threads."""
+        return passing <= self._passing and 0 < packed * passing * self.cost < _SHORT_WORK
 
     def _task(self, packed: int, passing: int) -> int:
         """How many points to pack in one piece of work, which prepares the passing ones anew."""
@@ -220,11 +226,13 @@ class Fused(Tiled):
         points, weights = fused.Points(*packed.arrays), np.array(weights, dtype, order="C")
         passing = fused.Passing(entries.reshape(-1), terms, places, root, others.degree)
         targets = members if targets is None else targets
-        outputs = np.asarray(block, dtype), targets, np.asarray(mirrored, np.float64)
+        block, mirrored = np.asarray(block, dtype), np.asarray(mirrored, np.float64)
 
         def call(share: slice) -> Callable[[], None]:
             own = rows[share], passing, simd.aligned_zeros(size, entries), weights, sums[..., share]
-            return partial(fused.sweep, listed, points, *own, *outputs)
+            return partial(
+                fused.sweep, listed, points, *own, block, targets + share.start, mirrored
+            )
 
         side_by_side([call(share) for share in spans(len(rows), -(-len(rows) // threads))])
         work_done(len(rows) * m * (2 if len(mirrored) else 1))
