@@ -1,6 +1,6 @@
 """Kernel fits of up to a million rows, and the small models that are made from large ones.
 
-    python examples/benchmarks/large.py                      every fit, for about half an hour
+    python examples/benchmarks/large.py                      every fit, for a quarter of an hour
     python examples/benchmarks/large.py "hinge 300000 10"    some: a kind, the rows, the columns
 
 No peer ends in a useful time at this size. The yardstick is one *product*: the time that margins

@@ -56,7 +56,7 @@ def growth(folder, budget: float) -> str:
 
 
 def threads(folder, budget: float) -> str:
-    """Certifying a kernel fit takes one n × n_SV product, which is what predicting X costs."""
+    """Two threads against one. The yardstick is one n × n_SV product, as predicting X takes."""
     found = []
     for workload in (w for w in workloads.every(folder, 0, 0) if w.suite == "rbf"):
         try:
@@ -70,7 +70,7 @@ def threads(folder, budget: float) -> str:
         floor = timed(partial(solution.decision_function, X), budget / 4)[0]
         figures = f"{one:.3g}", f"{two:.3g}", f"{one / two:.2f}", f"{two / floor:.1f}"
         found.append([workload.name, *figures])
-    return table(["data", "1 thread, s", "2 threads, s", "speed-up", "fit over floor"], found)
+    return table(["data", "1 thread, s", "2 threads, s", "speed-up", "products"], found)
 
 
 def _held(side, rows, settings) -> tuple[int, float, float, float]:
