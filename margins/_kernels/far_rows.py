@@ -21,10 +21,13 @@ _MOST_FAR = 0.1  # the share of each side
 def without_dots(kernel: Kernel, A: Matrix, B: Matrix) -> Tiled:
     """k(A, B), for rows that `DotRows` has declined."""
     if isinstance(kernel, RBF) and min(A.shape[0], B.shape[0]) >= _LEAST_ROWS:
-        far = [kernel.gamma * centred_norms(X, offset(B)) > EXPANSION_LIMIT for X in (A, B)]
+        shift = offset(B)
+        in_b = kernel.gamma * centred_norms(B, shift) > EXPANSION_LIMIT
+        in_a = in_b if A is B else kernel.gamma * centred_norms(A, shift) > EXPANSION_LIMIT
+        far = [in_a, in_b]
         few = max(side.mean() for side in far) <= _MOST_FAR
-        b = DotRows.of(kernel, B[~far[1]]) if few else None
-        if b and (a := b if A is B else b.beside(A[~far[0]])):
+        b = DotRows.of(kernel, B[~in_b]) if few else None
+        if b and (a := b if A is B else b.beside(A[~in_a])):
             return FarRows(kernel, A, B, of_dots(a, b), far)
     return Tiled(kernel, A, B)
 

@@ -146,11 +146,10 @@ class Learner(Problem[Solution]):
     def _check_weights(self, class_weight: Any = None) -> None:
         """The weight of each row, from the learner's `sample_weight` and this `class_weight`."""
         self._hold(self._data.with_weights(self.__dict__["sample_weight"]), "sample_weight")
-        weights, equal = (
-            self._data.weights,
-            class_weight is None and self._data.sample_weight is None,
-        )
-        self._set(_weights=np.broadcast_to(1.0, self._n) if equal else weights(class_weight))
+        if class_weight is None and self._data.sample_weight is None:
+            self._set(_weights=np.broadcast_to(1.0, self._n))  # which takes no memory
+        else:
+            self._set(_weights=self._data.weights(class_weight))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,6 +6,7 @@ they have few columns. Here it exists for one slice of the rows at a time.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,9 +49,12 @@ class _Slices:
     array: Any
     lengths: list[int]
 
-    def blocks(self, sources: Sequence["_Slices"], number: int) -> list[Any]:
-        first = sum(self.lengths[:number])
-        return [source.array[first : first + self.lengths[number]] for source in sources]
+
+def _on_slice(jobs: Sequence[Callable[..., Any]], sources: Sequence[_Slices], number: int) -> Any:
+    """The result of this job on its own slice of every source."""
+    lengths = sources[0].lengths
+    first = sum(lengths[:number])
+    return jobs[number](*(source.array[first : first + lengths[number]] for source in sources))
 
 
 class _Passes:
@@ -64,12 +68,13 @@ class _Passes:
         sources: Sequence[Any],
         watch: Callable[[int], Any],
     ) -> list[Any]:
-        done = [0]
+        done = 0
 
         def work(number: int) -> Any:
-            watch(done[0])
-            result = jobs[number](*sources[0].blocks(sources, number))
-            done[0] += 1
+            nonlocal done
+            watch(done)
+            result = _on_slice(jobs, sources, number)
+            done += 1
             return result
 
         return parallel_map(work, range(len(jobs)))
@@ -94,10 +99,9 @@ class _SlicedRows(Partitions):
 
     def arrays(self, jobs: Sequence[Callable[..., dict[str, Any]]]) -> Callable[..., Any]:
         """Computed at once, a few slices at a time."""
-        sources, joined = self.survey.sources, _Joined(self.X.shape[0])
+        work, joined = partial(_on_slice, jobs, self.survey.sources), _Joined(self.X.shape[0])
         for some in spans(len(jobs), thread_count()):
-            numbers = range(some.start, some.stop)
-            for pieces in parallel_map(lambda k: jobs[k](*sources[0].blocks(sources, k)), numbers):
+            for pieces in parallel_map(work, range(some.start, some.stop)):
                 joined.extend(pieces)
         return lambda name, *_, **__: joined.array(name)
 
